@@ -1,12 +1,14 @@
 """Pooling for JAX: over any axes, under PyTorch's names, and in `jaxpool.flax` under Flax's."""
 
+import sys as _sys
+
 from jaxpool import flax as flax
-from jaxpool._masked_fill import masked_fill
-from jaxpool._max_pool import max_pool, min_pool
-from jaxpool._output_shape import output_shape
-from jaxpool._sized_pool import adaptive_avg_pool, adaptive_max_pool, fractional_max_pool
-from jaxpool._sum_pool import avg_pool, lp_pool, sum_pool
-from jaxpool._torch.adaptive import (
+from jaxpool._api.cells import masked_fill, max_unpool
+from jaxpool._api.maxima import max_pool, min_pool
+from jaxpool._api.shapes import output_shape
+from jaxpool._api.sized import adaptive_avg_pool, adaptive_max_pool, fractional_max_pool
+from jaxpool._api.sums import avg_pool, lp_pool, sum_pool
+from jaxpool._api.torch.adaptive import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
     adaptive_avg_pool3d,
@@ -14,7 +16,7 @@ from jaxpool._torch.adaptive import (
     adaptive_max_pool2d,
     adaptive_max_pool3d,
 )
-from jaxpool._torch.averages import (
+from jaxpool._api.torch.averages import (
     avg_pool1d,
     avg_pool2d,
     avg_pool3d,
@@ -22,8 +24,8 @@ from jaxpool._torch.averages import (
     lp_pool2d,
     lp_pool3d,
 )
-from jaxpool._torch.fractional import fractional_max_pool2d, fractional_max_pool3d
-from jaxpool._torch.maxima import (
+from jaxpool._api.torch.fractional import fractional_max_pool2d, fractional_max_pool3d
+from jaxpool._api.torch.maxima import (
     max_pool1d,
     max_pool1d_with_indices,
     max_pool2d,
@@ -31,8 +33,7 @@ from jaxpool._torch.maxima import (
     max_pool3d,
     max_pool3d_with_indices,
 )
-from jaxpool._torch.unpool import max_unpool1d, max_unpool2d, max_unpool3d
-from jaxpool._unpool import max_unpool
+from jaxpool._api.torch.unpool import max_unpool1d, max_unpool2d, max_unpool3d
 
 __all__ = [
     "adaptive_avg_pool",
@@ -70,3 +71,12 @@ __all__ = [
     "output_shape",
     "sum_pool",
 ]
+
+# A pickled function names the module that held it, and saved models name these. Each is answered by
+# this package, which has every public function. A module that moves must be added.
+_FORMER_MODULES = [
+    *("_masked_fill", "_max_pool", "_output_shape", "_sized_pool", "_sum_pool", "_unpool"),
+    *("_torch", "_torch.adaptive", "_torch.averages", "_torch.fractional", "_torch.maxima"),
+    "_torch.unpool",
+]
+_sys.modules.update({f"{__name__}.{name}": _sys.modules[__name__] for name in _FORMER_MODULES})

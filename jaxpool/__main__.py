@@ -49,7 +49,7 @@ def _agreement(x: Array) -> dict[str, bool]:
 
 def _milliseconds(pool: _Pool, x: Array) -> float:
     start = time.perf_counter()
-    jax.block_until_ready(_value_and_gradient(pool, x))  # type: ignore[no-untyped-call]
+    jax.block_until_ready(_value_and_gradient(pool, x))
     return 1e3 * (time.perf_counter() - start)
 
 

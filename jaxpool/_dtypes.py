@@ -1,13 +1,11 @@
 """Which dtype each computation runs in, and the extremes of each."""
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxpool._types import DType
 
@@ -25,17 +23,6 @@ def constant(value: Any, dtype: DType) -> Any:
     """`value` in `dtype`. It stays in NumPy, unless JAX would then narrow it."""
     held = np.asarray(value, dtype)
     return held if is_canonical(dtype) else jnp.asarray(held, dtype)
-
-
-def weak_like(x: Array, y: Array) -> Array:
-    """`y`, weakly typed if `x` is. They have the same dtype."""
-    if not jax.typeof(x).weak_type:
-        return y
-    # Of JAX's public functions only `full_like` weakens a type, and it takes a scalar.
-    weaken: Callable[[Array], Array] = functools.partial(lax.full_like, x, shape=())
-    for _ in y.shape:
-        weaken = jax.vmap(weaken)
-    return weaken(y)
 
 
 def accumulator(dtype: DType) -> DType:
@@ -72,7 +59,7 @@ def extremes(dtype: DType) -> tuple[Any, Any]:
         return False, True
     if has_infinity(dtype):
         return -np.inf, np.inf
-    info = jnp.finfo(dtype) if is_float(dtype) else jnp.iinfo(dtype)  # type: ignore[no-untyped-call]
+    info = jnp.finfo(dtype) if is_float(dtype) else jnp.iinfo(dtype)
     return info.min, info.max
 
 
@@ -89,3 +76,9 @@ def from_comparable(y: Array, dtype: DType) -> Array:
         return y
     low, high = (np.asarray(limit).astype(y.dtype) for limit in extremes(dtype))
     return jnp.where(y < low, low, jnp.where(y > high, high, y)).astype(dtype)
+
+
+def summands(x: Array, mask: Array | None, dtype: DType) -> Array:
+    """`x`, wide enough to add up to a result of `dtype`, with zero in the masked cells."""
+    x = x.astype(accumulator(dtype))
+    return x if mask is None else jnp.where(jnp.broadcast_to(mask, x.shape), x, 0)

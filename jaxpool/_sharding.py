@@ -1,21 +1,32 @@
-"""Support for Explicit meshes, whose typing rules refuse to pad or slice a sharded axis."""
+"""The types of sharded arrays. An Explicit mesh refuses to pad or slice a sharded axis."""
 
 import math
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import jax
-from jax import Array
+from jax import Array, lax
 from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
 
+from jaxpool._tracing import ShapedArray
 from jaxpool._types import Shape
 
 _Result = TypeVar("_Result")
 
 
-def _spec_like(arrays: list[Array], shape: Shape, mesh: AbstractMesh) -> PartitionSpec:
+def varying_alike(arrays: Sequence[Array]) -> list[Array]:
+    """Under `shard_map`, has each array vary over the mesh axes that any of them does."""
+    varying = [jax.typeof(array).manual_axis_type.varying for array in arrays]
+    missing = (tuple(frozenset().union(*varying) - own) for own in varying)
+    return [
+        lax.pcast(array, names, to="varying") if names else array
+        for array, names in zip(arrays, missing, strict=True)
+    ]
+
+
+def _spec_like(arrays: Sequence[Array], shape: Shape, mesh: AbstractMesh) -> PartitionSpec:
     """Shards each axis of `shape` like the first of `arrays` that can lend it mesh axes."""
-    spec: list[Any] = [None] * len(shape)
+    spec: list[str | tuple[str, ...] | None] = [None] * len(shape)
     used: set[str] = set()
     for array in arrays:
         for axis, names in enumerate(jax.typeof(array).sharding.spec, len(shape) - array.ndim):
@@ -24,34 +35,54 @@ def _spec_like(arrays: list[Array], shape: Shape, mesh: AbstractMesh) -> Partiti
             if spec[axis] is None and divides and used.isdisjoint(group):
                 spec[axis] = names
                 used.update(group)
-    return PartitionSpec(*spec)  # type: ignore[no-untyped-call]
+    return PartitionSpec(*spec)
+
+
+def result_sharding(
+    arrays: Sequence[Array], shape: Shape, like: ShapedArray | None = None
+) -> NamedSharding | None:
+    """That of a result of `shape` in an Explicit mesh, or None outside one.
+
+    It is `like`'s, if that is given. Otherwise the arrays that broadcast against the result lend
+    theirs in turn, and an axis whose new length the devices do not divide is replicated.
+    """
+    meshes = (jax.typeof(array).sharding.mesh for array in arrays)
+    mesh = next((mesh for mesh in meshes if mesh.explicit_axes), None)
+    if mesh is None:
+        return None
+    lenders = [array for array in arrays if array.ndim <= len(shape)]
+    return NamedSharding(mesh, like.sharding.spec if like else _spec_like(lenders, shape, mesh))
+
+
+def with_axis(sharding: NamedSharding, axis: int, lender: Array, source: int) -> NamedSharding:
+    """`sharding` with a new `axis`, which is sharded like the axis `source` of `lender`."""
+    names = list(sharding.spec.partitions)
+    names.insert(axis, jax.typeof(lender).sharding.spec.partitions[source])
+    return sharding.update(spec=sharding.spec.update(partitions=names))
+
+
+def unconstrained(
+    function: Callable[..., _Result], sharding: NamedSharding | None
+) -> Callable[..., _Result]:
+    """Leaves the insides of `function` to the compiler, and gives its results `sharding`."""
+    if sharding is None:
+        return function
+    axes = sharding.mesh.explicit_axes
+    return jax.sharding.auto_axes(function, axes=axes, out_sharding=sharding)  # type: ignore[no-any-return]
 
 
 def keeping_sharding(
-    kernel: Callable[..., _Result],
-    shape: Shape,
-    x: Array,
-    partner: Array | None,
-    *others: Any,
-    counts_cells: bool = False,
-) -> _Result:
-    """Leaves `kernel(x, partner, *others)` to the compiler, and shards its results like `x`.
+    function: Callable[..., Array], shape: Shape, *arrays: Array | None, counts_cells: bool = False
+) -> Array:
+    """`function(*arrays)`, of `shape`, for an operator in plain JAX.
 
-    The results have `shape`. `partner`, a mask or indices, broadcasts against `x`, and lends its
-    sharding where `x` has none. An axis whose new length the devices do not divide is replicated.
-    A kernel that `counts_cells` has a derivative that scales by a constant array.
+    One that `counts_cells` has a derivative that scales by a constant array.
     """
-    arguments = (x, partner, *others)
-    meshes = [jax.typeof(array).sharding.mesh for array in jax.tree.leaves(arguments)]
-    mesh = next((mesh for mesh in meshes if mesh.explicit_axes), None)
-    if mesh is None:
-        return kernel(*arguments)
-    spec = _spec_like(jax.tree.leaves((x, partner)), shape, mesh)
-    automatic = jax.sharding.auto_axes(
-        kernel, axes=mesh.explicit_axes, out_sharding=NamedSharding(mesh, spec)
-    )
+    sharding = result_sharding(jax.tree.leaves(arrays), shape)
+    function = unconstrained(function, sharding)
     # A `shard_map` over some of the mesh cannot pass on residuals made under `auto_axes`, nor can
     # an eager `scan` constant ones, before JAX 0.12. `tests/test_upstream_bugs.py` shows that.
-    if mesh.manual_axes or (counts_cells and jax.__version_info__ < (0, 12)):
-        automatic = jax.checkpoint(automatic, prevent_cse=False)
-    return automatic(*arguments)  # type: ignore[no-any-return]
+    loses_constants = counts_cells and jax.__version_info__ < (0, 12)
+    if sharding and (sharding.mesh.manual_axes or loses_constants):
+        function = jax.checkpoint(function, prevent_cse=False)
+    return function(*arrays)

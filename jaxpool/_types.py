@@ -17,3 +17,6 @@ WithIndices: TypeAlias = tuple[jax.Array, jax.Array]
 Shape: TypeAlias = tuple[int, ...]
 Axes: TypeAlias = tuple[int, ...]
 DType: TypeAlias = np.dtype[Any]
+Fill: TypeAlias = float | npt.NDArray[Any]  # one number, for cells that are not there
+# Numbers known from the plan alone: in NumPy if they are few, or else computed by the program.
+Table: TypeAlias = jax.Array | npt.NDArray[Any]

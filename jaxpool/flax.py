@@ -14,34 +14,35 @@ from typing import Any, SupportsIndex, cast
 
 from jax import Array
 
-from jaxpool import _calls, _checks, _plans
+from jaxpool._api import calls
+from jaxpool._arguments import checks, plans
+from jaxpool._arguments.shown import shown
+from jaxpool._geometry.windows import Plan
 from jaxpool._reductions import Reduction
-from jaxpool._shown import shown
 from jaxpool._types import Input, Padding
-from jaxpool._windows import Plan
 
 __all__ = ["avg_pool", "max_pool", "min_pool"]
 
-_NAMES = _plans.Names(x="inputs", kernel_size="window_shape", stride="strides")
+_NAMES = plans.Names(x="inputs", kernel_size="window_shape", stride="strides")
 
 
 def _plan(inputs: Input, window_shape: Any, strides: Any, padding: Any) -> Plan:
-    shape = _checks.shape_of("inputs", inputs)
-    _checks.static("window_shape", window_shape)
-    if not _checks.is_sequence(window_shape):
+    shape = checks.shape_of("inputs", inputs)
+    checks.static("window_shape", window_shape)
+    if not checks.is_sequence(window_shape):
         raise TypeError(
             "window_shape must be a sequence with an entry for each spatial axis, "
             f"such as (2, 2), got {shown(window_shape)}"
         )
-    rank = len(_checks.entries("window_shape", window_shape))
+    rank = len(checks.entries("window_shape", window_shape))
     if not 0 < rank < len(shape):
         raise ValueError(
             f"window_shape={shown(window_shape)} needs an entry for each spatial axis of inputs, "
             f"(*batch, *spatial, features), which has shape {shape}"
         )
-    strides = 1 if _plans.is_omitted(strides, "strides") else strides
+    strides = 1 if plans.is_omitted(strides, "strides") else strides
     axes = tuple(range(-rank - 1, -1))
-    return _plans.fixed(shape, window_shape, strides, padding, axes, 1, False, _NAMES)
+    return plans.fixed(shape, window_shape, strides, padding, axes, 1, False, _NAMES)
 
 
 def max_pool(
@@ -52,7 +53,7 @@ def max_pool(
 ) -> Array:
     """Flax's max pooling. See `jaxpool.max_pool`."""
     plan = _plan(inputs, window_shape, strides, padding)
-    return cast(Array, _calls.winners("inputs", inputs, plan, Reduction.MAX))
+    return cast(Array, calls.winners("max_pool", inputs, plan, x_name="inputs"))
 
 
 def min_pool(
@@ -63,7 +64,9 @@ def min_pool(
 ) -> Array:
     """Flax's min pooling. See `jaxpool.min_pool`."""
     plan = _plan(inputs, window_shape, strides, padding)
-    return cast(Array, _calls.winners("inputs", inputs, plan, Reduction.MIN))
+    return cast(
+        Array, calls.winners("min_pool", inputs, plan, reduction=Reduction.MIN, x_name="inputs")
+    )
 
 
 def avg_pool(
@@ -74,4 +77,6 @@ def avg_pool(
     count_include_pad: bool = True,
 ) -> Array:
     """Flax's average pooling. See `jaxpool.avg_pool`."""
-    return _calls.average(inputs, _plan(inputs, window_shape, strides, padding), count_include_pad)
+    return calls.average(
+        "avg_pool", inputs, _plan(inputs, window_shape, strides, padding), count_include_pad
+    )

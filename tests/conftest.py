@@ -31,22 +31,13 @@ pytest.register_assert_rewrite("agreement")
 
 @pytest.fixture(scope="session", params=routes.ROUTES)
 def route(request):
-    """The platform whose branches run on the local device. Parametrize `route` to pick fewer."""
+    """The platform whose route runs on the local device. Parametrize `route` to pick fewer."""
     return request.param
-
-
-def _route_of(item):
-    return item.callspec.params.get("route") if hasattr(item, "callspec") else None
-
-
-@pytest.hookimpl(trylast=True)
-def pytest_collection_modifyitems(items):
-    """Keep each route's tests together, since a change of route empties JAX's caches."""
-    items.sort(key=lambda item: _route_of(item) or "")
 
 
 @pytest.fixture(autouse=True)
 def _follow_route(request):
     """Give a test the route that it asks for, or else the local platform's own."""
-    with routes.following(_route_of(request.node)):
+    parameters = request.node.callspec.params if hasattr(request.node, "callspec") else {}
+    with routes.following(parameters.get("route")):
         yield

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import sampling
 
-from jaxpool._positions import line, ramp
+from jaxpool._geometry.positions import line, ramp
 
 POSITIONS = np.int32([0, 1, 2, 999, 46_341, 65_536, 2**24 + 1, 2**30, 2**31 - 2, 2**31 - 1])
 

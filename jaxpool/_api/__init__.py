@@ -1,0 +1,1 @@
+"""Signatures and docstrings, one family a file."""

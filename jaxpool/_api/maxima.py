@@ -1,0 +1,176 @@
+"""Max and min pooling with fixed windows, over any axes."""
+
+from typing import Literal, overload
+
+from jax import Array
+
+from jaxpool._api import calls
+from jaxpool._arguments import plans
+from jaxpool._arguments.checks import shape_of
+from jaxpool._arguments.plans import NATIVE_NAMES
+from jaxpool._reductions import Reduction
+from jaxpool._types import Input, Ints, Padding, WithIndices
+
+
+@overload
+def max_pool(
+    x: Input,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    *,
+    axes: Ints,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    where: Input | None = None,
+    return_indices: Literal[False] = False,
+    index_axes: Ints | None = None,
+) -> Array: ...
+@overload
+def max_pool(
+    x: Input,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    *,
+    axes: Ints,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    where: Input | None = None,
+    return_indices: Literal[True],
+    index_axes: Ints | None = None,
+) -> WithIndices: ...
+@overload
+def max_pool(
+    x: Input,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    *,
+    axes: Ints,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    where: Input | None = None,
+    return_indices: bool,
+    index_axes: Ints | None = None,
+) -> Array | WithIndices: ...
+def max_pool(
+    x: Input,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    *,
+    axes: Ints,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    where: Input | None = None,
+    return_indices: bool = False,
+    index_axes: Ints | None = None,
+) -> Array | WithIndices:
+    """Takes the maximum of each window.
+
+    The winner of a window is its first best cell, in row-major order over `axes`. NaN beats
+    everything, and the last NaN wins. Padding never wins. The value, the index and every
+    derivative come from that one cell. A window with no real cell gives `-inf` (or the lowest
+    value of a dtype without it), index -1 and no gradient.
+
+    Args:
+        x: A real array of any rank and dtype.
+        kernel_size: The taps of a window: an int, or one for each of `axes`.
+        stride: The step between windows, likewise. `None` means `kernel_size`.
+        padding: Cells added at both ends: an int, or an int or a `(low, high)` pair for each
+            axis. Or `"VALID"`; or, with an explicit `stride`, `"SAME"`, `"SAME_LOWER"` or
+            `"CAUSAL"`.
+        axes: The axes to pool, in any order. The others are carried along.
+        dilation: The step between the taps of a window.
+        ceil_mode: Keep a last, partial window, unless it would start past the input.
+        where: A bool mask that broadcasts to `x`. Cells where it is false are absent.
+        return_indices: Also return where the winners are.
+        index_axes: The axes of `x` that an index runs over, row-major. They default to `axes`,
+            and must contain them.
+
+    Returns:
+        The maxima, in the dtype of `x` and the shape that `output_shape` gives. With
+        `return_indices`, a pair of those and int32 indices of the same shape.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxpool
+        >>> x = jnp.array([1, 5, 2, 4, 3])
+        >>> values, indices = jaxpool.max_pool(x, 2, axes=0, ceil_mode=True, return_indices=True)
+        >>> print(values, indices)
+        [5 4 3] [1 3 4]
+    """
+    shape = shape_of("x", x)
+    plan = plans.fixed(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, NATIVE_NAMES)
+    return calls.winners("max_pool", x, plan, return_indices, index_axes, where)
+
+
+@overload
+def min_pool(
+    x: Input,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    *,
+    axes: Ints,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    where: Input | None = None,
+    return_indices: Literal[False] = False,
+    index_axes: Ints | None = None,
+) -> Array: ...
+@overload
+def min_pool(
+    x: Input,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    *,
+    axes: Ints,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    where: Input | None = None,
+    return_indices: Literal[True],
+    index_axes: Ints | None = None,
+) -> WithIndices: ...
+@overload
+def min_pool(
+    x: Input,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    *,
+    axes: Ints,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    where: Input | None = None,
+    return_indices: bool,
+    index_axes: Ints | None = None,
+) -> Array | WithIndices: ...
+def min_pool(
+    x: Input,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    *,
+    axes: Ints,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    where: Input | None = None,
+    return_indices: bool = False,
+    index_axes: Ints | None = None,
+) -> Array | WithIndices:
+    """Takes the minimum of each window: `max_pool` mirrored, with the same arguments.
+
+    NaN still beats everything. A window with no real cell gives `inf`, or the highest value.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxpool
+        >>> print(jaxpool.min_pool(jnp.array([3, 1, 4, 5, 9]), 2, 1, "CAUSAL", axes=0))
+        [3 1 1 4 5]
+    """
+    shape = shape_of("x", x)
+    plan = plans.fixed(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, NATIVE_NAMES)
+    return calls.winners(
+        "min_pool", x, plan, return_indices, index_axes, where, reduction=Reduction.MIN
+    )

@@ -1,0 +1,40 @@
+"""The shape of a pooled array, without the array."""
+
+from collections.abc import Sequence
+from typing import SupportsIndex
+
+from jaxpool._arguments import checks, plans
+from jaxpool._arguments.shown import shown
+from jaxpool._geometry.windows import pooled_shape
+from jaxpool._types import Ints, Padding
+
+
+def output_shape(
+    shape: Sequence[SupportsIndex],
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    *,
+    axes: Ints,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+) -> tuple[int, ...]:
+    """The shape that pooling an array of `shape` gives. It checks its arguments as `max_pool` does.
+
+    With `span = dilation * (kernel_size - 1) + 1`, an axis of length `L` becomes
+    `floor((L + low + high - span) / stride) + 1`. `ceil_mode` rounds up instead, and then drops
+    the last window if it would start at or after `low + L`.
+
+    Example:
+        >>> import jaxpool
+        >>> jaxpool.output_shape((8, 64, 112, 112), 3, 2, 1, axes=(2, 3))
+        (8, 64, 56, 56)
+    """
+    if getattr(shape, "ndim", 1) != 1 or not checks.is_sequence(shape):
+        raise TypeError(f"shape must be a sequence of ints, such as x.shape, got {shown(shape)}")
+    lengths = tuple(
+        checks.length("shape", length, least=0) for length in checks.entries("shape", shape)
+    )
+    names = plans.Names(x="the input")
+    plan = plans.fixed(lengths, kernel_size, stride, padding, axes, dilation, ceil_mode, names)
+    return pooled_shape(lengths, plan)

@@ -1,0 +1,160 @@
+"""Pooling to a given output size: adaptive and fractional."""
+
+from typing import Literal, overload
+
+from jax import Array
+
+from jaxpool._api import calls
+from jaxpool._arguments import operands, plans
+from jaxpool._arguments.checks import shape_of
+from jaxpool._types import Input, Ints, OutputSize, WithIndices
+
+
+def adaptive_avg_pool(
+    x: Input, output_size: OutputSize, *, axes: Ints, where: Input | None = None
+) -> Array:
+    """Averages over as many bins as `output_size` asks for, placed as PyTorch places them.
+
+    On an axis of length `L`, bin `i` of `O` is `[floor(i * L / O), ceil((i + 1) * L / O))`.
+
+    Args:
+        x: An array of any rank. Dtypes are treated as in `avg_pool`.
+        output_size: An int, or an entry for each of `axes`. It may exceed the input's length,
+            and `None` keeps that length.
+        axes: The axes to pool.
+        where: A bool mask that broadcasts to `x`. Cells where it is false are not counted, and
+            a bin with no cell left gives 0.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxpool
+        >>> print(jaxpool.adaptive_avg_pool(jnp.array([2.0, 4.0]), 3, axes=0))
+        [2. 3. 4.]
+    """
+    plan = plans.adaptive(shape_of("x", x), output_size, axes, "x")
+    return calls.average("adaptive_avg_pool", x, plan, where=where)
+
+
+@overload
+def adaptive_max_pool(
+    x: Input,
+    output_size: OutputSize,
+    *,
+    axes: Ints,
+    where: Input | None = None,
+    return_indices: Literal[False] = False,
+    index_axes: Ints | None = None,
+) -> Array: ...
+@overload
+def adaptive_max_pool(
+    x: Input,
+    output_size: OutputSize,
+    *,
+    axes: Ints,
+    where: Input | None = None,
+    return_indices: Literal[True],
+    index_axes: Ints | None = None,
+) -> WithIndices: ...
+@overload
+def adaptive_max_pool(
+    x: Input,
+    output_size: OutputSize,
+    *,
+    axes: Ints,
+    where: Input | None = None,
+    return_indices: bool,
+    index_axes: Ints | None = None,
+) -> Array | WithIndices: ...
+def adaptive_max_pool(
+    x: Input,
+    output_size: OutputSize,
+    *,
+    axes: Ints,
+    where: Input | None = None,
+    return_indices: bool = False,
+    index_axes: Ints | None = None,
+) -> Array | WithIndices:
+    """Takes the maximum of each bin of `adaptive_avg_pool`, by the rules of `max_pool`.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxpool
+        >>> print(jaxpool.adaptive_max_pool(jnp.array([7, 1, 2, 8, 3]), 3, axes=0))
+        [7 8 8]
+    """
+    plan = plans.adaptive(shape_of("x", x), output_size, axes, "x")
+    return calls.winners("adaptive_max_pool", x, plan, return_indices, index_axes, where)
+
+
+@overload
+def fractional_max_pool(
+    x: Input,
+    kernel_size: Ints,
+    *,
+    output_size: Ints,
+    axes: Ints,
+    key: Input | None = None,
+    samples: Input | None = None,
+    return_indices: Literal[False] = False,
+    index_axes: Ints | None = None,
+) -> Array: ...
+@overload
+def fractional_max_pool(
+    x: Input,
+    kernel_size: Ints,
+    *,
+    output_size: Ints,
+    axes: Ints,
+    key: Input | None = None,
+    samples: Input | None = None,
+    return_indices: Literal[True],
+    index_axes: Ints | None = None,
+) -> WithIndices: ...
+@overload
+def fractional_max_pool(
+    x: Input,
+    kernel_size: Ints,
+    *,
+    output_size: Ints,
+    axes: Ints,
+    key: Input | None = None,
+    samples: Input | None = None,
+    return_indices: bool,
+    index_axes: Ints | None = None,
+) -> Array | WithIndices: ...
+def fractional_max_pool(
+    x: Input,
+    kernel_size: Ints,
+    *,
+    output_size: Ints,
+    axes: Ints,
+    key: Input | None = None,
+    samples: Input | None = None,
+    return_indices: bool = False,
+    index_axes: Ints | None = None,
+) -> Array | WithIndices:
+    """Takes the maximum of windows at pseudo-random places, by the rules of `max_pool`.
+
+    With `a = (L - k) / (O - 1)` and a sample `u` for each plane and axis, window `i` starts at
+    `trunc((i + u) * a) - trunc(u * a)`, and the last at `L - k`. Give one of `key` and `samples`.
+
+    Args:
+        x: A real array of any rank and dtype.
+        kernel_size: An int, or one for each of `axes`.
+        output_size: Likewise. `output_size + kernel_size - 1` may not exceed the length.
+        axes: The axes to pool.
+        key: A PRNG key to draw the samples with.
+        samples: Floats in [0, 1), which broadcast to the shape of the other axes plus
+            `(len(axes),)`. Any outside that range are clamped.
+        return_indices: Also return where the winners are.
+        index_axes: As in `max_pool`.
+
+    Example:
+        >>> import jax, jax.numpy as jnp, jaxpool
+        >>> x, key = jnp.ones((8, 3, 32, 32)), jax.random.key(0)
+        >>> jaxpool.fractional_max_pool(x, 2, output_size=23, axes=(2, 3), key=key).shape
+        (8, 3, 23, 23)
+    """
+    plan = plans.fractional(shape_of("x", x), kernel_size, output_size, axes, "x")
+    samples = operands.samples(x, plan, key, samples)
+    return calls.winners(
+        "fractional_max_pool", x, plan, return_indices, index_axes, samples=samples
+    )

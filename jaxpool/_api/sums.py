@@ -1,0 +1,101 @@
+"""Sum, average and lp pooling with fixed windows, over any axes."""
+
+from typing import SupportsIndex
+
+from jax import Array
+
+from jaxpool._api import calls
+from jaxpool._arguments import plans
+from jaxpool._arguments.checks import shape_of
+from jaxpool._arguments.plans import NATIVE_NAMES
+from jaxpool._types import Input, Ints, Padding
+
+
+def sum_pool(
+    x: Input,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    *,
+    axes: Ints,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    where: Input | None = None,
+) -> Array:
+    """Adds up each window. The arguments are those of `max_pool`.
+
+    Floats are summed in float32 or wider, and keep their dtype. Integers and bool promote as in
+    `jnp.sum`. A window with no real cell gives 0.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxpool
+        >>> print(jaxpool.sum_pool(jnp.arange(5), 3, 1, "SAME", axes=0))
+        [1 3 6 9 7]
+    """
+    shape = shape_of("x", x)
+    plan = plans.fixed(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, NATIVE_NAMES)
+    return calls.total("sum_pool", x, plan, where)
+
+
+def avg_pool(
+    x: Input,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    *,
+    axes: Ints,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    where: Input | None = None,
+    count_include_pad: bool = True,
+    divisor_override: SupportsIndex | None = None,
+) -> Array:
+    """Averages each window. The arguments up to `where` are those of `max_pool`.
+
+    The divisor is the number of real, unmasked cells. What `ceil_mode` hangs over the padding
+    never counts. Floats are summed in float32 or wider, and keep their dtype. Integers and bool
+    promote as in `jnp.mean`. A window with no real cell gives 0.
+
+    Args:
+        count_include_pad: Count declared padding in the divisor too.
+        divisor_override: A non-zero int to divide by instead.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxpool
+        >>> x = jnp.array([1.0, jnp.nan, 3.0])
+        >>> print(jaxpool.avg_pool(x, 3, axes=0, where=~jnp.isnan(x)))
+        [2.]
+    """
+    shape = shape_of("x", x)
+    plan = plans.fixed(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, NATIVE_NAMES)
+    return calls.average("avg_pool", x, plan, count_include_pad, divisor_override, where)
+
+
+def lp_pool(
+    x: Input,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    *,
+    axes: Ints,
+    p: float,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    where: Input | None = None,
+) -> Array:
+    """Takes the p-norm of each window. The other arguments are those of `max_pool`.
+
+    It overflows only where the result does, and its gradient on a window of zeros is 0. Dtypes
+    are treated as in `avg_pool`, but `x` must be real.
+
+    Args:
+        p: A number above 0, or `math.inf` for the largest magnitude.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxpool
+        >>> print(jaxpool.lp_pool(jnp.array([3.0, -4.0, 0.0, 0.0]), 2, axes=0, p=2))
+        [5. 0.]
+    """
+    shape = shape_of("x", x)
+    plan = plans.fixed(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, NATIVE_NAMES)
+    return calls.norm("lp_pool", x, plan, p, where)

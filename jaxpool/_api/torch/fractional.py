@@ -1,0 +1,184 @@
+"""`fractional_max_pool{N}d`."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias, overload
+
+from jax import Array
+
+from jaxpool._api import calls
+from jaxpool._api.torch.layout import spatial_axes
+from jaxpool._arguments import checks, operands, plans
+from jaxpool._arguments.shown import shown
+from jaxpool._geometry.windows import Plan
+from jaxpool._types import Input, Ints, WithIndices
+
+Ratio: TypeAlias = float | Sequence[float]
+
+
+def _scaled(length: int, entry: Any) -> int:
+    ratio = checks.number("output_ratio", entry)
+    if not 0 < ratio <= 1 or length * ratio < 1:
+        raise ValueError(
+            f"output_ratio must be at most 1, and leave at least one of the input's "
+            f"{length} cells, got {shown(entry)}"
+        )
+    return int(length * ratio)
+
+
+def _plan(
+    rank: int,
+    input: Input,
+    channels_last: bool,
+    kernel_size: Ints,
+    output_size: Ints | None,
+    output_ratio: Ratio | None,
+) -> Plan:
+    axes = spatial_axes(rank, input, channels_last)
+    if output_size is None:  # as in PyTorch, it overrides the ratio
+        if output_ratio is None:
+            raise ValueError("give one of output_size and output_ratio, got neither")
+        lengths = [plans.concrete_length(input.shape, axis, "input") for axis in axes]
+        output_size = list(
+            map(_scaled, lengths, checks.per_axis("output_ratio", output_ratio, rank))
+        )
+    return plans.fractional(input.shape, kernel_size, output_size, axes, "input")
+
+
+@overload
+def fractional_max_pool2d(
+    input: Input,
+    kernel_size: Ints,
+    output_size: Ints | None = None,
+    output_ratio: Ratio | None = None,
+    return_indices: Literal[False] = False,
+    *,
+    key: Input | None = None,
+    samples: Input | None = None,
+    channels_last: bool = False,
+) -> Array: ...
+@overload
+def fractional_max_pool2d(
+    input: Input,
+    kernel_size: Ints,
+    output_size: Ints | None = None,
+    output_ratio: Ratio | None = None,
+    *,
+    return_indices: Literal[True],
+    key: Input | None = None,
+    samples: Input | None = None,
+    channels_last: bool = False,
+) -> WithIndices: ...
+@overload
+def fractional_max_pool2d(
+    input: Input,
+    kernel_size: Ints,
+    output_size: Ints | None,
+    output_ratio: Ratio | None,
+    return_indices: Literal[True],
+    *,
+    key: Input | None = None,
+    samples: Input | None = None,
+    channels_last: bool = False,
+) -> WithIndices: ...
+@overload
+def fractional_max_pool2d(
+    input: Input,
+    kernel_size: Ints,
+    output_size: Ints | None = None,
+    output_ratio: Ratio | None = None,
+    return_indices: bool = False,
+    *,
+    key: Input | None = None,
+    samples: Input | None = None,
+    channels_last: bool = False,
+) -> Array | WithIndices: ...
+def fractional_max_pool2d(
+    input: Input,
+    kernel_size: Ints,
+    output_size: Ints | None = None,
+    output_ratio: Ratio | None = None,
+    return_indices: bool = False,
+    *,
+    key: Input | None = None,
+    samples: Input | None = None,
+    channels_last: bool = False,
+) -> Array | WithIndices:
+    """PyTorch's fractional max pooling of `(*batch, C, H, W)`. See `fractional_max_pool`.
+
+    `key` or `samples` replaces `_random_samples`, whose last axis is (W, H) where ours is (H, W).
+    """
+    plan = _plan(2, input, channels_last, kernel_size, output_size, output_ratio)
+    samples = operands.samples(input, plan, key, samples)
+    return calls.winners(
+        "fractional_max_pool2d", input, plan, return_indices, samples=samples, x_name="input"
+    )
+
+
+@overload
+def fractional_max_pool3d(
+    input: Input,
+    kernel_size: Ints,
+    output_size: Ints | None = None,
+    output_ratio: Ratio | None = None,
+    return_indices: Literal[False] = False,
+    *,
+    key: Input | None = None,
+    samples: Input | None = None,
+    channels_last: bool = False,
+) -> Array: ...
+@overload
+def fractional_max_pool3d(
+    input: Input,
+    kernel_size: Ints,
+    output_size: Ints | None = None,
+    output_ratio: Ratio | None = None,
+    *,
+    return_indices: Literal[True],
+    key: Input | None = None,
+    samples: Input | None = None,
+    channels_last: bool = False,
+) -> WithIndices: ...
+@overload
+def fractional_max_pool3d(
+    input: Input,
+    kernel_size: Ints,
+    output_size: Ints | None,
+    output_ratio: Ratio | None,
+    return_indices: Literal[True],
+    *,
+    key: Input | None = None,
+    samples: Input | None = None,
+    channels_last: bool = False,
+) -> WithIndices: ...
+@overload
+def fractional_max_pool3d(
+    input: Input,
+    kernel_size: Ints,
+    output_size: Ints | None = None,
+    output_ratio: Ratio | None = None,
+    return_indices: bool = False,
+    *,
+    key: Input | None = None,
+    samples: Input | None = None,
+    channels_last: bool = False,
+) -> Array | WithIndices: ...
+def fractional_max_pool3d(
+    input: Input,
+    kernel_size: Ints,
+    output_size: Ints | None = None,
+    output_ratio: Ratio | None = None,
+    return_indices: bool = False,
+    *,
+    key: Input | None = None,
+    samples: Input | None = None,
+    channels_last: bool = False,
+) -> Array | WithIndices:
+    """PyTorch's fractional max pooling of `(*batch, C, D, H, W)`. See `fractional_max_pool`.
+
+    `key` or `samples` replaces `_random_samples`.
+    """
+    plan = _plan(3, input, channels_last, kernel_size, output_size, output_ratio)
+    samples = operands.samples(input, plan, key, samples)
+    return calls.winners(
+        "fractional_max_pool3d", input, plan, return_indices, samples=samples, x_name="input"
+    )

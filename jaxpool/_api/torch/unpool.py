@@ -1,0 +1,98 @@
+"""`max_unpool{N}d`."""
+
+from jax import Array
+from jax.export import is_symbolic_dim
+
+from jaxpool._api import calls
+from jaxpool._api.torch.layout import refuse_named_padding, spatial_axes
+from jaxpool._arguments import checks, plans
+from jaxpool._arguments.shown import shown
+from jaxpool._types import ExplicitPadding, Input, Ints
+
+
+def _unpool(
+    rank: int,
+    input: Input,
+    channels_last: bool,
+    indices: Input,
+    kernel_size: Ints,
+    stride: Ints | None,
+    padding: ExplicitPadding,
+    output_size: Ints | None,
+) -> Array:
+    axes = spatial_axes(rank, input, channels_last)
+    refuse_named_padding(padding, "max_unpool(x, indices, output_size=...", rank)
+    sizes = checks.positive_per_axis("kernel_size", kernel_size, rank)
+    strides = plans.strides(stride, sizes, "stride")
+    pairs = plans.padding_pairs(padding, rank)
+    if output_size is None:
+        output_size = [
+            (input.shape[axis] - 1) * step + size - sum(pair)
+            for axis, size, step, pair in zip(axes, sizes, strides, pairs, strict=True)
+        ]
+        if not all(is_symbolic_dim(n) or 0 < n <= checks.INT32_MAX for n in output_size):
+            raise ValueError(
+                f"kernel_size={shown(sizes)}, stride={shown(strides)} and padding={shown(padding)} "
+                f"give an output_size of {shown(output_size)}, but each length must be from 1 to "
+                f"the int32 limit of {checks.INT32_MAX}"
+            )
+    elif len(entries := checks.entries("output_size", output_size)) == input.ndim:
+        full = tuple(checks.length("output_size", entry, least=0) for entry in entries)
+        if any(full[a] != input.shape[a] for a in range(input.ndim) if a not in axes):
+            raise ValueError(
+                f"output_size={shown(full)} does not match input, of shape {input.shape}, "
+                f"outside the pooled axes {axes}; check channels_last={channels_last}"
+            )
+        output_size = [full[axis] for axis in axes]
+    return calls.unpool(f"max_unpool{rank}d", "input", input, indices, output_size, axes, None)
+
+
+def max_unpool1d(
+    input: Input,
+    indices: Input,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: ExplicitPadding = 0,
+    output_size: Ints | None = None,
+    *,
+    channels_last: bool = False,
+) -> Array:
+    """PyTorch's unpooling of `(*batch, C, L)`. See `max_unpool`.
+
+    Pass the original shape as `output_size` unless the windows tiled the input exactly.
+    """
+    return _unpool(1, input, channels_last, indices, kernel_size, stride, padding, output_size)
+
+
+def max_unpool2d(
+    input: Input,
+    indices: Input,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: ExplicitPadding = 0,
+    output_size: Ints | None = None,
+    *,
+    channels_last: bool = False,
+) -> Array:
+    """PyTorch's unpooling of `(*batch, C, H, W)`. See `max_unpool`.
+
+    Pass the original shape as `output_size` unless the windows tiled the input exactly.
+    """
+    return _unpool(2, input, channels_last, indices, kernel_size, stride, padding, output_size)
+
+
+def max_unpool3d(
+    input: Input,
+    indices: Input,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: ExplicitPadding = 0,
+    output_size: Ints | None = None,
+    *,
+    channels_last: bool = False,
+) -> Array:
+    """PyTorch's unpooling of `(*batch, C, D, H, W)`. See `max_unpool`.
+
+    Pass the original shape as `output_size` unless the windows tiled the input exactly.
+    """
+    return _unpool(3, input, channels_last, indices, kernel_size, stride, padding, output_size)

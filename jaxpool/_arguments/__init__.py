@@ -1,0 +1,1 @@
+"""Checks on arguments, which turn them into a hashable plan."""

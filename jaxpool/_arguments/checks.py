@@ -1,0 +1,207 @@
+"""Checks on single arguments. Each takes the name that the caller used, for its message."""
+
+import functools
+import itertools
+import numbers
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.export import is_symbolic_dim
+
+from jaxpool._arguments.shown import shown
+from jaxpool._tracing import Tracer
+from jaxpool._types import Axes, Input, Shape
+
+INT32_MAX = 2**31 - 1
+ARRAY_TYPES = (jax.Array, np.ndarray, np.generic)
+_TOO_MANY_ENTRIES = 10**4  # for any argument; a range could fill the memory
+
+
+@functools.cache
+def is_numeric(dtype: Any) -> bool:
+    """Whether JAX holds numbers or bools in `dtype`."""
+    if not (jnp.issubdtype(dtype, jnp.number) or dtype == np.bool_):
+        return False
+    return bool(dtype.isnative and dtype.kind != "m" and dtype.char not in "gG")
+
+
+def array(name: str, value: object) -> None:
+    if not isinstance(value, ARRAY_TYPES):
+        is_pair = isinstance(value, tuple) and all(isinstance(v, ARRAY_TYPES) for v in value)
+        advice = "unpack (values, indices)" if is_pair else f"convert it with jnp.asarray({name})"
+        raise TypeError(
+            f"{name} must be a JAX or NumPy array, got {type(value).__name__}; {advice}"
+        )
+    if not is_numeric(value.dtype):
+        raise TypeError(
+            f"{name} must hold numbers or bools in a dtype that JAX has, in the machine's byte "
+            f"order, got {shown(value.dtype)}; check the order of the arguments, or cast {name}"
+        )
+    if isinstance(value, np.ma.MaskedArray):
+        raise ValueError(
+            f"{name} is a NumPy masked array, which JAX does not take; pass {name}.data, "
+            f"and to leave out its masked cells, where=~np.ma.getmaskarray({name})"
+        )
+
+
+def shape_of(name: str, value: Input) -> Shape:
+    array(name, value)
+    return value.shape
+
+
+def real(name: str, x: Input) -> None:
+    if x.dtype.kind == "c":
+        raise TypeError(
+            f"{name} must be real, got {x.dtype}: complex numbers have no order; "
+            f"pool jnp.abs({name}), or the real and imaginary parts"
+        )
+
+
+def mask(name: str, value: Any) -> Any:
+    """Returns `value` as a bool array."""
+    if isinstance(value, bool):
+        return np.bool_(value)
+    array(name, value)
+    if name == "where" and jnp.issubdtype(value.dtype, jnp.inexact):
+        raise TypeError(
+            f"where must be a bool array, got {value.dtype}: it keeps or drops cells, and does not "
+            "weigh them. For a mean weighted by w, divide the sum_pool of x * w by that of w; "
+            "if it holds only 0 and 1, pass where.astype(bool)"
+        )
+    if value.dtype != bool:
+        raise TypeError(f"{name} must be a bool array, got {value.dtype}; pass {name} != 0")
+    return value
+
+
+def broadcasts(name: str, shape: Shape, target: Shape, description: str) -> None:
+    pairs = zip(reversed(shape), reversed(target), strict=False)
+    if len(shape) > len(target) or any(have not in (1, want) for have, want in pairs):
+        raise ValueError(
+            f"{name} has shape {shape}, which does not broadcast to {description}, {target}; "
+            f"shapes line up from the right, so add missing axes as in {name}[..., None]"
+        )
+
+
+def static(name: str, value: object) -> None:
+    if isinstance(value, Tracer):
+        raise TypeError(
+            f"{name} must be static, got the traced value {shown(value)}; "
+            "close over a Python value, or list the argument that carries it in jax.jit's "
+            "static_argnames"
+        )
+
+
+def flag(name: str, value: Any) -> bool:
+    if isinstance(value, bool):
+        return value
+    static(name, value)
+    # ONNX spells its flags 0 and 1.
+    if not isinstance(value, numbers.Integral | np.bool_) or _item(value) not in (0, 1):
+        raise TypeError(f"{name} must be True or False, got {shown(value)}")
+    return bool(value)
+
+
+def _item(value: Any) -> Any:
+    """What a scalar array holds. Times and PRNG keys would pass for integers."""
+    if not isinstance(value, ARRAY_TYPES) or value.ndim:
+        return value
+    return value.item() if is_numeric(value.dtype) or value.dtype == object else None
+
+
+def number(name: str, value: Any) -> float:
+    static(name, value)
+    scalar = _item(value)
+    if isinstance(scalar, bool) or not isinstance(scalar, numbers.Real):
+        raise TypeError(f"{name} must be a real number, got {shown(value)}")
+    try:
+        return float(scalar)
+    except OverflowError:
+        raise ValueError(f"{name} must fit a float, up to 1.8e308, got {shown(value)}") from None
+
+
+def integer(name: str, value: Any, least: int | None = None) -> int:
+    static(name, value)
+    scalar = _item(value)
+    if isinstance(scalar, bool) or not isinstance(scalar, numbers.Integral):
+        raise TypeError(f"{name} takes integers, got {shown(value)} ({type(value).__name__})")
+    result = operator.index(scalar)
+    if least is not None and result < least:
+        raise ValueError(f"{name} must be at least {least}, got {shown(result)}")
+    return result
+
+
+def length(name: str, value: Any, least: int) -> Any:
+    """An integer, or a symbolic size taken from a shape under `jax.export`."""
+    return value if is_symbolic_dim(value) else integer(name, value, least)
+
+
+def is_sequence(value: object) -> bool:
+    if isinstance(value, jax.Array | np.ndarray):
+        return value.ndim > 0
+    return isinstance(value, Sequence) and not isinstance(value, str | bytes)
+
+
+def _could_be_sizes(name: str, value: Any) -> bool:
+    if name == "output_ratio":
+        return bool(value.ndim == 1 and (is_numeric(value.dtype) or value.dtype == object))
+    holds_integers = jnp.issubdtype(value.dtype, jnp.integer) or value.dtype == object
+    is_pairs = name == "padding" and value.shape[1:] == (2,)
+    return value.shape == (0,) or (holds_integers and (value.ndim == 1 or is_pairs))
+
+
+def entries(name: str, value: Any) -> tuple[Any, ...]:
+    if not is_sequence(value):
+        return (value,)
+    if not isinstance(value, ARRAY_TYPES):
+        return tuple(itertools.islice(value, _TOO_MANY_ENTRIES))
+    if not _could_be_sizes(name, value):
+        raise TypeError(
+            f"{name} takes an entry for each axis, but got an array of shape {value.shape} and "
+            f"dtype {shown(str(value.dtype))}; check the order of the arguments, "
+            "and that sizes are integers"
+        )
+    static(name, value)
+    # Iterating over a JAX array inside jit would turn its entries into tracers.
+    return tuple(np.asarray(value))
+
+
+def per_axis(name: str, value: Any, rank: int) -> tuple[Any, ...]:
+    """Spreads a scalar, or a sequence of one entry, over `rank` axes."""
+    items = entries(name, value)
+    if len(items) not in (1, rank):
+        raise ValueError(
+            f"{name} must have one entry, or one for each pooled axis ({rank}), got {shown(value)}"
+        )
+    return items * (rank // len(items))
+
+
+def positive_per_axis(name: str, value: Any, rank: int) -> tuple[int, ...]:
+    return tuple(integer(name, item, least=1) for item in per_axis(name, value, rank))
+
+
+def axes(name: str, value: Any, shape: Shape, array_name: str) -> Axes:
+    """Returns distinct, non-negative axes of an array of `shape`, in the order given."""
+    given = [integer(name, item) for item in entries(name, value)]
+    rank = len(shape)
+    if not given:
+        raise ValueError(f"{name} must name at least one axis, got {shown(value)}")
+    if not all(-rank <= axis < rank for axis in given):
+        raise ValueError(
+            f"{name}={shown(value)} is out of range for {array_name}, of shape {shown(shape)}, "
+            f"which has {rank} axes: each must be in [{-rank}, {rank})"
+        )
+    result = tuple(axis % rank for axis in given)
+    if len(set(result)) < len(result):
+        raise ValueError(
+            f"{name}={shown(value)} repeats an axis of shape {shown(shape)}; name each once"
+        )
+    return result
+
+
+def fits_int32(description: str, count: int) -> None:
+    if not is_symbolic_dim(count) and count > INT32_MAX:
+        raise ValueError(f"{description} is {shown(count)}, past the int32 limit of {INT32_MAX}")

@@ -1,0 +1,276 @@
+"""Turns a caller's arguments into a checked plan, before anything is traced."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numpy as np
+from jax.errors import InconclusiveDimensionOperation
+from jax.export import is_symbolic_dim
+
+from jaxpool._arguments import checks
+from jaxpool._arguments.shown import shown
+from jaxpool._geometry.windows import Adaptive, Fractional, Plan, Resize, Window, ceil_div
+from jaxpool._tracing import max_dim, min_dim
+from jaxpool._types import Axes, Shape
+
+_PADDING_MODES = ("VALID", "SAME", "SAME_LOWER", "CAUSAL")
+_Planner = TypeVar("_Planner", bound=Callable[..., Any])
+
+
+class Names(NamedTuple):
+    """How the caller spells the arguments that have several spellings."""
+
+    x: str = "x"
+    kernel_size: str = "kernel_size"
+    stride: str = "stride"
+
+
+NATIVE_NAMES = Names()
+
+
+def _spelling(value: Any, depth: int = 0) -> Any:
+    """A key that tells 1 from 1.0 and True, which compare equal but are not equally valid."""
+    if value is None or type(value) is int:
+        return value
+    if type(value) in (bool, str, range, Names) or (
+        isinstance(value, np.integer) and value.dtype.kind != "m"
+    ):
+        return type(value), value
+    if isinstance(value, tuple | list) and depth < 3:  # the arguments, padding, and a pair in it
+        return tuple([item if type(item) is int else _spelling(item, depth + 1) for item in value])
+    raise TypeError  # it may have no hash, or one that does not follow what it holds
+
+
+def cached_plan(planner: _Planner) -> _Planner:
+    """Caches `planner(shape, *arguments)`: checking costs more than a small eager call."""
+    slots: Callable[[Any, Any], list[Any]] = functools.lru_cache(1024)(lambda *_: [])
+
+    @functools.wraps(planner)
+    def lookup(shape: Shape, *arguments: Any) -> Any:
+        try:
+            slot = slots(shape, _spelling(arguments))
+        except TypeError:
+            slot = []
+        if not slot:
+            slot.append(planner(shape, *arguments))
+        return slot[0]
+
+    return cast(_Planner, lookup)
+
+
+def pooled_axes(shape: Shape, axes: Any, name: str) -> Axes:
+    result = checks.axes("axes", axes, shape, name)
+    for axis in result:
+        if shape[axis] == 0:
+            raise ValueError(
+                f"{name} has shape {shown(shape)}, and its pooled axis {axis} has length 0; "
+                "only batch and channel axes may be empty"
+            )
+    return result
+
+
+def strides(stride: Any, sizes: tuple[int, ...], name: str) -> tuple[int, ...]:
+    if is_omitted(stride, name):
+        return sizes
+    return checks.positive_per_axis(name, stride, len(sizes))
+
+
+def padding_pairs(padding: Any, rank: int) -> list[tuple[int, int]]:
+    if rank == 1 and len(ends := checks.entries("padding", padding)) == 2:
+        raise ValueError(
+            f"padding must have one entry for the one pooled axis, got {shown(padding)}; "
+            f"to pad its two ends differently, pass padding=[{shown(ends)}]"
+        )
+    pairs = []
+    for entry in checks.per_axis("padding", padding, rank):
+        pair = checks.entries("padding", entry) if checks.is_sequence(entry) else (entry, entry)
+        if len(pair) != 2:
+            raise ValueError(
+                f"each entry of padding must be an int or a (low, high) pair, got {shown(padding)}"
+            )
+        low, high = (checks.integer("padding", cells, least=0) for cells in pair)
+        pairs.append((low, high))
+    return pairs
+
+
+def is_omitted(stride: Any, name: str) -> bool:
+    return stride is None or not checks.entries(name, stride)
+
+
+def _padding_mode(padding: str, stride: Any, names: Names) -> str:
+    mode = padding.upper()
+    if mode not in _PADDING_MODES:
+        raise ValueError(
+            f"padding must be one of {_PADDING_MODES}, an int, or an int or a (low, high) pair "
+            f"for each axis, got {shown(padding)}"
+        )
+    if mode != "VALID" and is_omitted(stride, names.stride):
+        raise ValueError(
+            f"padding={shown(padding)} needs an explicit {names.stride}, got {shown(stride)}: "
+            f"frameworks disagree on its default. Pass {names.stride}=1 to keep the length, "
+            f"or the value of {names.kernel_size} to tile the input"
+        )
+    return mode
+
+
+def _named_padding(mode: str, window: Window) -> tuple[int, int]:
+    if mode == "VALID":
+        return 0, 0
+    if mode == "CAUSAL":
+        return window.span - 1, 0
+    same = window._replace(outputs=ceil_div(window.length, window.stride))
+    total = max_dim(same.overhang, 0)
+    low = total // 2 if mode == "SAME" else total - total // 2
+    return low, total - low
+
+
+def _count_outputs(window: Window, ceil_mode: bool) -> int:
+    slack = window.length + window.low + window.high - window.span
+    if not ceil_mode:
+        return slack // window.stride + 1
+    last = ceil_div(slack, window.stride)
+    starts_in_time = ceil_div(window.low + window.length, window.stride)
+    # `last + 1`, less the last window if it starts too late, without a branch on a symbolic size.
+    return cast(int, max_dim(last, min_dim(last + 1, starts_in_time)))
+
+
+def _check_fit(window: Window, ceil_mode: bool, shape: Shape, names: Names) -> None:
+    padded = window.length + window.low + window.high
+    needed = window.span - (window.stride - 1 if ceil_mode else 0)
+    try:
+        if padded >= needed:
+            return
+        advice = (
+            f", so no window fits; use a smaller {names.kernel_size} or more padding, "
+            "and check that this is an axis that you mean to pool"
+        )
+    except InconclusiveDimensionOperation:
+        advice = (
+            "; show that a window fits by passing "
+            f"constraints=['{padded} >= {shown(needed)}'] to jax.export.symbolic_shape"
+        )
+    spread = f" with dilation {shown(window.dilation)}" if window.dilation > 1 else ""
+    grown = f" ({shown(padded)} with padding)" if padded != window.length else ""
+    raise ValueError(
+        f"{names.kernel_size}={shown(window.size)}{spread} spans {shown(window.span)} cells, "
+        f"but axis {window.axis} of {names.x}, of shape {shown(shape)}, "
+        f"has {shown(window.length)}{grown}{advice}"
+    )
+
+
+@cached_plan
+def fixed(
+    shape: Shape,
+    kernel_size: Any,
+    stride: Any,
+    padding: Any,
+    axes: Any,
+    dilation: Any,
+    ceil_mode: Any,
+    names: Names,
+) -> Plan:
+    axes = pooled_axes(shape, axes, names.x)
+    sizes = checks.positive_per_axis(names.kernel_size, kernel_size, len(axes))
+    distances = strides(stride, sizes, names.stride)
+    dilations = checks.positive_per_axis("dilation", dilation, len(axes))
+    ceil_mode = checks.flag("ceil_mode", ceil_mode)
+    unpadded = [
+        Window(axis, shape[axis], 0, size, step, gap)
+        for axis, size, step, gap in zip(axes, sizes, distances, dilations, strict=True)
+    ]
+    mode = _padding_mode(padding, stride, names) if isinstance(padding, str) else ""
+    pairs = (
+        [_named_padding(mode, window) for window in unpadded]
+        if mode
+        else padding_pairs(padding, len(axes))
+    )
+    plan = []
+    for window, (low, high) in zip(unpadded, pairs, strict=True):
+        window = window._replace(low=low, high=high)
+        if mode.startswith("SAME"):
+            outputs = ceil_div(window.length, window.stride)
+        else:
+            _check_fit(window, ceil_mode, shape, names)
+            outputs = _count_outputs(window, ceil_mode)
+        checks.fits_int32(
+            f"with padding={shown(padding)}, the length of output axis {window.axis}", outputs
+        )
+        # The bound changes nothing, but JAX cannot always derive it for a symbolic size.
+        plan.append(window._replace(outputs=max_dim(outputs, 1)))
+    return tuple(plan)
+
+
+def _output_length(entry: Any) -> int:
+    outputs = checks.integer("output_size", entry, least=1)
+    checks.fits_int32("an entry of output_size", outputs)
+    return outputs
+
+
+def concrete_length(shape: Shape, axis: int, name: str) -> int:
+    if is_symbolic_dim(shape[axis]):
+        raise ValueError(
+            f"{name} has shape {shown(shape)}, but these windows need a concrete length "
+            f"for pooled axis {axis}; only fixed windows and an adaptive output_size of 1 "
+            "take a symbolic one"
+        )
+    return shape[axis]
+
+
+@cached_plan
+def adaptive(shape: Shape, output_size: Any, axes: Any, name: str) -> Plan:
+    axes = pooled_axes(shape, axes, name)
+    plan: list[Window | Adaptive] = []
+    for axis, entry in zip(
+        axes, checks.per_axis("output_size", output_size, len(axes)), strict=True
+    ):
+        length = shape[axis]
+        outputs = length if entry is None else _output_length(entry)
+        if outputs == length:
+            plan.append(Window(axis, length, outputs, 1, 1))
+        elif outputs > 1 and concrete_length(shape, axis, name) % outputs == 0:
+            plan.append(Window(axis, length, outputs, length // outputs, length // outputs))
+        else:
+            plan.append(Adaptive(axis, length, outputs))
+    return tuple(plan)
+
+
+@cached_plan
+def fractional(shape: Shape, kernel_size: Any, output_size: Any, axes: Any, name: str) -> Plan:
+    axes = pooled_axes(shape, axes, name)
+    sizes = checks.positive_per_axis("kernel_size", kernel_size, len(axes))
+    entries = checks.per_axis("output_size", output_size, len(axes))
+    plan = []
+    for axis, size, entry in zip(axes, sizes, entries, strict=True):
+        length, outputs = concrete_length(shape, axis, name), _output_length(entry)
+        if outputs + size - 1 > length:
+            raise ValueError(
+                f"output_size={outputs} and kernel_size={shown(size)} "
+                f"need {shown(outputs + size - 1)} cells, but axis {axis} of {name}, "
+                f"of shape {shown(shape)}, has {length}; "
+                f"output_size + kernel_size must be at most {length + 1}"
+            )
+        plan.append(Fractional(axis, length, outputs, size))
+    return tuple(plan)
+
+
+def unpooling(shape: Shape, output_size: object, axes: Axes) -> Plan:
+    entries = checks.per_axis("output_size", output_size, len(axes))
+    lengths = [checks.length("output_size", entry, least=1) for entry in entries]
+    for length in lengths:
+        checks.fits_int32("an entry of output_size", length)
+    return tuple(Resize(axis, shape[axis], n) for axis, n in zip(axes, lengths, strict=True))
+
+
+@cached_plan
+def index_axes(shape: Shape, axes: Axes, given: Any) -> Axes:
+    """The axes that an index runs over, in an array of `shape` that is pooled over `axes`."""
+    result = axes if given is None else checks.axes("index_axes", given, shape, "the input")
+    if not set(axes) <= set(result):
+        raise ValueError(f"index_axes={shown(given)} must contain all the pooled axes, {axes}")
+    checks.fits_int32(
+        f"the largest of the indices over index_axes={result} of shape {shown(shape)}",
+        math.prod(shape[axis] for axis in result) - 1,
+    )
+    return result

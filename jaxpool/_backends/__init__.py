@@ -1,0 +1,1 @@
+"""What the primitives lower to. `routes` picks a kernel for a job and a platform."""

@@ -1,0 +1,1 @@
+"""Kernels in `jax.lax`, for any platform. A `Tuning` suits them to one."""

@@ -1,0 +1,118 @@
+"""The argmax path: finds the winner of each window, and its offset."""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpy.typing as npt
+from jax import Array, lax
+
+from jaxpool._backends.xla.fusion import in_one_loop
+from jaxpool._backends.xla.pipelines import stages_for
+from jaxpool._backends.xla.stage import Stage
+from jaxpool._backends.xla.tuning import Task, Tuning
+from jaxpool._dtypes import cast_count, constant, is_float
+from jaxpool._geometry.bins import Geometry, offset_strides, real_taps
+from jaxpool._geometry.windows import resized
+from jaxpool._reductions import Reduction
+from jaxpool._types import Axes, DType, Shape
+
+
+def no_winner(dtype: DType) -> npt.NDArray[np.unsignedinteger]:
+    """The offset of a window with no real cell."""
+    return Reduction.MIN.identity(dtype)
+
+
+class _Candidate(NamedTuple):
+    value: Array
+    offset: Array
+
+
+# Jitted so that all the taps of a stage call one copy of its text.
+@functools.partial(jax.jit, static_argnums=0)
+def _argmax_combine(reduction: Reduction, earlier: _Candidate, later: _Candidate) -> _Candidate:
+    """The rule for winners: the first best cell, or else the last NaN."""
+    wins = (lax.gt if reduction is Reduction.MAX else lax.lt)(later.value, earlier.value)
+    if is_float(later.value.dtype):
+        wins = lax.bitwise_or(wins, lax.ne(later.value, later.value))
+    return _Candidate(*map(functools.partial(lax.select, wins), later, earlier))
+
+
+def _argmax_along(reduction: Reduction, candidates: _Candidate, axes: Axes) -> _Candidate:
+    """The same rule for stacked candidates, as plain reductions, which may run in any order."""
+    (values, offsets), last = candidates, no_winner(candidates.offset.dtype)
+    best = reduction.fold([values], axes)
+    # The lowest rank wins, so NaNs count from the end.
+    ranks = jnp.where(jnp.isnan(values), last - offsets, last)
+    rank = jnp.where(values == jnp.expand_dims(best, axes), offsets, ranks).min(axes)
+    return _Candidate(best, jnp.where(jnp.isnan(best), last - rank, rank))
+
+
+def _argmax_stage(
+    tuning: Tuning,
+    stage: Stage,
+    reduction: Reduction,
+    entrants: _Candidate,
+    fallback: Array | None = None,
+) -> _Candidate:
+    """The winners of one stage. Where nothing beats the padding, the offset is `fallback`."""
+    x, inner = entrants
+
+    def play(values: list[Array], offsets: list[Array], fallback: Array | None) -> _Candidate:
+        firsts = [cast_count(span.first, inner.dtype) for span in stage.tap_ranges()]
+        candidates = map(_Candidate, values, map(jnp.add, offsets, firsts))
+        winner = functools.reduce(functools.partial(_argmax_combine, reduction), candidates)
+        if stage.tap_axes:
+            winner = _argmax_along(reduction, winner, stage.tap_axes)
+        if fallback is None:
+            return winner
+        ties_padding = winner.value == constant(reduction.identity(x.dtype), winner.value.dtype)
+        return winner._replace(offset=jnp.where(ties_padding, fallback, winner.offset))
+
+    arrays = tuning.wide_taps(stage, reduction, x), stage.taps(inner, 0), fallback
+    if not tuning.shares_a_loop(stage, x.shape):
+        return _Candidate(tuning.best_values(stage, reduction, x), play(*arrays).offset)
+    best, offsets = in_one_loop(play, *arrays)
+    return _Candidate(best.astype(x.dtype), offsets)
+
+
+def _argmax(
+    tuning: Tuning, geometry: Geometry, reduction: Reduction, x: Array, fallback: Array
+) -> _Candidate:
+    *early, last = stages_for(Task.ARGMAX, tuning, geometry, x.shape)
+    entrants = _Candidate(x, lax.full_like(x, 0, fallback.dtype))
+    for stage in early:
+        entrants = _argmax_stage(tuning, stage, reduction, entrants)
+        entrants = _Candidate(*map(tuning.materialize, entrants))
+    return _argmax_stage(tuning, last, reduction, entrants, fallback)
+
+
+def _first_real_offsets(geometry: Geometry, shape: Shape, dtype: DType) -> Array:
+    taps = [real_taps(window, len(shape)) for window in geometry]
+    offsets = jnp.zeros(shape, dtype)
+    for (first, _), stride in zip(taps, offset_strides(geometry), strict=True):
+        offsets += cast_count(first, dtype) * cast_count(stride, dtype)
+    for _, cells in taps:
+        offsets = jnp.where(cells != 0, offsets, no_winner(dtype))
+    return offsets
+
+
+def search(
+    tuning: Tuning,
+    geometry: Geometry,
+    reduction: Reduction,
+    x: Array,
+    mask: Array | None,
+    dtype: DType,
+) -> _Candidate:
+    """Each winner, and its offset in `dtype`. `x` already holds the worst value where masked."""
+    # Where nothing beats the padding, all the real cells tie, and the first of them wins.
+    shape = resized(x.shape, {window.axis: window.outputs for window in geometry})
+    if mask is None:
+        first_real = _first_real_offsets(geometry, shape, dtype)
+    else:
+        nothing = jnp.full(shape, no_winner(dtype))
+        _, first_real = _argmax(tuning, geometry, Reduction.MAX, mask.astype(np.uint8), nothing)
+    return _argmax(tuning, geometry, reduction, x, first_real)

@@ -1,0 +1,99 @@
+"""The kernel of `Average`: a sum, divided by a count, and rounded once."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxpool import _dtypes
+from jaxpool._backends.xla.fusion import plain_barrier, unfolded
+from jaxpool._backends.xla.sums import total, window_sums
+from jaxpool._backends.xla.tuning import Tuning
+from jaxpool._dtypes import summands
+from jaxpool._geometry import counts
+from jaxpool._geometry.counts import as_real
+from jaxpool._geometry.windows import resized
+from jaxpool._jobs import Average
+from jaxpool._types import DType, Table
+
+
+def _counts(tuning: Tuning, job: Average, ndim: int, mask: Array | None) -> int | Table:
+    plan, real = job.plan, np.finfo(_dtypes.accumulator(job.dtype)).dtype
+    if job.divisor or mask is None:
+        return job.divisor or counts.unmasked_divisors(plan, ndim, job.count_include_pad, real)
+    shape = resized(mask.shape, {window.axis: window.length for window in plan})
+    # The barrier keeps XLA from pooling a constant mask, very slowly, while it compiles.
+    cells = window_sums(tuning, jnp.broadcast_to(plain_barrier(mask), shape).astype(real), plan)
+    if job.count_include_pad:
+        declared = as_real(counts.declared_cells(plan, ndim, real), real)
+        cells += declared - as_real(counts.real_cells(plan, ndim, real), real)
+    return jnp.maximum(cells, 1)
+
+
+def _divided(tuning: Tuning, sums: Array, cells: int | Table) -> Array:
+    if sums.dtype.kind == "c":
+        return lax.complex(*(_divided(tuning, part, cells) for part in (sums.real, sums.imag)))
+    divisors = as_real(cells, sums.dtype)
+    return sums / divisors if counts.has_exact_reciprocal(cells) else tuning.divide(sums, divisors)
+
+
+def _as_integers(x: Array, integer: DType) -> tuple[Array, Array]:
+    """`mantissa` and `shift`, such that a normal `x` is `mantissa * 2**shift`."""
+    info = np.finfo(x.dtype)
+    lead = _dtypes.constant(2**info.nmant, integer)
+    bits = lax.bitcast_convert_type(abs(x), integer)
+    mantissa = lead | (bits & (lead - 1))
+    return jnp.where(x < 0, -mantissa, mantissa), (bits >> info.nmant) + (
+        info.minexp - 1 - info.nmant
+    )
+
+
+def _nearest(means: Array, low_bits: Array, divisors: Array, is_in_range: Array) -> Array:
+    """Corrects `means` by a few ulps. The remainders are that small, so low bits tell them."""
+    real, integer = means.dtype, low_bits.dtype
+    is_whole = abs(divisors) < 2.0 ** _digits(real)
+    mantissa, shift = _as_integers(means, integer)
+    up, down = jnp.maximum(shift, 0), jnp.maximum(-shift, 0)
+    per_ulp = jnp.where(is_whole, divisors, 1).astype(integer) << up
+    remainder = (low_bits << down) - mantissa * per_ulp
+    # Rounding turns only at quarters of an ulp: find the nearest, and which side the mean is on.
+    quarters = jnp.round(4 * remainder.astype(real) / per_ulp.astype(real)).astype(integer)
+    side = jnp.sign(4 * remainder - quarters * per_ulp) * jnp.sign(per_ulp)
+    ulps = (2 * quarters + side).astype(real) / 8
+    corrected = means + ulps * (means / mantissa.astype(real))
+    is_exact = is_in_range & is_whole & (shift < 8 * integer.itemsize - 2)
+    return jnp.where(is_exact, corrected, means)
+
+
+def _integer_means(
+    tuning: Tuning, job: Average, x: Array, mask: Array | None, cells: int | Table
+) -> Array:
+    """For sums that a float would round, and that may not fit the widest integer either."""
+    real = job.dtype
+    integer, bits, digits = np.dtype(f"i{real.itemsize}"), 8 * real.itemsize, _digits(real)
+
+    def sums_in(dtype: DType) -> Array:
+        return tuning.materialize(window_sums(tuning, summands(x, mask, dtype), job.plan))
+
+    low_bits = sums_in(integer)
+    sums = low_bits.astype(real)
+    if counts.largest_sum(x.dtype, job.plan) >= 2 ** (bits - 1):
+        # A sum in floats is near enough to tell how often the other has wrapped around.
+        sums += jnp.round((sums_in(real) - sums) * 2.0**-bits) * 2.0**bits
+    divisors = jnp.asarray(as_real(cells, real))
+    # `_nearest` reads their bits, and XLA would merge this division with one of its own.
+    means = unfolded(sums / divisors)
+    return _nearest(means, low_bits, divisors, abs(sums) < 2.0 ** (digits + bits - 4))
+
+
+def _digits(dtype: DType) -> int:
+    return int(np.finfo(dtype).nmant) + 1
+
+
+def average(tuning: Tuning, job: Average, x: Array, mask: Array | None = None) -> Array:
+    cells = _counts(tuning, job, x.ndim, mask)
+    if job.transposed:  # a gradient need not round once, so it takes the cheapest division
+        return total(tuning, job, _divided(Tuning(), summands(x, None, job.dtype), cells), mask)
+    if counts.rounds_sums(x.dtype, job.dtype, job.plan):
+        return _integer_means(tuning, job, x, mask, cells)
+    sums = window_sums(tuning, summands(x, mask, job.dtype), job.plan)
+    return _divided(tuning, sums, cells).astype(job.dtype)

@@ -1,0 +1,116 @@
+"""What XLA's CPU compiler needs to vectorise a kernel, and to get it right."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.export import is_symbolic_dim
+
+from jaxpool._backends.xla.chains import padded_early
+from jaxpool._backends.xla.fusion import loop_barrier, plain_barrier, unfolded
+from jaxpool._backends.xla.sliding import Sliding
+from jaxpool._backends.xla.stage import Pipeline, Stage
+from jaxpool._backends.xla.tuning import Task, Tuning
+from jaxpool._dtypes import accumulator
+from jaxpool._geometry.bins import Bins, Geometry
+from jaxpool._geometry.windows import Window
+from jaxpool._reductions import Reduction
+from jaxpool._types import Shape, Table
+
+
+def _minor_axis(shape: Shape) -> int:
+    return max((axis for axis, length in enumerate(shape) if length != 1), default=0)
+
+
+def _as_taps(window: Window | Bins) -> Window | Bins:
+    if isinstance(window, Window) or not window.is_whole_axis or is_symbolic_dim(window.length):
+        return window
+    return Window(window.axis, window.length, 1, window.length, window.length)
+
+
+class CpuTuning(Tuning):
+    def materialize(self, x: Array) -> Array:
+        return loop_barrier(x)
+
+    def in_one_pass(self, task: Task, windows: Sequence[Window], shape: Shape) -> bool:
+        if task.is_backward:
+            return task.terms(windows) <= 8
+        if len(windows) == 1:
+            return False  # there is no other axis, and the window's length decides
+        overlapping = [window for window in windows if window.overlaps]
+        if any(window.stride == 1 for window in overlapping):
+            return False  # separate passes share their work, and each has few pads to branch on
+        if not task.is_sum and any(window.axis == _minor_axis(shape) for window in overlapping):
+            return False  # so many strided loads keep the search for winners from vectorising
+        return task.terms(windows) <= 16
+
+    def tune_geometry(self, task: Task, geometry: Geometry) -> Geometry:
+        # It searches far faster by taps than by reductions.
+        return tuple(map(_as_taps, geometry)) if task is Task.ARGMAX else geometry
+
+    def tune_stage(self, task: Task, stage: Sliding, shape: Shape) -> Sliding:
+        minor, windows = _minor_axis(shape), stage.windows
+        # Taps are faster over strides, over several axes, and along short rows.
+        is_plain = all(w.stride == 1 and w.overlaps and w.axis != minor for w in windows)
+        stage = super().tune_stage(task, stage, shape)
+        return dataclasses.replace(
+            stage,
+            windowed=stage.windowed and is_plain and len(windows) == 1,
+            # Flattening blocks on the minor axis inside a kernel stops it from vectorising.
+            materializes_blocks=any(w.axis == minor and w.stride > 1 for w in windows),
+            guards_nan=not task.is_sum and jax.__version_info__ < (0, 12),
+        )
+
+    def tune_pipeline(self, task: Task, pipeline: Pipeline) -> Pipeline:
+        if task.is_backward or task is Task.COLLECT:
+            return pipeline
+        first = pipeline[0]
+        # LLVM makes a loop for each mix of taps in the padding, or else gives up on vectors.
+        if task is Task.ARGMAX and isinstance(first, Sliding):
+            (window,) = first.windows
+            if window.is_padded and window.size > 4:
+                pipeline = (Sliding(first.ndim, (), (), 1), *pipeline)  # a pass only to pad
+        return padded_early(pipeline)
+
+    def wide_taps(self, stage: Stage, reduction: Reduction, x: Array) -> list[Array]:
+        """They are cut from the bits of `x`.
+
+        A bare pad is written out if it has several users, and does not vectorise if it holds
+        half-precision floats.
+        """
+        bits = np.dtype(f"{'i' if x.dtype.kind == 'u' else 'u'}{x.dtype.itemsize}")
+        worst = reduction.identity(x.dtype).view(bits)
+        taps = stage.taps(lax.bitcast_convert_type(unfolded(x), bits), worst)
+        return [lax.bitcast_convert_type(tap, x.dtype).astype(accumulator(x.dtype)) for tap in taps]
+
+    def best_values(self, stage: Stage, reduction: Reduction, x: Array) -> Array:
+        if accumulator(x.dtype) == x.dtype:
+            return stage.reduce(x, reduction)
+        return reduction.fold(self.wide_taps(stage, reduction, x), stage.tap_axes).astype(x.dtype)
+
+    def shares_a_loop(self, stage: Stage, shape: Shape) -> bool:
+        # That loop does not vectorise around padding on the minor axis.
+        windows = stage.windows if isinstance(stage, Sliding) else ()
+        is_padded = any(w.is_padded and w.axis == _minor_axis(shape) for w in windows)
+        return not (stage.tap_axes or is_padded)
+
+    def offsets_for_indices(self, fused: Array, materialized: Array) -> Array:
+        return materialized
+
+    def divide(self, sums: Array, divisors: Table) -> Array:
+        """True division. XLA would multiply by a reciprocal, which rounds twice.
+
+        It does so for a constant divisor, and before JAX 0.12 for any that is broadcast, as
+        `tests/test_upstream_bugs.py` shows. So the divisor is changed where a sum is NaN, which
+        XLA must not know even of constant sums.
+        """
+        if jax.__version_info__ < (0, 11):  # later ones would write the sums out, at twice the time
+            return sums / jnp.where(jnp.isnan(plain_barrier(sums)), 1, divisors)
+        is_nan = jnp.isnan(sums + plain_barrier(lax.full_like(sums, 0, shape=())))
+        # JAX 0.11 would make a broadcast of this wherever the sums are one.
+        axes = range(sums.ndim if jax.__version_info__ < (0, 12) else 0)
+        anything = sum(lax.broadcasted_iota(np.int32, sums.shape, axis) for axis in axes)
+        return sums / jnp.where(is_nan, jnp.astype(anything + 1, sums.dtype), divisors)

@@ -1,0 +1,61 @@
+"""Steers XLA's fusion, which otherwise recomputes an array for every tap or result that uses it."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax import Array, lax
+
+from jaxpool._dtypes import constant
+
+_Results = TypeVar("_Results")
+
+
+def loop_barrier(x: Array) -> Array:
+    """For CPU, which fuses through `optimization_barrier`.
+
+    Nothing fuses into a loop, and one that runs no times leaves its carry in place, where a
+    `cond` would copy it. Its predicate depends on no data, so it needs no collective.
+    """
+    never = lax.optimization_barrier(False)
+    return lax.while_loop(lambda _: never, lambda carry: lax.add(carry, carry), x)
+
+
+def plain_barrier(x: Array) -> Array:
+    """For accelerators, where a loop would wait for the host."""
+    return lax.optimization_barrier(x)  # type: ignore[no-any-return]
+
+
+def unfolded(x: Array) -> Array:
+    """What every bitcast must take, unless it comes from such an array already.
+
+    A bug in XLA: it may give a constant that it has folded any layout, but folds a bitcast as if
+    the layout were row-major, which shuffles the cells. `tests/test_upstream_bugs.py` shows it.
+    """
+    return plain_barrier(x)
+
+
+def _only_second(pairs: Array) -> Array:
+    is_second = lax.broadcasted_iota(np.int32, pairs.shape, pairs.ndim - 1) == 1
+    return lax.select(is_second, pairs, lax.full_like(pairs, 0))
+
+
+@jax.jit  # all the taps then share its text
+def _paired(array: Array) -> Array:
+    return _only_second(lax.broadcast_in_dim(array, (*array.shape, 2), range(array.ndim)))
+
+
+def in_one_loop(kernel: Callable[..., _Results], *arrays: Any) -> _Results:
+    """Computes all the results of an elementwise `kernel` in one pass.
+
+    On CPU each result gets a loop of its own, except those of a reduction. So every cell is paired
+    with a zero along a new last axis, and the pairs are summed. LLVM folds the zeros away.
+    """
+
+    results = jax.tree.map(_only_second, kernel(*jax.tree.map(_paired, arrays)))
+    zeros = jax.tree.map(lambda result: constant(0, result.dtype), results)
+    last = jax.tree.leaves(results)[0].ndim - 1
+    sums: _Results = lax.reduce(results, zeros, functools.partial(jax.tree.map, lax.add), [last])
+    return sums

@@ -1,0 +1,130 @@
+"""The stage for listed windows. It gathers in both directions, so no float is scattered."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxpool._backends.xla.cuts import Cut, take
+from jaxpool._backends.xla.stage import OffsetRange, Share, as_offsets
+from jaxpool._dtypes import constant
+from jaxpool._geometry.bins import Bins, FractionalBins
+from jaxpool._geometry.positions import along, counting, wrapped
+from jaxpool._geometry.windows import MOST_UNROLLED, resized
+from jaxpool._reductions import Reduction
+from jaxpool._types import Axes, DType
+
+
+def _is_many(count: int) -> bool:
+    return count > 2 * MOST_UNROLLED
+
+
+@dataclasses.dataclass(frozen=True)
+class Gathering:
+    """Pools an array of rank `ndim` along the axis of `bins`."""
+
+    ndim: int
+    bins: Bins
+    offset_stride: int  # what one tap adds to an offset
+
+    @property
+    def tap_axes(self) -> Axes:
+        return (self.bins.axis + 1,) if _is_many(self.bins.size) else ()
+
+    @property
+    def _asks_each_bin(self) -> bool:
+        """That beats a gather, which transposes."""
+        return self.bins.outputs <= MOST_UNROLLED
+
+    @property
+    def _cover_axes(self) -> Axes:
+        return (self.bins.axis + 1,) if _is_many(self.bins.covers) else ()
+
+    def _counting(self, count: int, terms: int, stacked: Axes) -> Any:
+        """Positions along the axis, from which each of `terms` will make its own table."""
+        return along(counting(count, 1 if stacked else terms), self.bins.axis, self.ndim)
+
+    def _count_up(self, count: int, stacked: Axes) -> list[Any]:
+        """The numbers under `count`, one at a time or all along the stacked axis."""
+        if not stacked:
+            return list(range(count))
+        return [along(lax.iota(np.int32, count), stacked[0], self.ndim + 1)]
+
+    def _gather(self, x: Array, positions: Any) -> Array:
+        """Replaces the pooled axis by that of `positions`, and by its stacked axis if any."""
+        axis, shape = self.bins.axis, positions.shape
+        stop = axis + 1 + len(shape) - self.ndim
+        flat = positions.reshape(*shape[:axis], np.prod(shape[axis:stop]), *shape[stop:])
+        taken = jnp.take_along_axis(x, flat, axis, mode="clip", wrap_negative_indices=False)
+        return taken.reshape(*taken.shape[:axis], *shape[axis:stop], *taken.shape[axis + 1 :])
+
+    def taps(self, x: Array, fill: Any) -> list[Array]:
+        bins = self.bins
+        outputs = self._counting(bins.outputs, bins.size, self.tap_axes)
+        starts = _expand(bins.starts(outputs), self.tap_axes)
+        sizes = bins.sizes(_expand(outputs, self.tap_axes))
+        taps = []
+        for tap in self._count_up(bins.size, self.tap_axes):
+            cells = self._gather(x, starts + tap * wrapped(bins.dilation))
+            if bins.least_size < bins.size and (self.tap_axes or tap >= bins.least_size):
+                cells = jnp.where(tap < sizes, cells, constant(fill, x.dtype))
+            taps.append(cells)
+        return taps
+
+    def tap_ranges(self) -> list[OffsetRange]:
+        width = as_offsets(self.offset_stride)
+        taps = self._count_up(self.bins.size, self.tap_axes)
+        return [OffsetRange(as_offsets(tap) * width, width) for tap in taps]
+
+    def reduce(self, x: Array, reduction: Reduction) -> Array:
+        return reduction.fold(self.taps(x, reduction.identity(x.dtype)), self.tap_axes)
+
+    def _covering_bins(self, cells: Any) -> list[Any]:
+        bins = self.bins
+        if self._asks_each_bin:
+            return list(range(bins.outputs))
+        first = bins.first_covers(cells)
+        lags = self._count_up(bins.covers, self._cover_axes)
+        return [first + lag * bins.cover_stride for lag in lags]
+
+    def _cover(self, y: Array, outputs: Any) -> Array:
+        """For each cell, the entry of `y` that `outputs` names. An int names one for them all."""
+        if not isinstance(outputs, int):
+            return self._gather(y, outputs)
+        entry = take(y, [Cut(self.bins.axis, outputs, 1)], 0)
+        return jnp.broadcast_to(entry, resized(y.shape, {self.bins.axis: self.bins.length}))
+
+    def _offsets_from(self, outputs: Any, cells: Any) -> OffsetRange:
+        """The way to each cell from the bin that `outputs` names for it, if there is one."""
+        bins = self.bins
+        inside = (
+            np.int32(outputs) if isinstance(outputs, int) else outputs.clip(0, bins.outputs - 1)
+        )
+        if isinstance(bins, FractionalBins):
+            distance = cells - self._cover(bins.every_start, outputs)
+        else:
+            distance = cells - bins.starts(inside)
+        tap = distance // bins.dilation
+        held = (outputs == inside) & (distance % bins.dilation == 0) & (tap >= 0)
+        held &= tap < bins.sizes(inside)
+        width = as_offsets(self.offset_stride)
+        return OffsetRange(as_offsets(tap) * width, as_offsets(held) * width)
+
+    def spread(
+        self, share: Share, ys: Sequence[Array], reduction: Reduction, dtype: DType
+    ) -> Array:
+        bins = self.bins
+        covers = bins.outputs if self._asks_each_bin else bins.covers
+        cells = _expand(self._counting(bins.length, covers, self._cover_axes), self._cover_axes)
+        terms = [
+            share(self._offsets_from(outputs, cells), *(self._cover(y, outputs) for y in ys))
+            for outputs in self._covering_bins(cells)
+        ]
+        return reduction.fold(terms, self._cover_axes).astype(dtype)
+
+
+def _expand(table: Any, stacked: Axes) -> Any:
+    return (jnp if isinstance(table, Array) else np).expand_dims(table, stacked)

@@ -1,0 +1,140 @@
+"""The stage for evenly spaced windows. It only slices and pads, so shards exchange only halos."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from jax import Array, lax
+from jax.export import is_symbolic_dim
+
+from jaxpool._backends.xla.cuts import Cut, take, take_transposably
+from jaxpool._backends.xla.fusion import loop_barrier
+from jaxpool._backends.xla.stage import OffsetRange, Share, as_offsets
+from jaxpool._backends.xla.windowed import reduce_window
+from jaxpool._dtypes import is_canonical, is_float
+from jaxpool._geometry.positions import along, counting, ramp, where
+from jaxpool._geometry.windows import Window, ceil_div, resized
+from jaxpool._reductions import Reduction
+from jaxpool._tracing import max_dim
+from jaxpool._types import Axes, DType, Shape, Table
+
+
+class _Blocks(NamedTuple):
+    """An axis cut into blocks of `stride` cells. The same few windows cover a whole block."""
+
+    window: Window
+    lead: int  # cells before the input in the first block
+    blocks: int
+    lags: list[int]  # window `block - lag` covers a block, for each lag
+
+    @classmethod
+    def of(cls, window: Window) -> "_Blocks":
+        # Blocks that start with the input save a crop, but then the lags depend on the padding.
+        lead: Any = window.low if is_symbolic_dim(window.low) else 0
+        starts = range(lead - window.low, lead - window.low + window.span, window.dilation)
+        blocks = max_dim(ceil_div(window.length + lead, window.stride), 1)
+        return cls(window, lead, blocks, sorted({start // window.stride for start in starts}))
+
+
+@dataclasses.dataclass(frozen=True)
+class Sliding:
+    """Pools an array of rank `ndim` along all the axes of `windows` at once."""
+
+    ndim: int
+    windows: tuple[Window, ...]
+    offset_strides: tuple[int, ...]  # what one tap along each window adds to an offset
+    last_width: int  # the offsets under the last tap; the others have `offset_strides[-1]` each
+    windowed: bool = False  # reduce with `lax.reduce_window`, not tap by tap
+    materializes_blocks: bool = False  # write the blocks out before flattening them
+    guards_nan: bool = False  # reduce with `Reduction.keeping_nan`
+    transposable: bool = False  # JAX differentiates the taps
+
+    tap_axes: Axes = ()
+
+    def _positions(self) -> Iterable[tuple[int, ...]]:
+        return itertools.product(*(range(window.size) for window in self.windows))
+
+    def taps(self, x: Array, fill: Any) -> list[Array]:
+        def cut(window: Window, tap: int) -> Cut:
+            start = tap * window.dilation - window.low
+            return Cut(window.axis, start, window.outputs, window.stride)
+
+        cut_out = take_transposably if self.transposable else take
+        return [cut_out(x, map(cut, self.windows, taps), fill) for taps in self._positions()]
+
+    def tap_ranges(self) -> list[OffsetRange]:
+        return [self._range(taps) for taps in self._positions()]
+
+    def _range(self, taps: Sequence[int | Table]) -> OffsetRange:
+        strides = list(map(as_offsets, self.offset_strides))
+        first = sum(as_offsets(tap) * stride for tap, stride in zip(taps, strides, strict=True))
+        if not self.windows:
+            return OffsetRange(first, 1)
+        is_last = taps[-1] == self.windows[-1].size - 1
+        return OffsetRange(first, where(is_last, as_offsets(self.last_width), strides[-1]))
+
+    def reduce(self, x: Array, reduction: Reduction) -> Array:
+        # With x64 off, JAX compares a concrete identity of 64 bits with one of 32, and may refuse.
+        if self.windowed and (is_float(x.dtype) or is_canonical(x.dtype)):
+            return reduce_window(x, self.windows, reduction, self.guards_nan)
+        return reduction.fold(self.taps(x, reduction.identity(x.dtype)), ())
+
+    def _blocked(self, shape: Shape) -> tuple[Shape, Axes]:
+        """`shape` with the cells of a block after each strided axis, and where its axes went."""
+        strides = {window.axis: window.stride for window in self.windows if window.stride > 1}
+        blocked: list[int] = []
+        moved = []
+        for axis, length in enumerate(shape):
+            moved.append(len(blocked))
+            blocked += [length, strides[axis]] if axis in strides else [length]
+        return tuple(blocked), tuple(moved)
+
+    def _cover_offsets(self) -> list[OffsetRange]:
+        shape, moved = self._blocked((1,) * self.ndim)
+
+        axes = [_Blocks.of(window) for window in self.windows]
+        tables = math.prod(len(axis.lags) * axis.window.stride for axis in axes)
+
+        def taps_at(axis: _Blocks) -> Iterable[tuple[Any, Any]]:
+            """For each lag, the tap that lands on each cell of a block, and whether one does."""
+            window, gap = axis.window, axis.window.dilation
+            cells = counting(window.stride, tables // window.stride if window.stride > 1 else 1)
+            # A scalar takes far less text than a table of one entry.
+            is_scalar = window.stride == 1
+            cells = cells[0] if is_scalar else along(cells, moved[window.axis] + 1, len(shape))
+            for lag in axis.lags:
+                distance = lag * window.stride + int(window.low - axis.lead)
+                before, through = (
+                    ramp(cells, 1, distance + gap - 1 + own, gap, window.size) for own in (0, 1)
+                )
+                yield before, before != through
+
+        ranges = []
+        for cover in itertools.product(*map(taps_at, axes)):
+            taps, lands = zip(*cover, strict=True)
+            first, width = self._range(taps)
+            ranges.append(OffsetRange(first, math.prod(map(as_offsets, lands)) * width))
+        return ranges
+
+    def spread(
+        self, share: Share, ys: Sequence[Array], reduction: Reduction, dtype: DType
+    ) -> Array:
+        axes = [_Blocks.of(window) for window in self.windows]
+
+        def term(span: OffsetRange, lags: tuple[int, ...]) -> Array:
+            cuts = [Cut(a.window.axis, -lag, a.blocks) for a, lag in zip(axes, lags, strict=True)]
+            if all(window.stride == 1 for window in self.windows):
+                return take(share(span, *ys), cuts, 0)  # one pad, not one for each of `ys`
+            covers = [take(y, cuts, 0) for y in ys]
+            return share(span, *(lax.broadcast_in_dim(c, *self._blocked(c.shape)) for c in covers))
+
+        terms = map(term, self._cover_offsets(), itertools.product(*(a.lags for a in axes)))
+        blocks = reduction.fold(terms, ()).astype(dtype)
+        if self.materializes_blocks:
+            blocks = loop_barrier(blocks)
+        _, moved = self._blocked((1,) * self.ndim)
+        lengths = {axis.window.axis: axis.blocks * axis.window.stride for axis in axes}
+        flat = blocks.reshape(resized(tuple(blocks.shape[axis] for axis in moved), lengths))
+        return take(flat, [Cut(a.window.axis, a.lead, a.window.length) for a in axes], 0)

@@ -1,0 +1,60 @@
+"""The kernel of `Sum`, in both directions."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxpool._backends.xla.cuts import shardable
+from jaxpool._backends.xla.pipelines import pipeline_for
+from jaxpool._backends.xla.repeats import condensed, restored
+from jaxpool._backends.xla.stage import OffsetRange, Stage, backwards, walk
+from jaxpool._backends.xla.tuning import Task, Tuning
+from jaxpool._backends.xla.windowed import reduce_window
+from jaxpool._dtypes import is_canonical, summands
+from jaxpool._geometry.bins import resolve
+from jaxpool._geometry.repeats import without_repeats
+from jaxpool._geometry.windows import Plan, Window, unpooled_shape
+from jaxpool._jobs import Sum
+from jaxpool._reductions import Reduction
+
+
+def window_sums(tuning: Tuning, x: Array, plan: Plan) -> Array:
+    plan, repeats = without_repeats(plan)
+    pipeline = pipeline_for(Task.SUM, tuning, resolve(plan), x.shape)
+    sums = walk(pipeline, x, _reduce, lax.add, tuning.materialize)
+    return restored(sums, repeats, 0)
+
+
+def cover_sums(tuning: Tuning, y: Array, plan: Plan) -> Array:
+    """Gives each cell the sum of the windows that hold it."""
+    plan, repeats = without_repeats(plan)
+    y, geometry = condensed(y, repeats, Reduction.SUM), resolve(plan)
+    shape = unpooled_shape(y.shape, plan)
+    if tuning.sums_back_by_reduce_window(geometry) and is_canonical(y.dtype):
+        # A lone window has any stride, and 1 transposes to no pad between the cells.
+        windows = [w for w in geometry if isinstance(w, Window)]
+        windows = [w._replace(stride=1) if w.outputs == 1 else w for w in windows]
+        transposed = jax.linear_transpose(
+            lambda x: reduce_window(x, windows, Reduction.SUM), jax.typeof(y).update(shape)
+        )
+        return transposed(shardable(y))[0]  # type: ignore[no-any-return]
+    pipeline = backwards(pipeline_for(Task.SUM_BACK, tuning, geometry, shape))
+    return walk(pipeline, y, _spread, lax.add, tuning.materialize)
+
+
+def _reduce(stage: Stage, x: Array) -> Array:
+    return stage.reduce(x, Reduction.SUM)
+
+
+def _spread(stage: Stage, y: Array) -> Array:
+    def share(span: OffsetRange, y: Array) -> Array:
+        return jnp.where(span.width > 0, y, 0)
+
+    return stage.spread(share, (y,), Reduction.SUM, y.dtype)
+
+
+def total(tuning: Tuning, job: Sum, x: Array, mask: Array | None = None) -> Array:
+    if job.transposed:
+        cells = cover_sums(tuning, summands(x, None, job.dtype), job.plan)
+        return summands(cells, mask, job.dtype).astype(job.dtype)
+    return window_sums(tuning, summands(x, mask, job.dtype), job.plan).astype(job.dtype)

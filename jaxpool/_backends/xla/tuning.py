@@ -1,0 +1,90 @@
+"""The choices in which platforms differ. They change the speed, and never which cell wins."""
+
+import dataclasses
+import enum
+import math
+from collections.abc import Sequence
+
+from jax import Array
+
+from jaxpool._backends.xla.fusion import plain_barrier
+from jaxpool._backends.xla.sliding import Sliding
+from jaxpool._backends.xla.stage import Pipeline, Stage
+from jaxpool._dtypes import accumulator
+from jaxpool._geometry.bins import Geometry
+from jaxpool._geometry.windows import Window, ceil_div
+from jaxpool._reductions import Reduction
+from jaxpool._types import Shape, Table
+
+_LARGEST_BLOCK = 4096  # a backward stage holds a table with an entry for each cell of a block
+
+
+class Task(enum.Enum):
+    """What a pipeline is for."""
+
+    VALUES = enum.auto()  # a maximum or minimum
+    ARGMAX = enum.auto()
+    COLLECT = enum.auto()
+    COLLECT_BACK = enum.auto()
+    SUM = enum.auto()
+    SUM_BACK = enum.auto()
+
+    @property
+    def is_sum(self) -> bool:
+        return self in (Task.SUM, Task.SUM_BACK)
+
+    @property
+    def is_backward(self) -> bool:
+        return self in (Task.COLLECT_BACK, Task.SUM_BACK)
+
+    def terms(self, windows: Sequence[Window]) -> float:
+        """How many taps or covers one stage would unroll."""
+        if not self.is_backward:
+            return math.prod(window.size for window in windows)
+        if math.prod(window.stride for window in windows) > _LARGEST_BLOCK:
+            return math.inf
+        return math.prod(min(w.size, ceil_div(w.span, w.stride)) for w in windows)
+
+
+class Tuning:
+    """For a GPU, and any platform without a subclass."""
+
+    def materialize(self, x: Array) -> Array:
+        """Has `x` written out, so that it is not computed again for each use."""
+        return plain_barrier(x)
+
+    def in_one_pass(self, task: Task, windows: Sequence[Window], shape: Shape) -> bool:
+        """Whether to take all the axes at once, or one after another with an array between."""
+        return task.terms(windows) <= 32  # a GPU waits for memory, and has registers to spare
+
+    def tune_geometry(self, task: Task, geometry: Geometry) -> Geometry:
+        return geometry
+
+    def tune_stage(self, task: Task, stage: Sliding, shape: Shape) -> Sliding:
+        is_concrete = not any(window.is_symbolic for window in stage.windows)
+        return dataclasses.replace(stage, windowed=is_concrete)
+
+    def tune_pipeline(self, task: Task, pipeline: Pipeline) -> Pipeline:
+        """For a pipeline that takes its axes one after another."""
+        return pipeline
+
+    def wide_taps(self, stage: Stage, reduction: Reduction, x: Array) -> list[Array]:
+        """The taps in float32 at least."""
+        taps = stage.taps(x, reduction.identity(x.dtype))
+        return [tap.astype(accumulator(x.dtype)) for tap in taps]
+
+    def best_values(self, stage: Stage, reduction: Reduction, x: Array) -> Array:
+        return stage.reduce(x, reduction)
+
+    def shares_a_loop(self, stage: Stage, shape: Shape) -> bool:
+        """Whether to force the winners and their offsets into one pass over the input."""
+        return False
+
+    def offsets_for_indices(self, fused: Array, materialized: Array) -> Array:
+        return fused  # one kernel then gives the values and the indices
+
+    def sums_back_by_reduce_window(self, geometry: Geometry) -> bool:
+        return False
+
+    def divide(self, sums: Array, divisors: Table) -> Array:
+        return sums / divisors  # an accelerator's division is approximate anyway

@@ -1,0 +1,64 @@
+"""The kernel of `Unpool`. Both directions gather, so no float is scattered."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxpool._backends.xla.tuning import Tuning
+from jaxpool._jobs import Unpool
+
+
+def _positions(indices: Array, cells: int) -> tuple[Array, Array]:
+    """`indices` in int32, with -1 for any out of range; and whether any was."""
+    if indices.dtype.itemsize < 4:
+        indices = indices.astype(np.int32)
+    inside = (indices >= 0) & (indices <= cells - 1)
+    is_mistake = ~inside & (indices != -1) if indices.dtype.kind == "i" else ~inside
+    return jnp.where(inside, indices.astype(np.int32), -1), is_mistake.any()
+
+
+def _read(vector: Array, positions: Array) -> Array:
+    """Zeros where a position is -1."""
+    read = vector.at[positions].get(mode="clip", wrap_negative_indices=False)
+    return jnp.where(positions >= 0, read, lax.full_like(read, 0))
+
+
+def _unpool_vector(job: Unpool, x: Array, indices: Array, cells: int) -> Array:
+    targets, has_mistake = _positions(indices, cells)
+    order = lax.iota(np.int32, indices.size)
+    # The order of a scatter is undefined, but a maximum of integers does not depend on it.
+    nothing = lax.full_like(targets, -1, shape=(cells,))
+    sources = nothing.at[targets].max(order, mode="drop", wrap_negative_indices=False)
+    if job.transposed:
+        y = _read(x, jnp.where(_read(sources, targets) == order, targets, -1))
+    else:
+        y = _read(x, sources)
+    if not jnp.issubdtype(x.dtype, jnp.inexact):
+        return y
+    return jnp.where(has_mistake, np.nan if job.spoils_mistakes else 0, y)
+
+
+def unpool(tuning: Tuning, job: Unpool, x: Array, indices: Array) -> Array:
+    axes, shape = job.index_axes, job.result_shape(x.shape)
+    lengths = [(x.shape if job.transposed else shape)[axis] for axis in axes]
+
+    def one_plane(x: Array, indices: Array) -> Array:
+        # Values are in the order of the array's axes, and cells in that of `index_axes`.
+        if job.transposed:
+            x = x.transpose(np.argsort(np.argsort(axes)))
+        y = _unpool_vector(job, x.ravel(), indices.ravel(), math.prod(lengths))
+        if job.transposed:
+            return y.reshape(indices.shape)
+        return y.reshape(lengths).transpose(np.argsort(axes))
+
+    # Mapping over the other axes, not indexing them, needs no collective when they are sharded.
+    others = [axis for axis in range(x.ndim) if axis not in axes]
+    shared = [axis for axis in others if indices.shape[axis] != x.shape[axis]]
+    mapped = one_plane
+    for axis in reversed(others):
+        position = sum(other < axis for other in axes)
+        mapped = jax.vmap(mapped, (position, None if axis in shared else position), position)
+    return mapped(x, lax.squeeze(indices, shared))

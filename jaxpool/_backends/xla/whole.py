@@ -1,0 +1,55 @@
+"""The stage for a single window that holds whole axes: a plain reduction, or a broadcast."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxpool._backends.xla.stage import OffsetRange, Share, as_offsets
+from jaxpool._geometry.bins import Bins
+from jaxpool._geometry.positions import along
+from jaxpool._geometry.windows import resized
+from jaxpool._reductions import Reduction
+from jaxpool._types import Axes, DType
+
+
+@dataclasses.dataclass(frozen=True)
+class Whole:
+    """Pools an array of rank `ndim` along all the axes of `bins` at once."""
+
+    ndim: int
+    bins: tuple[Bins, ...]
+    offset_strides: tuple[int, ...]  # what one cell along each axis adds to an offset
+
+    @property
+    def tap_axes(self) -> Axes:
+        return tuple(axis + rank + 1 for rank, axis in enumerate(sorted(b.axis for b in self.bins)))
+
+    def _stack(self, x: Array) -> Array:
+        return lax.expand_dims(x, [axis - 1 for axis in self.tap_axes])
+
+    def _offsets(self) -> Any:
+        return sum(
+            along(lax.iota(np.uint32, bins.length), bins.axis, self.ndim) * as_offsets(stride)
+            for bins, stride in zip(self.bins, self.offset_strides, strict=True)
+        )
+
+    def taps(self, x: Array, fill: Any) -> list[Array]:
+        return [self._stack(x)]
+
+    def tap_ranges(self) -> list[OffsetRange]:
+        return [OffsetRange(self._stack(self._offsets()), as_offsets(self.offset_strides[-1]))]
+
+    def reduce(self, x: Array, reduction: Reduction) -> Array:
+        axes = tuple(bins.axis for bins in self.bins)
+        return lax.expand_dims(reduction.fold([x], axes), axes)
+
+    def spread(
+        self, share: Share, ys: Sequence[Array], reduction: Reduction, dtype: DType
+    ) -> Array:
+        shape = resized(ys[0].shape, {bins.axis: bins.length for bins in self.bins})
+        span = OffsetRange(self._offsets(), as_offsets(self.offset_strides[-1]))
+        return share(span, *(jnp.broadcast_to(y, shape) for y in ys)).astype(dtype)

@@ -1,0 +1,54 @@
+"""Evenly spaced windows, as XLA's windowed operations take them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from jax import Array, lax
+
+from jaxpool._backends.xla.cuts import Cut, take
+from jaxpool._dtypes import is_float
+from jaxpool._geometry.windows import Window
+from jaxpool._reductions import Reduction
+
+
+class Windowing(NamedTuple):
+    cuts: list[Cut]  # to take first, since a window cannot start inside an array
+    sizes: list[int]
+    strides: list[int]
+    padding: list[tuple[int, int]]
+    dilations: list[int]
+
+    @classmethod
+    def of(cls, windows: Sequence[Window], ndim: int) -> "Windowing":
+        self = cls([], [1] * ndim, [1] * ndim, [(0, 0)] * ndim, [1] * ndim)
+        for window in windows:
+            axis, stride = window.axis, window.stride
+            self.sizes[axis], self.strides[axis] = window.size, stride
+            self.padding[axis] = (max(0, window.low), max(0, window.overhang))
+            self.dilations[axis] = window.dilation
+            # Cells that no window holds are cut off, unless the stride steps over them anyway.
+            # A bug in XLA: shards may skip the padding before them if the two are equally long.
+            # `tests/test_upstream_bugs.py` shows it.
+            spare = 0 if min(stride - 1, -window.overhang) == window.low else stride - 1
+            start = max(0, -window.low)
+            stop = window.length + min(0, window.overhang + spare)
+            self.cuts.append(Cut(axis, start, stop - start))
+        return self
+
+
+def reduce_window(
+    x: Array, windows: Sequence[Window], reduction: Reduction, guards_nan: bool = False
+) -> Array:
+    cuts, sizes, strides, padding, dilations = Windowing.of(windows, x.ndim)
+    identity, is_guarded = reduction.identity(x.dtype), guards_nan and is_float(x.dtype)
+    result: Array = lax.reduce_window(
+        take(x, cuts, identity),
+        # JAX binds a primitive that it can transpose only if it can see that this is the identity.
+        identity if is_float(x.dtype) and not is_guarded else reduction.typed_identity(x.dtype),
+        reduction.keeping_nan if is_guarded else reduction.combine,
+        sizes,
+        strides,
+        padding,
+        window_dilation=dilations,
+    )
+    return result

@@ -1,0 +1,1 @@
+"""Where the windows lie, in exact integer arithmetic."""

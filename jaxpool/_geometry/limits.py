@@ -1,0 +1,66 @@
+"""Cells and taps are numbered in 32 bits. These refuse what would not fit, as a call is traced."""
+
+import math
+
+import numpy as np
+from jax.export import is_symbolic_dim
+
+from jaxpool._geometry.bins import Bins, placed
+from jaxpool._geometry.positions import MOST_POSITIONS
+from jaxpool._geometry.repeats import without_repeats
+from jaxpool._geometry.windows import Fractional, Plan, Resize, Window
+from jaxpool._types import DType
+
+
+def _computed(plan: Plan) -> list[Window | Bins | Fractional]:
+    return [placed(each) for each in without_repeats(plan)[0] if not isinstance(each, Resize)]
+
+
+def check_positions(plan: Plan) -> None:
+    for each in _computed(plan):
+        is_sliced = isinstance(each, Window) or (isinstance(each, Bins) and each.is_whole_axis)
+        if not (is_sliced or is_symbolic_dim(each.length)) and each.length > MOST_POSITIONS:
+            raise ValueError(
+                f"axis {each.axis} of the input has {each.length} cells, but for this output_size "
+                "or kernel_size they are numbered in int32, with a limit of 2**31; split the axis"
+            )
+
+
+def check_strides(plan: Plan) -> None:
+    """For a derivative."""
+    for each in _computed(plan):
+        # A lone run of cells is taken in short runs, each with a short stride.
+        if not isinstance(each, Window) or each.outputs == each.dilation == 1:
+            continue
+        if each.stride > MOST_POSITIONS:
+            raise ValueError(
+                f"the stride along axis {each.axis} is {each.stride}, but a gradient "
+                "numbers the cells within a stride in int32, with a limit of 2**31"
+            )
+
+
+def check_counts(plan: Plan) -> None:
+    """For a count of each window's real cells."""
+    for each in _computed(plan):
+        if isinstance(each, Window) and each.is_padded:
+            what = f"the length of axis {each.axis} with the padding before it"
+            count = each.length + each.low
+        elif isinstance(each, Bins) and each.least_size != each.size:
+            what, count = f"the number of cells in a window along axis {each.axis}", each.size
+        else:
+            continue
+        if not is_symbolic_dim(count) and count >= MOST_POSITIONS:
+            raise ValueError(f"{what} is {count}, past the int32 limit of {MOST_POSITIONS - 1}")
+
+
+def offset_dtype(plan: Plan) -> DType:
+    """The narrowest that numbers every tap, and has its highest value to spare for no winner."""
+    taps = math.prod(each.size for each in _computed(plan))
+    if is_symbolic_dim(taps):
+        return np.dtype(np.uint32)
+    if taps >= 2**32:
+        raise ValueError(
+            f"a window holds {taps} cells, but indices and gradients have a limit of 2**32 - 1; "
+            "use a smaller kernel size, or pool one axis at a time"
+        )
+    return np.min_scalar_type(taps)

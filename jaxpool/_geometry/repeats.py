@@ -1,0 +1,53 @@
+"""Fixed windows that dwarf the input are mostly empty or alike. Only the others are computed."""
+
+from typing import NamedTuple
+
+from jaxpool._geometry.windows import Plan, Window, ceil_div
+
+
+class Repeats(NamedTuple):
+    """How to get all the results along an axis from those that are computed."""
+
+    axis: int
+    empty_before: int
+    empty_after: int
+    # `period` results, from the one at `start`, stand `copies` times.
+    start: int
+    period: int
+    copies: int
+
+
+def _condensed(window: Window) -> tuple[Window, Repeats]:
+    length, stride, period = window.length, window.stride, window.period
+    # Keep the windows that reach the input, or else one empty window.
+    first = min(max(0, ceil_div(window.low - window.span + 1, stride)), window.outputs - 1)
+    stop = max(min(window.outputs, ceil_div(window.low + length, stride)), first + 1)
+    if window.size == 0:
+        stop = first + 1
+    low, outputs = window.low - first * stride, stop - first
+    # Those that pass both ends of the input hold the same cells once a period. Shortening all the
+    # windows by whole periods leaves out the repeats, and takes only padding from the others.
+    start = max(0, ceil_div(length + low - window.span, stride))
+    spare = max(0, (min(outputs, low // stride + 1) - start) // period - 1)
+    shift = spare * period * stride
+    computed = window._replace(
+        outputs=outputs - spare * period,
+        size=window.size - shift // window.dilation,
+        low=low - shift,
+    )
+    cycle = (start, period, spare + 1) if spare else (0, 0, 1)
+    return computed, Repeats(window.axis, first, window.outputs - stop, *cycle)
+
+
+def without_repeats(plan: Plan) -> tuple[Plan, list[Repeats]]:
+    """The plan to compute, and how to get the results of `plan` from its results."""
+    computed, repeats = list(plan), []
+    for position, window in enumerate(plan):
+        if isinstance(window, Window) and not window.is_symbolic:
+            window = window.trimmed()
+            if window.size == 0 or window.dwarfs_input:
+                shorter, repeat = _condensed(window)
+                if shorter.outputs < window.outputs:
+                    computed[position] = shorter
+                    repeats.append(repeat)
+    return tuple(computed), repeats

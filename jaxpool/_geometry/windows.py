@@ -1,0 +1,133 @@
+"""Where the windows lie along one axis. Plain Python; lengths may be symbolic."""
+
+import math
+from typing import NamedTuple, TypeAlias
+
+from jax.export import is_symbolic_dim
+
+from jaxpool._types import Shape
+
+# More taps or covers than this along one axis are split into stages or stacked, not unrolled.
+MOST_UNROLLED = 8
+
+
+def ceil_div(numerator: int, denominator: int) -> int:
+    return (numerator + denominator - 1) // denominator
+
+
+class Window(NamedTuple):
+    """Evenly spaced windows: tap `t` of output `i` is cell `i * stride + t * dilation - low`."""
+
+    axis: int
+    length: int
+    outputs: int
+    size: int
+    stride: int
+    dilation: int = 1
+    low: int = 0
+    high: int = 0  # as declared, which matters only to the divisor of an average
+
+    @property
+    def span(self) -> int:
+        return self.dilation * (self.size - 1) + 1
+
+    @property
+    def reach(self) -> int:
+        """The cells from the first tap of the first window to the last tap of the last."""
+        return (self.outputs - 1) * self.stride + self.span
+
+    @property
+    def overhang(self) -> int:
+        """How far the last window ends past the input; negative if it stops short."""
+        return self.reach - self.low - self.length
+
+    @property
+    def is_symbolic(self) -> bool:
+        return is_symbolic_dim(self.length)
+
+    @property
+    def is_padded(self) -> bool:
+        return self.is_symbolic or self.low > 0 or self.overhang > 0
+
+    @property
+    def overlaps(self) -> bool:
+        return self.span > self.stride
+
+    @property
+    def dwarfs_input(self) -> bool:
+        """Whether writing out the padding would cost far more than the input and the output."""
+        return self.reach > 4 * (self.length + self.outputs) + 64
+
+    @property
+    def period(self) -> int:
+        """After how many windows the taps fall on the same cells, as far as they reach."""
+        return self.dilation // math.gcd(self.stride, self.dilation)
+
+    def trimmed(self) -> "Window":
+        """The same windows, less the taps at either end that never touch the input."""
+        first = max(0, ceil_div(self.low - (self.outputs - 1) * self.stride, self.dilation))
+        last = min(self.size - 1, (self.length - 1 + self.low) // self.dilation)
+        window = self._replace(
+            size=max(0, last - first + 1),
+            dilation=self.dilation if last > first else 1,
+            low=self.low - first * self.dilation,
+        )
+        return window if self.outputs > 1 else window._replace(stride=max(1, window.span))
+
+    def without_padding(self) -> tuple["Window", "Window"]:
+        """A window of one tap that only pads, and these windows over its result."""
+        pad = Window(self.axis, self.length, self.reach, 1, 1, low=self.low)
+        return pad, self._replace(length=self.reach, low=0, high=0)
+
+    def split(self, blocks: int, block_size: int) -> tuple["Window", "Window"]:
+        """Pooling by the first window and then the second joins `blocks` runs of taps.
+
+        The runs start `size // blocks` taps apart, and each holds `block_size` taps.
+        """
+        gap = self.size // blocks * self.dilation
+        stride = gap if self.outputs == 1 else self.stride  # a lone window has any stride
+        grid = math.gcd(stride, gap)
+        outer = Window(self.axis, 0, self.outputs, blocks, stride // grid, gap // grid)
+        inner = self._replace(outputs=outer.reach, size=block_size, stride=grid)
+        return inner, outer._replace(length=outer.reach)
+
+
+class Adaptive(NamedTuple):
+    """Bin `i` is `[floor(i * length / outputs), ceil((i + 1) * length / outputs))`."""
+
+    axis: int
+    length: int
+    outputs: int
+
+
+class Fractional(NamedTuple):
+    """Windows of one size, whose starts depend on a sample drawn for each plane."""
+
+    axis: int
+    length: int
+    outputs: int
+    size: int
+
+
+class Resize(NamedTuple):
+    """No windows: indices say where each of `length` values goes, among `outputs` cells."""
+
+    axis: int
+    length: int
+    outputs: int
+
+
+# One entry for each pooled axis, in the order of `axes`.
+Plan: TypeAlias = tuple[Window | Adaptive | Fractional | Resize, ...]
+
+
+def resized(shape: Shape, lengths: dict[int, int]) -> Shape:
+    return tuple(lengths.get(axis, length) for axis, length in enumerate(shape))
+
+
+def pooled_shape(shape: Shape, plan: Plan) -> Shape:
+    return resized(shape, {window.axis: window.outputs for window in plan})
+
+
+def unpooled_shape(shape: Shape, plan: Plan) -> Shape:
+    return resized(shape, {window.axis: window.length for window in plan})

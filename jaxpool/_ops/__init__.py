@@ -1,0 +1,1 @@
+"""What each operator means and how it differentiates, on any platform."""

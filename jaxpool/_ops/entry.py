@@ -1,0 +1,56 @@
+"""The way into every operator: a `jit` that has the public function's name."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxpool._dtypes import is_canonical
+from jaxpool._types import DType, Input
+
+_Result = TypeVar("_Result")
+
+
+def computed_dtype(array: Input) -> DType:
+    """The dtype that an operator will see."""
+    if isinstance(array, Array) and not is_canonical(array.dtype):
+        return cast(DType, jax.eval_shape(_as_jax_sees_it, array).dtype)
+    return np.dtype(jax.dtypes.canonicalize_dtype(array.dtype))
+
+
+def _as_jax_sees_it(array: Input) -> Array:
+    # Under `disable_jit`, nothing else converts a NumPy array and narrows its 64 bits.
+    converted = jnp.asarray(array)
+    # 64 bits with x64 off: JAX keeps them if it allows explicit dtypes, or narrows them and warns.
+    return converted if is_canonical(converted.dtype) else converted.astype(converted.dtype)
+
+
+def operator(
+    *, arrays: int, inline: bool = False
+) -> Callable[[Callable[..., _Result]], Callable[..., _Result]]:
+    """For a function of a name, then so many arrays or None, and then static arguments."""
+
+    def decorate(function: Callable[..., _Result]) -> Callable[..., _Result]:
+        static = tuple(range(arrays, len(inspect.signature(function).parameters) - 1))
+
+        @functools.cache
+        def jitted(name: str) -> Callable[..., _Result]:
+            def named(*arguments: object) -> _Result:
+                converted = jax.tree.map(_as_jax_sees_it, arguments[:arrays])
+                return function(name, *converted, *arguments[arrays:])
+
+            named.__name__ = name
+            return jax.jit(named, static_argnums=static, inline=inline)
+
+        return functools.wraps(function)(lambda name, *arguments: jitted(name)(*arguments))
+
+    return decorate
+
+
+def lined_up(mask: Array | None, x: Array) -> Array | None:
+    return None if mask is None else lax.broadcast_to_rank(mask, x.ndim)

@@ -1,0 +1,75 @@
+"""Sums and averages. They are linear, so their derivatives are themselves."""
+
+import jax
+import numpy as np
+from jax import Array, lax
+
+from jaxpool import _dtypes, _primitives
+from jaxpool._geometry import counts, limits
+from jaxpool._geometry.bins import is_global, resolve
+from jaxpool._geometry.windows import Plan, pooled_shape
+from jaxpool._jobs import Average, Sum
+from jaxpool._ops.entry import lined_up, operator
+from jaxpool._sharding import keeping_sharding
+from jaxpool._types import Table
+
+
+def _whole_sums(x: Array, plan: Plan) -> Array:
+    """Plain `lax` suits every platform here, and `sparsify`, `jet` and Pallas can read it."""
+    axes = [window.axis for window in plan]
+    return lax.expand_dims(lax.reduce_sum(x, axes), axes)
+
+
+def window_sums(name: str, x: Array, mask: Array | None, plan: Plan) -> Array:
+    dtype = _dtypes.sum_dtype(x.dtype)
+    if not is_global(resolve(plan)):
+        return _primitives.linear(Sum(name, plan, dtype), x, mask=lined_up(mask, x))
+
+    def run(x: Array, mask: Array | None) -> Array:
+        return _whole_sums(_dtypes.summands(x, mask, dtype), plan).astype(dtype)
+
+    return keeping_sharding(run, pooled_shape(x.shape, plan), x, mask)
+
+
+total = operator(arrays=2)(window_sums)
+
+
+def _whole_means(sums: Array, cells: int | Table, plan: Plan) -> Array:
+    """True division. XLA would multiply by a reciprocal, which rounds twice.
+
+    It does so for a constant divisor, and before JAX 0.12 for any that is broadcast, as under
+    `vmap`. `tests/test_upstream_bugs.py` shows both.
+    """
+    divisor = counts.as_real(cells, sums.dtype)
+    if counts.has_exact_reciprocal(cells):
+        return sums / divisor
+    zero = lax.broadcasted_iota(np.int32, (1, 2), 1).astype(sums.dtype).min()  # never folded
+    if jax.__version_info__ >= (0, 12):
+        return sums / (divisor + zero)
+    pairs = np.result_type(sums.dtype, np.complex64)  # complex division is left alone
+    return (sums.astype(pairs) / (divisor + zero).astype(pairs)).real
+
+
+@operator(arrays=2)
+def average(
+    name: str,
+    x: Array,
+    mask: Array | None,
+    plan: Plan,
+    count_include_pad: bool,
+    divisor: int | None,
+) -> Array:
+    dtype = _dtypes.mean_dtype(x.dtype)
+    if divisor is None and count_include_pad == (mask is not None):
+        limits.check_counts(plan)
+    is_plain = mask is None and dtype.kind != "c" and not counts.rounds_sums(x.dtype, dtype, plan)
+    if not (is_plain and is_global(resolve(plan))):
+        job = Average(name, plan, dtype, count_include_pad, divisor)
+        return _primitives.linear(job, x, mask=lined_up(mask, x))
+
+    def run(x: Array) -> Array:
+        sums = _whole_sums(_dtypes.summands(x, None, dtype), plan)
+        cells = divisor or counts.unmasked_divisors(plan, x.ndim, count_include_pad, sums.dtype)
+        return _whole_means(sums, cells, plan).astype(dtype)
+
+    return keeping_sharding(run, pooled_shape(x.shape, plan), x, counts_cells=True)
