@@ -1,13 +1,14 @@
 """Which dtype each computation runs in, and the extremes of each."""
 
-from typing import Any
+from typing import cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
-from jaxpool._types import DType
+from jaxpool._types import DType, Table
 
 
 def is_float(dtype: DType) -> bool:
@@ -19,7 +20,7 @@ def is_canonical(dtype: DType) -> bool:
     return bool(jax.dtypes.canonicalize_dtype(dtype) == dtype)
 
 
-def constant(value: Any, dtype: DType) -> Any:
+def constant(value: ArrayLike, dtype: DType) -> Table:
     """`value` in `dtype`. It stays in NumPy, unless JAX would then narrow it."""
     held = np.asarray(value, dtype)
     return held if is_canonical(dtype) else jnp.asarray(held, dtype)
@@ -43,7 +44,7 @@ def sum_dtype(dtype: DType) -> DType:
     return np.dtype(jax.dtypes.canonicalize_dtype(widest))
 
 
-def cast_count(count: Any, dtype: DType) -> Any:
+def cast_count(count: ArrayLike, dtype: DType) -> Table:
     """Casts an int, a symbolic size or an array of them. What is static stays in NumPy."""
     is_static = isinstance(count, int | np.ndarray | np.generic)
     return (np.asarray(count) if is_static else jnp.asarray(count)).astype(dtype)
@@ -53,14 +54,14 @@ def has_infinity(dtype: DType) -> bool:
     return is_float(dtype) and bool(np.isinf(np.float32(np.inf).astype(dtype)))
 
 
-def extremes(dtype: DType) -> tuple[Any, Any]:
+def extremes(dtype: DType) -> tuple[float, float]:
     """The lowest and the highest value."""
     if dtype == np.bool_:
         return False, True
     if has_infinity(dtype):
         return -np.inf, np.inf
     info = jnp.finfo(dtype) if is_float(dtype) else jnp.iinfo(dtype)
-    return info.min, info.max
+    return cast(tuple[float, float], (info.min, info.max))
 
 
 def to_comparable(x: Array) -> Array:

@@ -2,15 +2,14 @@
 
 import enum
 import functools
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jaxpool import _dtypes
-from jaxpool._types import Axes, DType
+from jaxpool._types import Axes, DType, HostArray, Table
 
 
 class Reduction(enum.IntEnum):
@@ -19,7 +18,7 @@ class Reduction(enum.IntEnum):
     SUM = enum.auto()
 
     @property
-    def combine(self) -> Any:
+    def combine(self) -> Callable[[Array, Array], Array]:
         return {Reduction.MAX: lax.max, Reduction.MIN: lax.min, Reduction.SUM: lax.add}[self]
 
     def keeping_nan(self, a: Array, b: Array) -> Array:
@@ -31,14 +30,14 @@ class Reduction(enum.IntEnum):
         """
         return -(lax.min if self is Reduction.MAX else lax.max)(-a, -b)
 
-    def identity(self, dtype: DType) -> Any:
+    def identity(self, dtype: DType) -> HostArray:
         """What padding holds: the worst value, or zero."""
         if self is Reduction.SUM:
             return np.zeros((), dtype)
         lowest, highest = _dtypes.extremes(dtype)
         return np.asarray(lowest if self is Reduction.MAX else highest, dtype)
 
-    def typed_identity(self, dtype: DType) -> Any:
+    def typed_identity(self, dtype: DType) -> Table:
         """`identity`, as an operand of `lax`."""
         return _dtypes.constant(self.identity(dtype), dtype)
 

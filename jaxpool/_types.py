@@ -7,7 +7,8 @@ import jax
 import numpy as np
 import numpy.typing as npt
 
-Input: TypeAlias = jax.Array | npt.NDArray[Any]
+HostArray: TypeAlias = npt.NDArray[Any]
+Input: TypeAlias = jax.Array | HostArray
 Ints: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 ExplicitPadding: TypeAlias = SupportsIndex | Sequence[SupportsIndex | Sequence[SupportsIndex]]
 Padding: TypeAlias = str | ExplicitPadding
@@ -17,6 +18,6 @@ WithIndices: TypeAlias = tuple[jax.Array, jax.Array]
 Shape: TypeAlias = tuple[int, ...]
 Axes: TypeAlias = tuple[int, ...]
 DType: TypeAlias = np.dtype[Any]
-Fill: TypeAlias = float | npt.NDArray[Any]  # one number, for cells that are not there
+Fill: TypeAlias = float | HostArray  # one number, for cells that are not there
 # Numbers known from the plan alone: in NumPy if they are few, or else computed by the program.
-Table: TypeAlias = jax.Array | npt.NDArray[Any]
+Table: TypeAlias = jax.Array | HostArray

@@ -10,7 +10,7 @@ Example:
 """
 
 from collections.abc import Sequence
-from typing import Any, SupportsIndex, cast
+from typing import SupportsIndex, cast
 
 from jax import Array
 
@@ -26,7 +26,7 @@ __all__ = ["avg_pool", "max_pool", "min_pool"]
 _NAMES = plans.Names(x="inputs", kernel_size="window_shape", stride="strides")
 
 
-def _plan(inputs: Input, window_shape: Any, strides: Any, padding: Any) -> Plan:
+def _plan(inputs: Input, window_shape: object, strides: object, padding: object) -> Plan:
     shape = checks.shape_of("inputs", inputs)
     checks.static("window_shape", window_shape)
     if not checks.is_sequence(window_shape):

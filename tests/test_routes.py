@@ -9,7 +9,7 @@ import routes
 from operators import OPERATORS
 from steps import with_gradient
 
-X = jax.ShapeDtypeStruct((1, 2, 8, 8), np.float32)
+X = jax.ShapeDtypeStruct((1, 2, 16, 16), np.float32)
 
 
 def operations(lowered):

@@ -7,7 +7,6 @@ from jax import Array
 from jaxpool._api import calls
 from jaxpool._arguments import plans
 from jaxpool._arguments.checks import shape_of
-from jaxpool._arguments.plans import NATIVE_NAMES
 from jaxpool._reductions import Reduction
 from jaxpool._types import Input, Ints, Padding, WithIndices
 
@@ -100,8 +99,7 @@ def max_pool(
         >>> print(values, indices)
         [5 4 3] [1 3 4]
     """
-    shape = shape_of("x", x)
-    plan = plans.fixed(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, NATIVE_NAMES)
+    plan = plans.fixed(shape_of("x", x), kernel_size, stride, padding, axes, dilation, ceil_mode)
     return calls.winners("max_pool", x, plan, return_indices, index_axes, where)
 
 
@@ -169,8 +167,7 @@ def min_pool(
         >>> print(jaxpool.min_pool(jnp.array([3, 1, 4, 5, 9]), 2, 1, "CAUSAL", axes=0))
         [3 1 1 4 5]
     """
-    shape = shape_of("x", x)
-    plan = plans.fixed(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, NATIVE_NAMES)
+    plan = plans.fixed(shape_of("x", x), kernel_size, stride, padding, axes, dilation, ceil_mode)
     return calls.winners(
         "min_pool", x, plan, return_indices, index_axes, where, reduction=Reduction.MIN
     )

@@ -7,7 +7,6 @@ from jax import Array
 from jaxpool._api import calls
 from jaxpool._arguments import plans
 from jaxpool._arguments.checks import shape_of
-from jaxpool._arguments.plans import NATIVE_NAMES
 from jaxpool._types import Input, Ints, Padding
 
 
@@ -32,8 +31,7 @@ def sum_pool(
         >>> print(jaxpool.sum_pool(jnp.arange(5), 3, 1, "SAME", axes=0))
         [1 3 6 9 7]
     """
-    shape = shape_of("x", x)
-    plan = plans.fixed(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, NATIVE_NAMES)
+    plan = plans.fixed(shape_of("x", x), kernel_size, stride, padding, axes, dilation, ceil_mode)
     return calls.total("sum_pool", x, plan, where)
 
 
@@ -66,8 +64,7 @@ def avg_pool(
         >>> print(jaxpool.avg_pool(x, 3, axes=0, where=~jnp.isnan(x)))
         [2.]
     """
-    shape = shape_of("x", x)
-    plan = plans.fixed(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, NATIVE_NAMES)
+    plan = plans.fixed(shape_of("x", x), kernel_size, stride, padding, axes, dilation, ceil_mode)
     return calls.average("avg_pool", x, plan, count_include_pad, divisor_override, where)
 
 
@@ -96,6 +93,5 @@ def lp_pool(
         >>> print(jaxpool.lp_pool(jnp.array([3.0, -4.0, 0.0, 0.0]), 2, axes=0, p=2))
         [5. 0.]
     """
-    shape = shape_of("x", x)
-    plan = plans.fixed(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, NATIVE_NAMES)
+    plan = plans.fixed(shape_of("x", x), kernel_size, stride, padding, axes, dilation, ceil_mode)
     return calls.norm("lp_pool", x, plan, p, where)

@@ -5,7 +5,7 @@ import itertools
 import numbers
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,7 @@ from jax.export import is_symbolic_dim
 
 from jaxpool._arguments.shown import shown
 from jaxpool._tracing import Tracer
-from jaxpool._types import Axes, Input, Shape
+from jaxpool._types import Axes, DType, Input, Shape
 
 INT32_MAX = 2**31 - 1
 ARRAY_TYPES = (jax.Array, np.ndarray, np.generic)
@@ -22,7 +22,7 @@ _TOO_MANY_ENTRIES = 10**4  # for any argument; a range could fill the memory
 
 
 @functools.cache
-def is_numeric(dtype: Any) -> bool:
+def is_numeric(dtype: DType) -> bool:
     """Whether JAX holds numbers or bools in `dtype`."""
     if not (jnp.issubdtype(dtype, jnp.number) or dtype == np.bool_):
         return False
@@ -61,10 +61,10 @@ def real(name: str, x: Input) -> None:
         )
 
 
-def mask(name: str, value: Any) -> Any:
+def mask(name: str, value: Input | bool) -> Input:
     """Returns `value` as a bool array."""
     if isinstance(value, bool):
-        return np.bool_(value)
+        return np.asarray(value)
     array(name, value)
     if name == "where" and jnp.issubdtype(value.dtype, jnp.inexact):
         raise TypeError(
@@ -95,7 +95,7 @@ def static(name: str, value: object) -> None:
         )
 
 
-def flag(name: str, value: Any) -> bool:
+def flag(name: str, value: object) -> bool:
     if isinstance(value, bool):
         return value
     static(name, value)
@@ -105,14 +105,14 @@ def flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
-def _item(value: Any) -> Any:
+def _item(value: object) -> object:
     """What a scalar array holds. Times and PRNG keys would pass for integers."""
     if not isinstance(value, ARRAY_TYPES) or value.ndim:
         return value
     return value.item() if is_numeric(value.dtype) or value.dtype == object else None
 
 
-def number(name: str, value: Any) -> float:
+def number(name: str, value: object) -> float:
     static(name, value)
     scalar = _item(value)
     if isinstance(scalar, bool) or not isinstance(scalar, numbers.Real):
@@ -123,7 +123,7 @@ def number(name: str, value: Any) -> float:
         raise ValueError(f"{name} must fit a float, up to 1.8e308, got {shown(value)}") from None
 
 
-def integer(name: str, value: Any, least: int | None = None) -> int:
+def integer(name: str, value: object, least: int | None = None) -> int:
     static(name, value)
     scalar = _item(value)
     if isinstance(scalar, bool) or not isinstance(scalar, numbers.Integral):
@@ -134,9 +134,10 @@ def integer(name: str, value: Any, least: int | None = None) -> int:
     return result
 
 
-def length(name: str, value: Any, least: int) -> Any:
+def length(name: str, value: object, least: int) -> int:
     """An integer, or a symbolic size taken from a shape under `jax.export`."""
-    return value if is_symbolic_dim(value) else integer(name, value, least)
+    is_symbolic = bool(is_symbolic_dim(cast(int, value)))
+    return cast(int, value) if is_symbolic else integer(name, value, least)
 
 
 def is_sequence(value: object) -> bool:
@@ -145,7 +146,7 @@ def is_sequence(value: object) -> bool:
     return isinstance(value, Sequence) and not isinstance(value, str | bytes)
 
 
-def _could_be_sizes(name: str, value: Any) -> bool:
+def _could_be_sizes(name: str, value: Input | np.generic) -> bool:
     if name == "output_ratio":
         return bool(value.ndim == 1 and (is_numeric(value.dtype) or value.dtype == object))
     holds_integers = jnp.issubdtype(value.dtype, jnp.integer) or value.dtype == object
@@ -153,11 +154,11 @@ def _could_be_sizes(name: str, value: Any) -> bool:
     return value.shape == (0,) or (holds_integers and (value.ndim == 1 or is_pairs))
 
 
-def entries(name: str, value: Any) -> tuple[Any, ...]:
+def entries(name: str, value: object) -> tuple[object, ...]:
     if not is_sequence(value):
         return (value,)
     if not isinstance(value, ARRAY_TYPES):
-        return tuple(itertools.islice(value, _TOO_MANY_ENTRIES))
+        return tuple(itertools.islice(cast(Sequence[object], value), _TOO_MANY_ENTRIES))
     if not _could_be_sizes(name, value):
         raise TypeError(
             f"{name} takes an entry for each axis, but got an array of shape {value.shape} and "
@@ -169,7 +170,7 @@ def entries(name: str, value: Any) -> tuple[Any, ...]:
     return tuple(np.asarray(value))
 
 
-def per_axis(name: str, value: Any, rank: int) -> tuple[Any, ...]:
+def per_axis(name: str, value: object, rank: int) -> tuple[object, ...]:
     """Spreads a scalar, or a sequence of one entry, over `rank` axes."""
     items = entries(name, value)
     if len(items) not in (1, rank):
@@ -179,11 +180,11 @@ def per_axis(name: str, value: Any, rank: int) -> tuple[Any, ...]:
     return items * (rank // len(items))
 
 
-def positive_per_axis(name: str, value: Any, rank: int) -> tuple[int, ...]:
+def positive_per_axis(name: str, value: object, rank: int) -> tuple[int, ...]:
     return tuple(integer(name, item, least=1) for item in per_axis(name, value, rank))
 
 
-def axes(name: str, value: Any, shape: Shape, array_name: str) -> Axes:
+def axes(name: str, value: object, shape: Shape, array_name: str) -> Axes:
     """Returns distinct, non-negative axes of an array of `shape`, in the order given."""
     given = [integer(name, item) for item in entries(name, value)]
     rank = len(shape)

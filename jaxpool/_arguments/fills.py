@@ -12,10 +12,10 @@ from jaxpool import _dtypes
 from jaxpool._arguments import checks
 from jaxpool._arguments.shown import shown
 from jaxpool._tracing import Tracer
-from jaxpool._types import DType
+from jaxpool._types import DType, Input
 
 
-def scalar(value: Any, dtype: DType) -> Any:
+def scalar(value: object, dtype: DType) -> Input:
     if isinstance(value, checks.ARRAY_TYPES):
         checks.array("value", value)
         if value.ndim:
@@ -39,7 +39,7 @@ def scalar(value: Any, dtype: DType) -> Any:
     return _dtypes.constant(held, dtype)
 
 
-def _held(value: Any, dtype: DType) -> Any:
+def _held(value: Any, dtype: DType) -> Input | None:
     """`value` in `dtype`, or None if that would do more than round a float."""
     if dtype.kind != "c":
         if value.imag != 0:
@@ -59,7 +59,7 @@ def _held(value: Any, dtype: DType) -> Any:
     return held if same_kind and not _saturates(value, dtype) else None
 
 
-def _saturates(value: Any, dtype: DType) -> bool:
+def _saturates(value: float, dtype: DType) -> bool:
     """Whether `value` rounds to past the largest float, which the narrowest dtypes give instead."""
     if dtype.itemsize > 1:
         return False

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from typing import Any, cast
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -26,11 +26,11 @@ def mask(where: Input | None, x: Input) -> Input | None:
     return where
 
 
-def _one_key(key: Any) -> Array:
+def _one_key(key: object) -> Array:
     if isinstance(key, Array | np.ndarray):
         is_typed = jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
         with contextlib.suppress(TypeError):
-            typed: Any = key if is_typed else jax.random.wrap_key_data(cast(Array, key))
+            typed = key if is_typed else jax.random.wrap_key_data(cast(Array, key))
             if typed.shape == ():
                 return cast(Array, typed)
     raise TypeError(
@@ -39,7 +39,7 @@ def _one_key(key: Any) -> Array:
     )
 
 
-def samples(x: Input, plan: Plan, key: Input | None, samples: Any) -> Input:
+def samples(x: Input, plan: Plan, key: Input | None, samples: Input | None) -> Input:
     """The samples of fractional pooling: checked if given, or else drawn with `key`."""
     if (key is None) == (samples is None):
         raise ValueError(
@@ -50,6 +50,7 @@ def samples(x: Input, plan: Plan, key: Input | None, samples: Any) -> Input:
     shape = (*(n for axis, n in enumerate(x.shape) if axis not in pooled), len(plan))
     if key is not None:
         return jax.random.uniform(_one_key(key), shape, jnp.float32)
+    samples = cast(Input, samples)
     checks.array("samples", samples)
     if not _dtypes.is_float(samples.dtype):
         raise TypeError(f"samples must hold floats in [0, 1), got {samples.dtype}")

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 from jax.errors import InconclusiveDimensionOperation
@@ -16,7 +16,7 @@ from jaxpool._tracing import max_dim, min_dim
 from jaxpool._types import Axes, Shape
 
 _PADDING_MODES = ("VALID", "SAME", "SAME_LOWER", "CAUSAL")
-_Planner = TypeVar("_Planner", bound=Callable[..., Any])
+_Plan = TypeVar("_Plan")
 
 
 class Names(NamedTuple):
@@ -30,7 +30,7 @@ class Names(NamedTuple):
 NATIVE_NAMES = Names()
 
 
-def _spelling(value: Any, depth: int = 0) -> Any:
+def _spelling(value: object, depth: int = 0) -> object:
     """A key that tells 1 from 1.0 and True, which compare equal but are not equally valid."""
     if value is None or type(value) is int:
         return value
@@ -43,12 +43,12 @@ def _spelling(value: Any, depth: int = 0) -> Any:
     raise TypeError  # it may have no hash, or one that does not follow what it holds
 
 
-def cached_plan(planner: _Planner) -> _Planner:
+def cached_plan(planner: Callable[..., _Plan]) -> Callable[..., _Plan]:
     """Caches `planner(shape, *arguments)`: checking costs more than a small eager call."""
-    slots: Callable[[Any, Any], list[Any]] = functools.lru_cache(1024)(lambda *_: [])
+    slots: Callable[..., list[_Plan]] = functools.lru_cache(1024)(lambda *_: [])
 
     @functools.wraps(planner)
-    def lookup(shape: Shape, *arguments: Any) -> Any:
+    def lookup(shape: Shape, *arguments: object) -> _Plan:
         try:
             slot = slots(shape, _spelling(arguments))
         except TypeError:
@@ -57,10 +57,10 @@ def cached_plan(planner: _Planner) -> _Planner:
             slot.append(planner(shape, *arguments))
         return slot[0]
 
-    return cast(_Planner, lookup)
+    return lookup
 
 
-def pooled_axes(shape: Shape, axes: Any, name: str) -> Axes:
+def pooled_axes(shape: Shape, axes: object, name: str) -> Axes:
     result = checks.axes("axes", axes, shape, name)
     for axis in result:
         if shape[axis] == 0:
@@ -71,13 +71,13 @@ def pooled_axes(shape: Shape, axes: Any, name: str) -> Axes:
     return result
 
 
-def strides(stride: Any, sizes: tuple[int, ...], name: str) -> tuple[int, ...]:
+def strides(stride: object, sizes: tuple[int, ...], name: str) -> tuple[int, ...]:
     if is_omitted(stride, name):
         return sizes
     return checks.positive_per_axis(name, stride, len(sizes))
 
 
-def padding_pairs(padding: Any, rank: int) -> list[tuple[int, int]]:
+def padding_pairs(padding: object, rank: int) -> list[tuple[int, int]]:
     if rank == 1 and len(ends := checks.entries("padding", padding)) == 2:
         raise ValueError(
             f"padding must have one entry for the one pooled axis, got {shown(padding)}; "
@@ -95,11 +95,11 @@ def padding_pairs(padding: Any, rank: int) -> list[tuple[int, int]]:
     return pairs
 
 
-def is_omitted(stride: Any, name: str) -> bool:
+def is_omitted(stride: object, name: str) -> bool:
     return stride is None or not checks.entries(name, stride)
 
 
-def _padding_mode(padding: str, stride: Any, names: Names) -> str:
+def _padding_mode(padding: str, stride: object, names: Names) -> str:
     mode = padding.upper()
     if mode not in _PADDING_MODES:
         raise ValueError(
@@ -163,22 +163,22 @@ def _check_fit(window: Window, ceil_mode: bool, shape: Shape, names: Names) -> N
 @cached_plan
 def fixed(
     shape: Shape,
-    kernel_size: Any,
-    stride: Any,
-    padding: Any,
-    axes: Any,
-    dilation: Any,
-    ceil_mode: Any,
-    names: Names,
+    kernel_size: object,
+    stride: object,
+    padding: object,
+    axes: object,
+    dilation: object,
+    ceil_mode: object,
+    names: Names = NATIVE_NAMES,
 ) -> Plan:
     axes = pooled_axes(shape, axes, names.x)
     sizes = checks.positive_per_axis(names.kernel_size, kernel_size, len(axes))
-    distances = strides(stride, sizes, names.stride)
+    spacings = strides(stride, sizes, names.stride)
     dilations = checks.positive_per_axis("dilation", dilation, len(axes))
     ceil_mode = checks.flag("ceil_mode", ceil_mode)
     unpadded = [
-        Window(axis, shape[axis], 0, size, step, gap)
-        for axis, size, step, gap in zip(axes, sizes, distances, dilations, strict=True)
+        Window(axis, shape[axis], 0, size, spacing, gap)
+        for axis, size, spacing, gap in zip(axes, sizes, spacings, dilations, strict=True)
     ]
     mode = _padding_mode(padding, stride, names) if isinstance(padding, str) else ""
     pairs = (
@@ -202,7 +202,7 @@ def fixed(
     return tuple(plan)
 
 
-def _output_length(entry: Any) -> int:
+def _output_length(entry: object) -> int:
     outputs = checks.integer("output_size", entry, least=1)
     checks.fits_int32("an entry of output_size", outputs)
     return outputs
@@ -219,7 +219,7 @@ def concrete_length(shape: Shape, axis: int, name: str) -> int:
 
 
 @cached_plan
-def adaptive(shape: Shape, output_size: Any, axes: Any, name: str) -> Plan:
+def adaptive(shape: Shape, output_size: object, axes: object, name: str) -> Plan:
     axes = pooled_axes(shape, axes, name)
     plan: list[Window | Adaptive] = []
     for axis, entry in zip(
@@ -237,7 +237,9 @@ def adaptive(shape: Shape, output_size: Any, axes: Any, name: str) -> Plan:
 
 
 @cached_plan
-def fractional(shape: Shape, kernel_size: Any, output_size: Any, axes: Any, name: str) -> Plan:
+def fractional(
+    shape: Shape, kernel_size: object, output_size: object, axes: object, name: str
+) -> Plan:
     axes = pooled_axes(shape, axes, name)
     sizes = checks.positive_per_axis("kernel_size", kernel_size, len(axes))
     entries = checks.per_axis("output_size", output_size, len(axes))
@@ -264,7 +266,7 @@ def unpooling(shape: Shape, output_size: object, axes: Axes) -> Plan:
 
 
 @cached_plan
-def index_axes(shape: Shape, axes: Axes, given: Any) -> Axes:
+def index_axes(shape: Shape, axes: Axes, given: object) -> Axes:
     """The axes that an index runs over, in an array of `shape` that is pooled over `axes`."""
     result = axes if given is None else checks.axes("index_axes", given, shape, "the input")
     if not set(axes) <= set(result):

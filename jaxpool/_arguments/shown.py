@@ -2,7 +2,6 @@
 
 import reprlib
 import textwrap
-from typing import Any
 
 import jax
 import numpy as np
@@ -17,7 +16,7 @@ class _Brief(reprlib.Repr):
         super().__init__()
         self.maxlevel, self.maxtuple, self.maxlist, self.maxother = 3, 8, 8, 60
 
-    def repr1(self, x: Any, level: int) -> str:
+    def repr1(self, x: object, level: int) -> str:
         if isinstance(x, jax.Array | np.ndarray):
             if isinstance(x, Tracer) or x.ndim > 1 or x.size > 8:
                 return f"<{x.dtype} array of shape {x.shape}>"

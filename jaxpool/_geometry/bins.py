@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import functools
 import math
-from typing import Any, TypeAlias, cast
+from typing import TypeAlias, cast
 
 import jax.numpy as jnp
 import numpy as np
@@ -21,6 +21,7 @@ from jaxpool._geometry.windows import (
     Window,
     ceil_div,
 )
+from jaxpool._types import Table
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,13 +46,13 @@ class Bins(abc.ABC):
         return bool(self.outputs == 1 and self.least_size == self.length)
 
     @abc.abstractmethod
-    def starts(self, i: Any) -> Any: ...
+    def starts(self, i: Table) -> Table: ...
 
-    def sizes(self, i: Any) -> Any:
+    def sizes(self, i: Table) -> int | Table:
         return self.size
 
     @abc.abstractmethod
-    def first_covers(self, cells: Any) -> Any: ...
+    def first_covers(self, cells: Table) -> Table: ...
 
 
 Geometry: TypeAlias = tuple[Window | Bins, ...]
@@ -68,25 +69,25 @@ class _AdaptiveBins(Bins):
         size, covers = ceil_div(most, outputs), ceil_div(most, length)
         return cls(axis, length, outputs, size, ceil_div(length, outputs), covers, 1, 1)
 
-    def starts(self, i: Any) -> Any:
+    def starts(self, i: Table) -> Table:
         return line(i, 0 if self.outputs == 1 else self.length, 0, self.outputs)
 
-    def sizes(self, i: Any) -> Any:
+    def sizes(self, i: Table) -> int | Table:
         if self.size == self.least_size:
             return self.size
         return line(i, self.length, self.length + self.outputs - 1, self.outputs) - self.starts(i)
 
-    def first_covers(self, cells: Any) -> Any:
+    def first_covers(self, cells: Table) -> Table:
         return line(cells, self.outputs, 0, self.length)
 
 
-def _taps_before(window: Window, cell: int, i: Any) -> Any:
+def _taps_before(window: Window, cell: int, i: Table) -> Table:
     """How many taps of window `i` lie before `cell`, modulo 2**32."""
     rounded_up = cell + window.low + window.dilation - 1
     return ramp(i, -window.stride, rounded_up, window.dilation, window.size)
 
 
-def _real_taps(window: Window, i: Any) -> tuple[Any, Any]:
+def _real_taps(window: Window, i: Table) -> tuple[Table, Table]:
     first = _taps_before(window, 0, i)
     return first, _taps_before(window, window.length, i) - first
 
@@ -106,15 +107,15 @@ class _ClippedBins(Bins):
         cover_stride = min(window.period, outputs)
         return cls(axis, length, outputs, size, least_size, covers, cover_stride, dilation, window)
 
-    def starts(self, i: Any) -> Any:
+    def starts(self, i: Table) -> Table:
         window = self.window
         skipped = _taps_before(window, 0, i) * wrapped(window.dilation)
         return line(i, window.stride, -window.low) + skipped
 
-    def sizes(self, i: Any) -> Any:
+    def sizes(self, i: Table) -> int | Table:
         return _real_taps(self.window, i)[1]
 
-    def first_covers(self, cells: Any) -> Any:
+    def first_covers(self, cells: Table) -> Table:
         """The least `i` for which `i * stride = cell + low`, modulo the dilation."""
         window = self.window
         grid, period = math.gcd(window.stride, window.dilation), window.period
@@ -152,11 +153,11 @@ class FractionalBins(Bins):
         )
         return jnp.where(i == self.outputs - 1, last, jnp.clip(starts, *bounds))
 
-    def starts(self, i: Any) -> Any:
+    def starts(self, i: Table) -> Table:
         """`i` must count all the bins. A backward pass gathers from `every_start`."""
         return self.every_start
 
-    def first_covers(self, cells: Any) -> Any:
+    def first_covers(self, cells: Table) -> Table:
         last, intervals = self.length - self.size, self.outputs - 1
         rounded_up = (1 - self.size - self.slack) * intervals + last - 1
         return ramp(cells, intervals, rounded_up, last, self.outputs)
@@ -199,17 +200,17 @@ def is_global(geometry: Geometry) -> bool:
     return all(isinstance(bins, Bins) and bins.is_whole_axis for bins in geometry)
 
 
-def every_output(window: Window | Bins, ndim: int) -> Any:
+def every_output(window: Window | Bins, ndim: int) -> Table:
     return along(counting(window.outputs), window.axis, ndim)
 
 
-def starts_of(window: Window | Bins, ndim: int) -> Any:
+def starts_of(window: Window | Bins, ndim: int) -> Table:
     """The cell under the first tap of each window."""
     i = every_output(window, ndim)
     return window.starts(i) if isinstance(window, Bins) else line(i, window.stride, -window.low)
 
 
-def real_taps(window: Window | Bins, ndim: int) -> tuple[Any, Any]:
+def real_taps(window: Window | Bins, ndim: int) -> tuple[int | Table, int | Table]:
     """The first tap of each window that is not padding, and how many are not."""
     if isinstance(window, Bins):
         return 0, window.sizes(every_output(window, ndim))

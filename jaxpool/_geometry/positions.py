@@ -1,15 +1,17 @@
 """Exact int32 arithmetic on the positions of cells and windows, in NumPy or in the program."""
 
 import functools
-from typing import Any
+from typing import cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.export import is_symbolic_dim
+from jax.typing import ArrayLike
 
 from jaxpool._geometry.windows import ceil_div
+from jaxpool._types import Table
 
 # Small tables stay in NumPy: XLA folds them slowly, and a GPU would launch a kernel to compute
 # each. Larger ones would make a program grow with its input.
@@ -17,40 +19,40 @@ MOST_TABULATED = 1024
 MOST_POSITIONS = 2**31
 
 
-def along(vector: Any, axis: int, ndim: int) -> Any:
+def along(vector: Table, axis: int, ndim: int) -> Table:
     """Lays a vector along one axis of an array of rank `ndim`."""
     if vector.ndim == ndim:
         return vector
     return vector.reshape([vector.shape[0] if a == axis else 1 for a in range(ndim)])
 
 
-def counting(count: int, tables: int = 1) -> Any:
+def counting(count: int, tables: int = 1) -> Table:
     """0, 1, 2..., from which the caller will derive so many `tables`."""
     if is_symbolic_dim(count) or count * tables > MOST_TABULATED:
         return lax.iota(np.int32, count)
     return np.arange(count, dtype=np.int32)
 
 
-def where(condition: Any, chosen: Any, other: Any) -> Any:
+def where(condition: ArrayLike, chosen: ArrayLike, other: ArrayLike) -> Table:
     """`np.where`, unless an argument is computed by the program."""
     if not any(isinstance(argument, Array) for argument in (condition, chosen, other)):
         return np.where(condition, chosen, other)  # an array: a scalar would warn as it wraps
     return jnp.where(condition, chosen, other)
 
 
-def wrapped(number: int) -> Any:
+def wrapped(number: int) -> np.int32:
     """`number` modulo 2**32, as an int32."""
     return np.uint32(number % 2**32).astype(np.int32)
 
 
-def _high_word(a: Any, b: Any) -> Any:
+def _high_word(a: Array, b: np.uint32) -> Array:
     """Of a product of uint32s. JAX 0.10.2 cannot partition `lax.mulhi`."""
-    (a_high, a_low), (b_high, b_low) = ((n >> 16, n & 0xFFFF) for n in (a, b))
+    a_high, a_low, b_high, b_low = a >> 16, a & 0xFFFF, b >> 16, b & 0xFFFF
     middle = a_high * b_low + (a_low * b_low >> 16)
     return a_high * b_high + (middle >> 16) + (a_low * b_high + (middle & 0xFFFF) >> 16)
 
 
-def line(i: Any, slope: int, intercept: int, denominator: int = 1) -> Any:
+def line(i: Table, slope: int, intercept: int, denominator: int = 1) -> Table:
     """`(slope * i + intercept) // denominator` for positions `i`, modulo 2**32.
 
     The coefficients may have any size.
@@ -62,11 +64,11 @@ def line(i: Any, slope: int, intercept: int, denominator: int = 1) -> Any:
         return np.asarray(exact % 2**32, np.uint32).astype(np.int32)
     if denominator == 1:
         return i * wrapped(slope) + wrapped(intercept)
-    return _long_line(i, slope, intercept, denominator)
+    return cast(Array, _long_line(i, slope, intercept, denominator))
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2, 3))  # all the covers then share its text
-def _long_line(i: Array, slope: int, intercept: int, denominator: int) -> Any:
+def _long_line(i: Array, slope: int, intercept: int, denominator: int) -> Table:
     """`line`, by long multiplication, which carries from the last 32 places to the whole part.
 
     Both fractions are rounded up to enough binary places that together they gain less than
@@ -74,7 +76,7 @@ def _long_line(i: Array, slope: int, intercept: int, denominator: int) -> Any:
     """
     places = 32 * ceil_div(31 + denominator.bit_length(), 32)
     slope, intercept = (ceil_div(n << places, denominator) for n in (slope, intercept))
-    i, carry = i.astype(np.uint32), np.uint32(0)
+    i, carry = i.astype(np.uint32), lax.full((), 0, np.uint32)
     for place in range(0, places, 32):
         factor, term = (np.uint32((n >> place) % 2**32) for n in (slope, intercept))
         partial = i * factor + term
@@ -83,13 +85,13 @@ def _long_line(i: Array, slope: int, intercept: int, denominator: int) -> Any:
     return line(i.astype(np.int32), slope >> places, intercept >> places) + carry.astype(np.int32)
 
 
-def ramp(i: Any, slope: int, intercept: int, denominator: int, top: int) -> Any:
+def ramp(i: Table, slope: int, intercept: int, denominator: int, top: int) -> Table:
     """`line`, clipped to `[0, top]` before it wraps. The slope is not 0."""
     values = line(i, slope, intercept, denominator)
     if is_symbolic_dim(intercept):
         return values.clip(0, top)
 
-    def is_under(level: int) -> Any:
+    def is_under(level: int) -> Table:
         room = level * denominator - intercept
         if slope > 0:
             return i <= max(-1, min(ceil_div(room, slope), MOST_POSITIONS) - 1)

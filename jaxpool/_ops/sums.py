@@ -62,8 +62,8 @@ def average(
     dtype = _dtypes.mean_dtype(x.dtype)
     if divisor is None and count_include_pad == (mask is not None):
         limits.check_counts(plan)
-    is_plain = mask is None and dtype.kind != "c" and not counts.rounds_sums(x.dtype, dtype, plan)
-    if not (is_plain and is_global(resolve(plan))):
+    is_plain = mask is None and _dtypes.is_float(dtype) and _dtypes.is_canonical(dtype)
+    if not (is_plain and is_global(resolve(plan))) or counts.rounds_sums(x.dtype, dtype, plan):
         job = Average(name, plan, dtype, count_include_pad, divisor)
         return _primitives.linear(job, x, mask=lined_up(mask, x))
 

@@ -1,7 +1,7 @@
 """`fractional_max_pool{N}d`."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias, overload
+from typing import Literal, TypeAlias, overload
 
 from jax import Array
 
@@ -15,7 +15,7 @@ from jaxpool._types import Input, Ints, WithIndices
 Ratio: TypeAlias = float | Sequence[float]
 
 
-def _scaled(length: int, entry: Any) -> int:
+def _scaled(length: int, entry: object) -> int:
     ratio = checks.number("output_ratio", entry)
     if not 0 < ratio <= 1 or length * ratio < 1:
         raise ValueError(
@@ -62,19 +62,7 @@ def fractional_max_pool2d(
     kernel_size: Ints,
     output_size: Ints | None = None,
     output_ratio: Ratio | None = None,
-    *,
-    return_indices: Literal[True],
-    key: Input | None = None,
-    samples: Input | None = None,
-    channels_last: bool = False,
-) -> WithIndices: ...
-@overload
-def fractional_max_pool2d(
-    input: Input,
-    kernel_size: Ints,
-    output_size: Ints | None,
-    output_ratio: Ratio | None,
-    return_indices: Literal[True],
+    return_indices: Literal[True] = ...,
     *,
     key: Input | None = None,
     samples: Input | None = None,
@@ -132,19 +120,7 @@ def fractional_max_pool3d(
     kernel_size: Ints,
     output_size: Ints | None = None,
     output_ratio: Ratio | None = None,
-    *,
-    return_indices: Literal[True],
-    key: Input | None = None,
-    samples: Input | None = None,
-    channels_last: bool = False,
-) -> WithIndices: ...
-@overload
-def fractional_max_pool3d(
-    input: Input,
-    kernel_size: Ints,
-    output_size: Ints | None,
-    output_ratio: Ratio | None,
-    return_indices: Literal[True],
+    return_indices: Literal[True] = ...,
     *,
     key: Input | None = None,
     samples: Input | None = None,

@@ -1,7 +1,5 @@
 """Finds the pooled axes in PyTorch's layout, `(*batch, C, *spatial)`, or with channels last."""
 
-from typing import Any
-
 from jaxpool._arguments import checks, plans
 from jaxpool._arguments.shown import shown
 from jaxpool._geometry.windows import Plan
@@ -21,7 +19,7 @@ def spatial_axes(rank: int, input: Input, channels_last: bool) -> Axes:
     return tuple(range(stop - rank, stop))
 
 
-def refuse_named_padding(padding: Any, call: str, rank: int) -> None:
+def refuse_named_padding(padding: object, call: str, rank: int) -> None:
     """String padding suggests a call ported from TensorFlow, whose channels come last.
 
     `call` is the call to write instead, as far as its `axes`.
@@ -40,11 +38,11 @@ def fixed_plan(
     rank: int,
     input: Input,
     channels_last: bool,
-    kernel_size: Any,
-    stride: Any,
-    padding: Any,
-    dilation: Any,
-    ceil_mode: Any,
+    kernel_size: object,
+    stride: object,
+    padding: object,
+    dilation: object,
+    ceil_mode: object,
 ) -> Plan:
     axes = spatial_axes(rank, input, channels_last)
     if isinstance(padding, str):

@@ -29,19 +29,7 @@ def max_pool1d(
     padding: ExplicitPadding = 0,
     dilation: Ints = 1,
     ceil_mode: bool = False,
-    *,
-    return_indices: Literal[True],
-    channels_last: bool = False,
-) -> WithIndices: ...
-@overload
-def max_pool1d(
-    input: Input,
-    kernel_size: Ints,
-    stride: Ints | None,
-    padding: ExplicitPadding,
-    dilation: Ints,
-    ceil_mode: bool,
-    return_indices: Literal[True],
+    return_indices: Literal[True] = ...,
     *,
     channels_last: bool = False,
 ) -> WithIndices: ...
@@ -95,19 +83,7 @@ def max_pool2d(
     padding: ExplicitPadding = 0,
     dilation: Ints = 1,
     ceil_mode: bool = False,
-    *,
-    return_indices: Literal[True],
-    channels_last: bool = False,
-) -> WithIndices: ...
-@overload
-def max_pool2d(
-    input: Input,
-    kernel_size: Ints,
-    stride: Ints | None,
-    padding: ExplicitPadding,
-    dilation: Ints,
-    ceil_mode: bool,
-    return_indices: Literal[True],
+    return_indices: Literal[True] = ...,
     *,
     channels_last: bool = False,
 ) -> WithIndices: ...
@@ -161,19 +137,7 @@ def max_pool3d(
     padding: ExplicitPadding = 0,
     dilation: Ints = 1,
     ceil_mode: bool = False,
-    *,
-    return_indices: Literal[True],
-    channels_last: bool = False,
-) -> WithIndices: ...
-@overload
-def max_pool3d(
-    input: Input,
-    kernel_size: Ints,
-    stride: Ints | None,
-    padding: ExplicitPadding,
-    dilation: Ints,
-    ceil_mode: bool,
-    return_indices: Literal[True],
+    return_indices: Literal[True] = ...,
     *,
     channels_last: bool = False,
 ) -> WithIndices: ...

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpy.typing as npt
 from jax import Array, lax
 
 from jaxpool._backends.xla.fusion import in_one_loop
@@ -17,10 +16,10 @@ from jaxpool._dtypes import cast_count, constant, is_float
 from jaxpool._geometry.bins import Geometry, offset_strides, real_taps
 from jaxpool._geometry.windows import resized
 from jaxpool._reductions import Reduction
-from jaxpool._types import Axes, DType, Shape
+from jaxpool._types import Axes, DType, HostArray, Shape
 
 
-def no_winner(dtype: DType) -> npt.NDArray[np.unsignedinteger]:
+def no_winner(dtype: DType) -> HostArray:
     """The offset of a window with no real cell."""
     return Reduction.MIN.identity(dtype)
 
@@ -62,16 +61,21 @@ def _argmax_stage(
 
     def play(values: list[Array], offsets: list[Array], fallback: Array | None) -> _Candidate:
         firsts = [cast_count(span.first, inner.dtype) for span in stage.tap_ranges()]
-        candidates = map(_Candidate, values, map(jnp.add, offsets, firsts))
+        candidates = map(_Candidate, values, map(lax.add, offsets, firsts))
         winner = functools.reduce(functools.partial(_argmax_combine, reduction), candidates)
         if stage.tap_axes:
             winner = _argmax_along(reduction, winner, stage.tap_axes)
         if fallback is None:
             return winner
-        ties_padding = winner.value == constant(reduction.identity(x.dtype), winner.value.dtype)
-        return winner._replace(offset=jnp.where(ties_padding, fallback, winner.offset))
+        worst = constant(reduction.identity(x.dtype), winner.value.dtype)
+        return winner._replace(
+            offset=lax.select(lax.eq(winner.value, worst), fallback, winner.offset)
+        )
 
-    arrays = tuning.wide_taps(stage, reduction, x), stage.taps(inner, 0), fallback
+    values = tuning.wide_taps(stage, reduction, x)
+    # Before the first stage, every offset is the same zero.
+    zeros = [] if inner.ndim else [lax.broadcast(inner, values[0].shape)] * len(values)
+    arrays = values, zeros or stage.taps(inner, 0), fallback
     if not tuning.shares_a_loop(stage, x.shape):
         return _Candidate(tuning.best_values(stage, reduction, x), play(*arrays).offset)
     best, offsets = in_one_loop(play, *arrays)
@@ -82,20 +86,20 @@ def _argmax(
     tuning: Tuning, geometry: Geometry, reduction: Reduction, x: Array, fallback: Array
 ) -> _Candidate:
     *early, last = stages_for(Task.ARGMAX, tuning, geometry, x.shape)
-    entrants = _Candidate(x, lax.full_like(x, 0, fallback.dtype))
+    entrants = _Candidate(x, lax.full_like(x, 0, fallback.dtype, shape=()))
     for stage in early:
-        entrants = _argmax_stage(tuning, stage, reduction, entrants)
-        entrants = _Candidate(*map(tuning.materialize, entrants))
+        entrants = tuning.materialize(_argmax_stage(tuning, stage, reduction, entrants))
     return _argmax_stage(tuning, last, reduction, entrants, fallback)
 
 
 def _first_real_offsets(geometry: Geometry, shape: Shape, dtype: DType) -> Array:
     taps = [real_taps(window, len(shape)) for window in geometry]
-    offsets = jnp.zeros(shape, dtype)
+    offsets = lax.full(shape, 0, dtype)
     for (first, _), stride in zip(taps, offset_strides(geometry), strict=True):
-        offsets += cast_count(first, dtype) * cast_count(stride, dtype)
+        offsets = lax.add(offsets, cast_count(first, dtype) * cast_count(stride, dtype))
     for _, cells in taps:
-        offsets = jnp.where(cells != 0, offsets, no_winner(dtype))
+        if not (isinstance(cells, int | np.ndarray) and np.all(cells)):
+            offsets = jnp.where(cells != 0, offsets, no_winner(dtype))
     return offsets
 
 

@@ -41,7 +41,7 @@ def _as_integers(x: Array, integer: DType) -> tuple[Array, Array]:
     info = np.finfo(x.dtype)
     lead = _dtypes.constant(2**info.nmant, integer)
     bits = lax.bitcast_convert_type(abs(x), integer)
-    mantissa = lead | (bits & (lead - 1))
+    mantissa = (bits & (lead - 1)) | lead
     return jnp.where(x < 0, -mantissa, mantissa), (bits >> info.nmant) + (
         info.minexp - 1 - info.nmant
     )

@@ -9,8 +9,7 @@ import numpy as np
 from jax import Array, lax
 from jax.export import is_symbolic_dim
 
-from jaxpool._backends.xla.chains import padded_early
-from jaxpool._backends.xla.fusion import loop_barrier, plain_barrier, unfolded
+from jaxpool._backends.xla.fusion import Arrays, loop_barrier, plain_barrier, unfolded
 from jaxpool._backends.xla.sliding import Sliding
 from jaxpool._backends.xla.stage import Pipeline, Stage
 from jaxpool._backends.xla.tuning import Task, Tuning
@@ -31,8 +30,37 @@ def _as_taps(window: Window | Bins) -> Window | Bins:
     return Window(window.axis, window.length, 1, window.length, window.length)
 
 
+def _has_many_pads(pipeline: Pipeline, shape: Shape) -> bool:
+    """LLVM makes a loop for each mix of taps in the padding, or else gives up on vectors.
+
+    With several stages, a pass to avoid that pays only along the minor axis.
+    """
+    if not isinstance(pipeline[0], Sliding):
+        return False
+    (window,) = pipeline[0].windows
+    pays = len(pipeline) == 1 or window.axis == _minor_axis(shape)
+    return pays and window.is_padded and window.size > 4
+
+
+def _padded_early(pipeline: Pipeline) -> Pipeline:
+    """Has each stage write out the padding of the next, whose taps then need no branch."""
+    if len(pipeline) < 2:
+        return pipeline
+    stage, following, *rest = pipeline
+    if isinstance(stage, Sliding) and isinstance(following, Sliding):
+        (window,) = following.windows
+        if window.is_padded and all(other.axis != window.axis for other in stage.windows):
+            pad, unpadded = window.without_padding()
+            windows, offsets = (pad, *stage.windows), (0, *stage.offset_strides)
+            stage = dataclasses.replace(
+                stage, windows=windows, offset_strides=offsets, windowed=False
+            )
+            following = dataclasses.replace(following, windows=(unpadded,))
+    return (stage, *_padded_early((following, *rest)))
+
+
 class CpuTuning(Tuning):
-    def materialize(self, x: Array) -> Array:
+    def materialize(self, x: Arrays) -> Arrays:
         return loop_barrier(x)
 
     def in_one_pass(self, task: Task, windows: Sequence[Window], shape: Shape) -> bool:
@@ -53,8 +81,12 @@ class CpuTuning(Tuning):
 
     def tune_stage(self, task: Task, stage: Sliding, shape: Shape) -> Sliding:
         minor, windows = _minor_axis(shape), stage.windows
-        # Taps are faster over strides, over several axes, and along short rows.
-        is_plain = all(w.stride == 1 and w.overlaps and w.axis != minor for w in windows)
+        # Taps are 1.3 times as fast over strides, over several axes, and along the minor axis,
+        # except for a short maximum there.
+        is_short = task is Task.VALUES and task.terms(windows) <= 5
+        is_plain = all(
+            w.stride == 1 and w.overlaps and (is_short or w.axis != minor) for w in windows
+        )
         stage = super().tune_stage(task, stage, shape)
         return dataclasses.replace(
             stage,
@@ -64,16 +96,12 @@ class CpuTuning(Tuning):
             guards_nan=not task.is_sum and jax.__version_info__ < (0, 12),
         )
 
-    def tune_pipeline(self, task: Task, pipeline: Pipeline) -> Pipeline:
+    def tune_pipeline(self, task: Task, pipeline: Pipeline, shape: Shape) -> Pipeline:
         if task.is_backward or task is Task.COLLECT:
             return pipeline
-        first = pipeline[0]
-        # LLVM makes a loop for each mix of taps in the padding, or else gives up on vectors.
-        if task is Task.ARGMAX and isinstance(first, Sliding):
-            (window,) = first.windows
-            if window.is_padded and window.size > 4:
-                pipeline = (Sliding(first.ndim, (), (), 1), *pipeline)  # a pass only to pad
-        return padded_early(pipeline)
+        if task is Task.ARGMAX and _has_many_pads(pipeline, shape):
+            pipeline = (Sliding(len(shape), (), (), 1), *pipeline)  # a pass only to pad
+        return _padded_early(pipeline)
 
     def wide_taps(self, stage: Stage, reduction: Reduction, x: Array) -> list[Array]:
         """They are cut from the bits of `x`.

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import numpy as np
@@ -10,20 +10,20 @@ from jax import Array, lax
 
 from jaxpool._dtypes import constant
 
-_Results = TypeVar("_Results")
+Arrays = TypeVar("Arrays")  # any tree of them
 
 
-def loop_barrier(x: Array) -> Array:
+def loop_barrier(x: Arrays) -> Arrays:
     """For CPU, which fuses through `optimization_barrier`.
 
     Nothing fuses into a loop, and one that runs no times leaves its carry in place, where a
     `cond` would copy it. Its predicate depends on no data, so it needs no collective.
     """
     never = lax.optimization_barrier(False)
-    return lax.while_loop(lambda _: never, lambda carry: lax.add(carry, carry), x)
+    return lax.while_loop(lambda _: never, lambda x: jax.tree.map(lax.add, x, x), x)
 
 
-def plain_barrier(x: Array) -> Array:
+def plain_barrier(x: Arrays) -> Arrays:
     """For accelerators, where a loop would wait for the host."""
     return lax.optimization_barrier(x)  # type: ignore[no-any-return]
 
@@ -38,7 +38,7 @@ def unfolded(x: Array) -> Array:
 
 
 def _only_second(pairs: Array) -> Array:
-    is_second = lax.broadcasted_iota(np.int32, pairs.shape, pairs.ndim - 1) == 1
+    is_second = lax.eq(lax.broadcasted_iota(np.int32, pairs.shape, pairs.ndim - 1), np.int32(1))
     return lax.select(is_second, pairs, lax.full_like(pairs, 0))
 
 
@@ -47,7 +47,7 @@ def _paired(array: Array) -> Array:
     return _only_second(lax.broadcast_in_dim(array, (*array.shape, 2), range(array.ndim)))
 
 
-def in_one_loop(kernel: Callable[..., _Results], *arrays: Any) -> _Results:
+def in_one_loop(kernel: Callable[..., Arrays], *arrays: object) -> Arrays:
     """Computes all the results of an elementwise `kernel` in one pass.
 
     On CPU each result gets a loop of its own, except those of a reduction. So every cell is paired
@@ -57,5 +57,5 @@ def in_one_loop(kernel: Callable[..., _Results], *arrays: Any) -> _Results:
     results = jax.tree.map(_only_second, kernel(*jax.tree.map(_paired, arrays)))
     zeros = jax.tree.map(lambda result: constant(0, result.dtype), results)
     last = jax.tree.leaves(results)[0].ndim - 1
-    sums: _Results = lax.reduce(results, zeros, functools.partial(jax.tree.map, lax.add), [last])
+    sums: Arrays = lax.reduce(results, zeros, functools.partial(jax.tree.map, lax.add), [last])
     return sums

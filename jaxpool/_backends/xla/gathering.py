@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,7 +14,7 @@ from jaxpool._geometry.bins import Bins, FractionalBins
 from jaxpool._geometry.positions import along, counting, wrapped
 from jaxpool._geometry.windows import MOST_UNROLLED, resized
 from jaxpool._reductions import Reduction
-from jaxpool._types import Axes, DType
+from jaxpool._types import Axes, DType, Fill, Table
 
 
 def _is_many(count: int) -> bool:
@@ -43,17 +42,17 @@ class Gathering:
     def _cover_axes(self) -> Axes:
         return (self.bins.axis + 1,) if _is_many(self.bins.covers) else ()
 
-    def _counting(self, count: int, terms: int, stacked: Axes) -> Any:
+    def _counting(self, count: int, terms: int, stacked: Axes) -> Table:
         """Positions along the axis, from which each of `terms` will make its own table."""
         return along(counting(count, 1 if stacked else terms), self.bins.axis, self.ndim)
 
-    def _count_up(self, count: int, stacked: Axes) -> list[Any]:
+    def _count_up(self, count: int, stacked: Axes) -> list[int | Table]:
         """The numbers under `count`, one at a time or all along the stacked axis."""
         if not stacked:
             return list(range(count))
         return [along(lax.iota(np.int32, count), stacked[0], self.ndim + 1)]
 
-    def _gather(self, x: Array, positions: Any) -> Array:
+    def _gather(self, x: Array, positions: Table) -> Array:
         """Replaces the pooled axis by that of `positions`, and by its stacked axis if any."""
         axis, shape = self.bins.axis, positions.shape
         stop = axis + 1 + len(shape) - self.ndim
@@ -61,7 +60,7 @@ class Gathering:
         taken = jnp.take_along_axis(x, flat, axis, mode="clip", wrap_negative_indices=False)
         return taken.reshape(*taken.shape[:axis], *shape[axis:stop], *taken.shape[axis + 1 :])
 
-    def taps(self, x: Array, fill: Any) -> list[Array]:
+    def taps(self, x: Array, fill: Fill) -> list[Array]:
         bins = self.bins
         outputs = self._counting(bins.outputs, bins.size, self.tap_axes)
         starts = _expand(bins.starts(outputs), self.tap_axes)
@@ -82,7 +81,7 @@ class Gathering:
     def reduce(self, x: Array, reduction: Reduction) -> Array:
         return reduction.fold(self.taps(x, reduction.identity(x.dtype)), self.tap_axes)
 
-    def _covering_bins(self, cells: Any) -> list[Any]:
+    def _covering_bins(self, cells: Table) -> list[int | Table]:
         bins = self.bins
         if self._asks_each_bin:
             return list(range(bins.outputs))
@@ -90,18 +89,19 @@ class Gathering:
         lags = self._count_up(bins.covers, self._cover_axes)
         return [first + lag * bins.cover_stride for lag in lags]
 
-    def _cover(self, y: Array, outputs: Any) -> Array:
+    def _cover(self, y: Array, outputs: int | Table) -> Array:
         """For each cell, the entry of `y` that `outputs` names. An int names one for them all."""
         if not isinstance(outputs, int):
             return self._gather(y, outputs)
         entry = take(y, [Cut(self.bins.axis, outputs, 1)], 0)
         return jnp.broadcast_to(entry, resized(y.shape, {self.bins.axis: self.bins.length}))
 
-    def _offsets_from(self, outputs: Any, cells: Any) -> OffsetRange:
+    def _offsets_from(self, outputs: int | Table, cells: Table) -> OffsetRange:
         """The way to each cell from the bin that `outputs` names for it, if there is one."""
         bins = self.bins
+        last = bins.outputs - 1
         inside = (
-            np.int32(outputs) if isinstance(outputs, int) else outputs.clip(0, bins.outputs - 1)
+            np.asarray(outputs, np.int32) if isinstance(outputs, int) else outputs.clip(0, last)
         )
         if isinstance(bins, FractionalBins):
             distance = cells - self._cover(bins.every_start, outputs)
@@ -126,5 +126,6 @@ class Gathering:
         return reduction.fold(terms, self._cover_axes).astype(dtype)
 
 
-def _expand(table: Any, stacked: Axes) -> Any:
-    return (jnp if isinstance(table, Array) else np).expand_dims(table, stacked)
+def _expand(table: Table, stacked: Axes) -> Table:
+    is_traced = isinstance(table, Array)
+    return jnp.expand_dims(table, stacked) if is_traced else np.expand_dims(table, stacked)

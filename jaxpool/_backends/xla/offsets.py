@@ -30,9 +30,9 @@ def _offset_share(span: OffsetRange, offsets: Array) -> Array:
     return lax.select(span.holds(offsets), span.rest(offsets), lax.full_like(offsets, 0))
 
 
-def _offsets_before(tuning: Tuning, stage: Stage, offsets: Array) -> Array:
+def _offsets_before(stage: Stage, offsets: Array) -> Array:
     """All the windows that chose a cell of a stage's input agree on the rest of the way."""
-    return tuning.materialize(stage.spread(_offset_share, (offsets,), Reduction.MAX, offsets.dtype))
+    return stage.spread(_offset_share, (offsets,), Reduction.MAX, offsets.dtype)
 
 
 def follow(tuning: Tuning, geometry: Geometry, offsets: Array, x: Array) -> Array:
@@ -40,7 +40,7 @@ def follow(tuning: Tuning, geometry: Geometry, offsets: Array, x: Array) -> Arra
     stages = stages_for(Task.COLLECT, tuning, geometry, x.shape)
     ways = [offsets]
     for stage in reversed(stages[1:]):
-        ways.insert(0, _offsets_before(tuning, stage, ways[0]))
+        ways.insert(0, tuning.materialize(_offsets_before(stage, ways[0])))
     for stage, way in zip(stages, ways, strict=True):
         taps = stage.taps(x if stage is stages[0] else tuning.materialize(x), 0)
         way = jnp.broadcast_to(lax.expand_dims(way, stage.tap_axes), taps[0].shape)
@@ -55,8 +55,8 @@ def send_back(
     """Adds each entry of `y` to the cell that its offset names, in zeros of `shape` and `dtype`."""
     first, *later = stages_for(Task.COLLECT_BACK, tuning, geometry, shape)
     for stage in reversed(later):
-        y = tuning.materialize(stage.spread(_value_share, (offsets, y), Reduction.SUM, y.dtype))
-        offsets = _offsets_before(tuning, stage, offsets)
+        y = stage.spread(_value_share, (offsets, y), Reduction.SUM, y.dtype)
+        y, offsets = tuning.materialize((y, _offsets_before(stage, offsets)))
     return first.spread(_value_share, (offsets, y), Reduction.SUM, dtype)
 
 
@@ -68,7 +68,7 @@ def to_indices(geometry: Geometry, shape: Shape, index_axes: Axes, offsets: Arra
         tap = lax.div(rest, stride)
         rest -= tap * stride
         distance = tap.astype(np.int32) * wrapped(window.dilation)
-        cells[window.axis] = starts_of(window, rest.ndim) + distance
+        cells[window.axis] = distance + starts_of(window, rest.ndim)
     indices = functools.reduce(
         lambda outer, axis: outer * cast_count(shape[axis], outer.dtype) + cells[axis],
         index_axes[1:],

@@ -1,16 +1,46 @@
 """Cuts a task into stages."""
 
+import math
+from collections.abc import Callable
 from typing import cast
 
-from jaxpool._backends.xla.chains import in_runs
 from jaxpool._backends.xla.gathering import Gathering
 from jaxpool._backends.xla.sliding import Sliding
-from jaxpool._backends.xla.stage import Pipeline, Stage
+from jaxpool._backends.xla.stage import Fork, Pipeline, Stage
 from jaxpool._backends.xla.tuning import Task, Tuning
 from jaxpool._backends.xla.whole import Whole
 from jaxpool._geometry.bins import Bins, Geometry, is_global, offset_strides
 from jaxpool._geometry.windows import MOST_UNROLLED, Window
 from jaxpool._types import Shape
+
+
+def _block_count(size: int) -> int:
+    """Into how many runs to cut a long window: as many as pays, and evenly if possible."""
+    most = min(MOST_UNROLLED, math.isqrt(size - 1) + 1)
+    return max(range(2, most + 1), key=lambda blocks: (size % blocks == 0, blocks))
+
+
+def _in_runs(
+    window: Window,
+    offset_stride: int,
+    is_sum: bool,
+    is_short: Callable[[Window], bool],
+    sliding: Callable[[list[Window], list[int], int], Sliding],
+) -> Pipeline:
+    """A long window is a short window of short runs, so it costs the logarithm of its size."""
+    if is_short(window):
+        return (sliding([window], [offset_stride], offset_stride),)
+    blocks = _block_count(window.size)
+    gap, rest = divmod(window.size, blocks)
+    # Runs may overlap to reach the end, except in a sum, which must count each cell once.
+    run = gap if is_sum else gap + rest
+    inner, outer = window.split(blocks, run)
+    last = sliding([outer], [gap * offset_stride], run * offset_stride)
+    runs = (*_in_runs(inner, offset_stride, is_sum, is_short, sliding), last)
+    if not (is_sum and rest):
+        return runs
+    tail = window._replace(size=rest, low=window.low - blocks * gap * window.dilation)
+    return (Fork((runs, _in_runs(tail, offset_stride, is_sum, is_short, sliding))),)
 
 
 def pipeline_for(task: Task, tuning: Tuning, geometry: Geometry, shape: Shape) -> Pipeline:
@@ -30,7 +60,7 @@ def pipeline_for(task: Task, tuning: Tuning, geometry: Geometry, shape: Shape) -
 
     def one_axis(window: Window | Bins, stride: int) -> Pipeline:
         if isinstance(window, Window):
-            return in_runs(window, stride, task.is_sum, is_short, sliding)
+            return _in_runs(window, stride, task.is_sum, is_short, sliding)
         if window.is_whole_axis:
             return (Whole(ndim, (window,), (stride,)),)
         return (Gathering(ndim, window, stride),)
@@ -45,7 +75,8 @@ def pipeline_for(task: Task, tuning: Tuning, geometry: Geometry, shape: Shape) -
     # major axis goes first, since long contiguous rows vectorise best.
     axes = list(zip(geometry, strides, strict=True))
     axes = sorted(axes, key=lambda pair: pair[0].axis) if task.is_sum else axes[::-1]
-    return tuning.tune_pipeline(task, tuple(stage for axis in axes for stage in one_axis(*axis)))
+    pipeline = tuple(stage for axis in axes for stage in one_axis(*axis))
+    return tuning.tune_pipeline(task, pipeline, shape)
 
 
 def stages_for(task: Task, tuning: Tuning, geometry: Geometry, shape: Shape) -> tuple[Stage, ...]:

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jax import Array, lax
 from jax.export import is_symbolic_dim
@@ -18,7 +18,7 @@ from jaxpool._geometry.positions import along, counting, ramp, where
 from jaxpool._geometry.windows import Window, ceil_div, resized
 from jaxpool._reductions import Reduction
 from jaxpool._tracing import max_dim
-from jaxpool._types import Axes, DType, Shape, Table
+from jaxpool._types import Axes, DType, Fill, Shape, Table
 
 
 class _Blocks(NamedTuple):
@@ -32,7 +32,7 @@ class _Blocks(NamedTuple):
     @classmethod
     def of(cls, window: Window) -> "_Blocks":
         # Blocks that start with the input save a crop, but then the lags depend on the padding.
-        lead: Any = window.low if is_symbolic_dim(window.low) else 0
+        lead = window.low * bool(is_symbolic_dim(window.low))
         starts = range(lead - window.low, lead - window.low + window.span, window.dilation)
         blocks = max_dim(ceil_div(window.length + lead, window.stride), 1)
         return cls(window, lead, blocks, sorted({start // window.stride for start in starts}))
@@ -56,7 +56,7 @@ class Sliding:
     def _positions(self) -> Iterable[tuple[int, ...]]:
         return itertools.product(*(range(window.size) for window in self.windows))
 
-    def taps(self, x: Array, fill: Any) -> list[Array]:
+    def taps(self, x: Array, fill: Fill) -> list[Array]:
         def cut(window: Window, tap: int) -> Cut:
             start = tap * window.dilation - window.low
             return Cut(window.axis, start, window.outputs, window.stride)
@@ -97,7 +97,7 @@ class Sliding:
         axes = [_Blocks.of(window) for window in self.windows]
         tables = math.prod(len(axis.lags) * axis.window.stride for axis in axes)
 
-        def taps_at(axis: _Blocks) -> Iterable[tuple[Any, Any]]:
+        def taps_at(axis: _Blocks) -> Iterable[tuple[Table, Table]]:
             """For each lag, the tap that lands on each cell of a block, and whether one does."""
             window, gap = axis.window, axis.window.dilation
             cells = counting(window.stride, tables // window.stride if window.stride > 1 else 1)

@@ -6,14 +6,14 @@ at once. An *offset* numbers the cells of a whole window in row-major order.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxpool._dtypes import cast_count
 from jaxpool._reductions import Reduction
-from jaxpool._types import Axes, DType, Table
+from jaxpool._types import Axes, DType, Fill, Table
 
 _State = TypeVar("_State")
 
@@ -25,15 +25,15 @@ def as_offsets(count: int | Table) -> Table:
 class OffsetRange(NamedTuple):
     """The offsets that lead from a window to a cell; none where it does not hold the cell."""
 
-    first: Any
-    width: Any
+    first: int | Table
+    width: int | Table
 
     def rest(self, offsets: Array) -> Array:
         """What earlier stages added. Offsets are unsigned, so one under `first` wraps around."""
-        return offsets - cast_count(self.first, offsets.dtype)  # type: ignore[no-any-return]
+        return lax.sub(offsets, cast_count(self.first, offsets.dtype))
 
     def holds(self, offsets: Array) -> Array:
-        return self.rest(offsets) < cast_count(self.width, offsets.dtype)  # type: ignore[no-any-return]
+        return lax.lt(self.rest(offsets), cast_count(self.width, offsets.dtype))
 
 
 # What a window gives a cell, from an `OffsetRange` and its entries in some arrays; 0 from zeros.
@@ -45,7 +45,7 @@ class Stage(Protocol):
     def tap_axes(self) -> Axes:
         """Axes of each tap along which further taps are stacked."""
 
-    def taps(self, x: Array, fill: Any) -> list[Array]:
+    def taps(self, x: Array, fill: Fill) -> list[Array]:
         """In row-major order, with `fill` where there is no cell."""
 
     def tap_ranges(self) -> list[OffsetRange]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from jax import Array
 
-from jaxpool._backends.xla.fusion import plain_barrier
+from jaxpool._backends.xla.fusion import Arrays, plain_barrier
 from jaxpool._backends.xla.sliding import Sliding
 from jaxpool._backends.xla.stage import Pipeline, Stage
 from jaxpool._dtypes import accumulator
@@ -49,7 +49,7 @@ class Task(enum.Enum):
 class Tuning:
     """For a GPU, and any platform without a subclass."""
 
-    def materialize(self, x: Array) -> Array:
+    def materialize(self, x: Arrays) -> Arrays:
         """Has `x` written out, so that it is not computed again for each use."""
         return plain_barrier(x)
 
@@ -64,7 +64,7 @@ class Tuning:
         is_concrete = not any(window.is_symbolic for window in stage.windows)
         return dataclasses.replace(stage, windowed=is_concrete)
 
-    def tune_pipeline(self, task: Task, pipeline: Pipeline) -> Pipeline:
+    def tune_pipeline(self, task: Task, pipeline: Pipeline, shape: Shape) -> Pipeline:
         """For a pipeline that takes its axes one after another."""
         return pipeline
 

@@ -1,8 +1,8 @@
 """The stage for a single window that holds whole axes: a plain reduction, or a broadcast."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,7 +13,7 @@ from jaxpool._geometry.bins import Bins
 from jaxpool._geometry.positions import along
 from jaxpool._geometry.windows import resized
 from jaxpool._reductions import Reduction
-from jaxpool._types import Axes, DType
+from jaxpool._types import Axes, DType, Fill
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,13 +31,13 @@ class Whole:
     def _stack(self, x: Array) -> Array:
         return lax.expand_dims(x, [axis - 1 for axis in self.tap_axes])
 
-    def _offsets(self) -> Any:
-        return sum(
-            along(lax.iota(np.uint32, bins.length), bins.axis, self.ndim) * as_offsets(stride)
-            for bins, stride in zip(self.bins, self.offset_strides, strict=True)
+    def _offsets(self) -> Array:
+        cells = (along(lax.iota(np.uint32, b.length), b.axis, self.ndim) for b in self.bins)
+        return functools.reduce(
+            jnp.add, map(jnp.multiply, cells, map(as_offsets, self.offset_strides))
         )
 
-    def taps(self, x: Array, fill: Any) -> list[Array]:
+    def taps(self, x: Array, fill: Fill) -> list[Array]:
         return [self._stack(x)]
 
     def tap_ranges(self) -> list[OffsetRange]:
