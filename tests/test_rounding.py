@@ -75,6 +75,14 @@ def test_an_average_of_a_uniform_constant_rounds_once():
     assert (jax.jit(lambda: jaxpool.avg_pool(x, 41, axes=1))() == 7).all()
 
 
+@pytest.mark.parametrize("shape", [(121,), (121, 3)])
+@pytest.mark.parametrize("size", [11, 121], ids=["windows", "global"])
+def test_a_mapped_average_of_a_uniform_constant_rounds_once(size, shape):
+    pool = jax.vmap(lambda x: jaxpool.avg_pool(x, size, axes=0))
+    levels = jax.jit(lambda: [pool(np.full((2, *shape), n, np.float32)) for n in range(1, 9)])()
+    assert all((means == n).all() for n, means in enumerate(levels, 1))
+
+
 def test_a_divisor_override_divides_too():
     levels = np.arange(256, dtype=np.float32)
     assert_equal(jaxpool.avg_pool(levels * 121, 1, axes=0, divisor_override=-121), -levels)

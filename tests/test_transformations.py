@@ -108,7 +108,7 @@ def combinations():
     """Max pooling meets every transformation on every route.
 
     To save compiling, the other operators each meet half of them, on routes that take turns,
-    unless JAXPOOL_EXAMPLES asks for a longer run. Any route traces the branches of all three.
+    unless JAXPOOL_EXAMPLES asks for a longer run.
     """
     routes = ["cpu", "cuda", "tpu"]
     turns = itertools.cycle(routes)

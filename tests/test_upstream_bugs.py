@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 from hunt.arrival import explicit_64_bits
 from jax import lax
-from jax.experimental import checkify
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 from routes import as_lowered_for_a_tpu
@@ -34,7 +33,7 @@ def _on_cpu():
 
 @fails_in(OLDEST, NEWEST)
 def test_a_bitcast_of_a_folded_gather_keeps_the_cells_in_order():
-    """Answered by `_fusion.unfolded`."""
+    """Answered by `fusion.unfolded`."""
     x, columns = np.arange(42, dtype=np.int32).reshape(1, 6, 7), np.int32([[[0, 2, 4]]])
 
     def bits():
@@ -45,7 +44,7 @@ def test_a_bitcast_of_a_folded_gather_keeps_the_cells_in_order():
 
 @fails_in(OLDEST, NEWEST)
 def test_a_sharded_slice_of_one_cell_takes_any_step():
-    """Answered by `_cuts.take`."""
+    """Answered by `cuts.take`."""
     mesh = jax.sharding.Mesh(jax.devices("cpu")[:4], "d")
     x = jax.device_put(np.float32([1, 2, 3, 4]), NamedSharding(mesh, P("d")))
     assert jax.jit(lambda x: lax.slice(x, (3,), (4,), (4,)))(x).tolist() == [4]
@@ -53,7 +52,7 @@ def test_a_sharded_slice_of_one_cell_takes_any_step():
 
 @fails_in(OLDEST, NEWEST)
 def test_a_negative_pad_of_a_replicated_array_can_have_a_sharded_result():
-    """Answered by `_cuts.shardable`."""
+    """Answered by `cuts.shardable`."""
     mesh = jax.sharding.Mesh(jax.devices("cpu")[:4], "d")
     x = jax.device_put(LEVELS[:8], NamedSharding(mesh, P()))
     shift = jax.jit(
@@ -64,17 +63,16 @@ def test_a_negative_pad_of_a_replicated_array_can_have_a_sharded_result():
 
 @fails_in(OLDEST, NEWEST)
 def test_sharded_windows_keep_padding_that_is_as_long_as_the_cells_left_over():
-    """Answered by `Sliding._reduce_window`."""
+    """Answered by `Windowing.of`."""
     mesh = jax.sharding.Mesh(jax.devices("cpu")[:6], "d")
     x = jax.device_put(LEVELS[1:7], NamedSharding(mesh, P("d")))
-    assert jax.jit(lambda x: lax.reduce_window(x, 0.0, lax.add, [3], [3], [(2, 0)]))(
-        x
-    ).tolist() == [1, 9]
+    pool = jax.jit(lambda x: lax.reduce_window(x, 0.0, lax.add, [3], [3], [(2, 0)]))
+    assert pool(x).tolist() == [1, 9]
 
 
 @fails_in(OLDEST, NEWEST)
 def test_the_gradient_of_a_sharded_strided_sum_is_in_place():
-    """Answered by `_routes._transposes_safely`, and `_cuts.take`."""
+    """Answered by `tpu._transposes_safely`, and `cuts.take_transposably`."""
     cells = NamedSharding(jax.sharding.Mesh(jax.devices("cpu")[:4], "d"), P("d"))
 
     def pool(x):
@@ -89,7 +87,7 @@ def test_the_gradient_of_a_sharded_strided_sum_is_in_place():
 
 @fails_in(OLDEST, NEWEST)
 def test_a_negative_pad_of_a_sharded_array_stays_apart_from_its_operand():
-    """Answered by `_cuts.take`."""
+    """Answered by `cuts.take_transposably`."""
     cells = NamedSharding(jax.sharding.Mesh(jax.devices("cpu")[:4], "d"), P("d"))
 
     def spread(x):
@@ -104,7 +102,7 @@ def test_a_negative_pad_of_a_sharded_array_stays_apart_from_its_operand():
 
 @fails_in(OLDEST)
 def test_the_gradient_of_a_sharded_maximum_is_in_place():
-    """Answered by `_winners._safe_to_shard`."""
+    """Answered by `tpu._safe_to_shard`."""
     mesh = jax.sharding.Mesh(jax.devices("cpu")[:3], "d")
     x = jax.device_put(-LEVELS[:12], NamedSharding(mesh, P("d")))
     gradient = jax.grad(lambda x: lax.reduce_window(x, -np.inf, lax.max, [3], [1], "SAME").sum())
@@ -131,7 +129,7 @@ def test_an_eager_scan_passes_on_a_constant_residual_of_auto_axes():
 
 @fails_in(OLDEST)
 def test_8_bit_subtraction_wraps_after_a_reduction():
-    """Answered by `Platform.settle`, which stands between offsets and `OffsetRange`."""
+    """Answered by `Tuning.materialize`, which stands between offsets and `OffsetRange`."""
     subtract = jax.jit(lambda x, y: x.min(1, keepdims=True) - y)
     assert subtract(np.ones((4000, 3), np.uint8), np.uint8([[0, 1, 2]]))[0].tolist() == [1, 0, 255]
 
@@ -147,19 +145,19 @@ def test_a_large_maximum_keeps_nan():
 
 @fails_in(OLDEST, NEWEST)
 def test_division_by_a_constant_rounds_once():
-    """Answered by `_averages._quotients`."""
+    """Answered by `CpuTuning.divide` and `_ops.sums._whole_means`."""
     assert jax.jit(lambda sums: sums / 121)(LEVELS * 121).tolist() == LEVELS.tolist()
 
 
 @fails_in(OLDEST)
 def test_division_by_a_broadcast_rounds_once():
-    """Answered by `_averages._quotients`."""
+    """Answered by `CpuTuning.divide` and `_ops.sums._whole_means`."""
     assert jax.jit(lax.div)(LEVELS * 121, np.float32(121)).tolist() == LEVELS.tolist()
 
 
 @fails_in(OLDEST, raises=TypeError)
 def test_a_pad_of_float64_transposes_with_x64_off():
-    """Answered by `_cuts.take`."""
+    """Answered by `cuts.take_transposably`."""
     with explicit_64_bits():
         x, zero = jnp.ones(2, np.float64), jnp.zeros((), np.float64)
         gradient = jax.grad(lambda x: lax.reduce_sum(lax.pad(x, zero, [(-1, 1, 0)]), [0]))(x)
@@ -168,24 +166,15 @@ def test_a_pad_of_float64_transposes_with_x64_off():
 
 @fails_in(OLDEST, NEWEST, raises=TypeError)
 def test_the_real_part_of_complex128_transposes_with_x64_off():
-    """Answered by `_averages._has_parts`."""
+    """Answered by `_ops.sums.average`, which leaves such dtypes to the primitive."""
     with explicit_64_bits():
         assert jax.grad(lax.real)(jnp.ones((), np.complex128)).tolist() == 1
 
 
 @fails_in(NEWEST)
 def test_a_python_float_keeps_64_bits_in_shard_map():
-    """Answered by `_norms._like`."""
+    """Answered by `norms._like`."""
     mesh = jax.sharding.Mesh(jax.devices("cpu")[:1], "d")
     scale = jax.shard_map(lambda x: x * 0.1, mesh=mesh, in_specs=P("d"), out_specs=P("d"))
     with explicit_64_bits():
         assert jax.jit(scale)(jnp.ones(1, np.float64)).tolist() == [0.1]
-
-
-@fails_in(OLDEST, NEWEST, raises=IndexError)
-def test_checkify_takes_a_scatter_with_batch_axes():
-    """Answered by `_unpool._unpool_plane`."""
-    scatter = jax.vmap(lambda row, indices: row.at[indices].max(1))
-    checked = checkify.checkify(scatter, checkify.index_checks)
-    error, _ = checked(jnp.zeros((2, 4)), jnp.array([[0, 3], [1, 2]]))
-    assert error.get() is None

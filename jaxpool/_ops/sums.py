@@ -1,6 +1,7 @@
 """Sums and averages. They are linear, so their derivatives are themselves."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
@@ -34,20 +35,30 @@ def window_sums(name: str, x: Array, mask: Array | None, plan: Plan) -> Array:
 total = operator(arrays=2)(window_sums)
 
 
-def _whole_means(sums: Array, cells: int | Table, plan: Plan) -> Array:
+def _unfolded_zero(like: Array) -> Array:
+    """XLA folds no iota. Pallas has no barrier, and a reduction costs a GPU a kernel of its own."""
+    for axis, length in enumerate(like.shape):
+        if isinstance(length, int) and length > 1:
+            return jnp.minimum(lax.broadcasted_iota(np.int32, like.shape, axis), 0).astype(
+                like.dtype
+            )
+    return lax.broadcasted_iota(np.int32, (1, 2), 1).astype(like.dtype).min()
+
+
+def _whole_means(sums: Array, cells: int | Table) -> Array:
     """True division. XLA would multiply by a reciprocal, which rounds twice.
 
-    It does so for a constant divisor, and before JAX 0.12 for any that is broadcast, as under
-    `vmap`. `tests/test_upstream_bugs.py` shows both.
+    It does so for a constant divisor, and before JAX 0.12 for any real one that is broadcast, as
+    under `vmap`. `tests/test_upstream_bugs.py` shows both.
     """
     divisor = counts.as_real(cells, sums.dtype)
     if counts.has_exact_reciprocal(cells):
         return sums / divisor
-    zero = lax.broadcasted_iota(np.int32, (1, 2), 1).astype(sums.dtype).min()  # never folded
+    divisor = _unfolded_zero(sums) + divisor
     if jax.__version_info__ >= (0, 12):
-        return sums / (divisor + zero)
-    pairs = np.result_type(sums.dtype, np.complex64)  # complex division is left alone
-    return (sums.astype(pairs) / (divisor + zero).astype(pairs)).real
+        return sums / divisor
+    pairs = np.result_type(sums.dtype, np.complex64)
+    return (sums.astype(pairs) / divisor.astype(pairs)).real
 
 
 @operator(arrays=2)
@@ -70,6 +81,6 @@ def average(
     def run(x: Array) -> Array:
         sums = _whole_sums(_dtypes.summands(x, None, dtype), plan)
         cells = divisor or counts.unmasked_divisors(plan, x.ndim, count_include_pad, sums.dtype)
-        return _whole_means(sums, cells, plan).astype(dtype)
+        return _whole_means(sums, cells).astype(dtype)
 
     return keeping_sharding(run, pooled_shape(x.shape, plan), x, counts_cells=True)

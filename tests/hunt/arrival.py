@@ -155,8 +155,7 @@ def _exported(case, program, arguments):
     arrays = {k: a if k == "samples" else like_x(a) for k, a in arrays.items()}
     if cotangent is not None:
         cotangent = jax.eval_shape(program, x, arrays, None, None)[0]["plain"][0]
-    # A redirected route is in the local platform's branch.
-    platforms = None if case.route else routes.ROUTES
+    platforms = None if case.route else routes.ROUTES  # a named route would serve them all
     return export.export(jax.jit(program), platforms=platforms)(x, arrays, tangent, cotangent).call
 
 

@@ -1,0 +1,106 @@
+"""A file's path says what it may import."""
+
+import ast
+import graphlib
+from pathlib import Path
+
+import pytest
+
+import jaxpool
+
+PACKAGE = Path(jaxpool.__file__).parent
+# A file may import from its own row, and from those below.
+LAYERS = [
+    {"__main__"},
+    {"__init__"},
+    {"flax", "_api"},
+    {"_arguments"},
+    {"_ops"},
+    {"_primitives"},
+    {"_backends"},
+    {"_jobs"},
+    {"_geometry"},
+    {"_dtypes", "_reductions", "_sharding", "_tracing", "_types"},
+]
+TREES = {
+    ".".join(path.relative_to(PACKAGE).with_suffix("").parts): ast.parse(path.read_text())
+    for path in PACKAGE.rglob("*.py")
+}
+
+
+def names_in(tree):
+    """The dotted names that a module imports, or spells out."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, "imports are absolute"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Attribute):
+            yield ast.unparse(node)
+
+
+def users_of(prefix):
+    return {
+        module
+        for module, tree in TREES.items()
+        if any(f"{name}.".startswith(f"{prefix}.") for name in names_in(tree))
+    }
+
+
+IMPORTS = {module: set() for module in TREES}
+for imported in TREES:
+    for user in users_of(f"jaxpool.{imported}"):
+        IMPORTS[user].add(imported)
+
+
+def depth(module):
+    (row,) = (row for row, names in enumerate(LAYERS) if module.split(".")[0] in names)
+    return row
+
+
+def test_imports_point_down_the_layers():
+    assert "_backends.routes" in IMPORTS["_primitives"]
+    assert not [(a, b) for a in IMPORTS for b in IMPORTS[a] if depth(b) < depth(a)]
+    assert {depth(module) for module in TREES} == set(range(len(LAYERS)))
+
+
+def test_only_the_demo_imports_the_whole_package():
+    whole = {module for module, tree in TREES.items() if "jaxpool" in names_in(tree)}
+    assert whole == {"__main__"}
+
+
+def test_no_imports_form_a_cycle():
+    assert len(list(graphlib.TopologicalSorter(IMPORTS).static_order())) == len(TREES)
+
+
+def test_operators_reach_the_back_ends_only_through_the_primitives():
+    outside = {
+        module for module in users_of("jaxpool._backends") if depth(module) < depth("_backends")
+    }
+    assert outside == {"_primitives", "_ops.norms"}  # JAX differentiates the stages of a norm
+
+
+@pytest.mark.parametrize(
+    ("name", "importer"),
+    [
+        ("jax.extend", "_primitives"),
+        ("jax.interpreters", "_primitives"),
+        ("jax.core", "_tracing"),
+        ("jaxpool._backends.routes", "_primitives"),
+        ("jaxpool._backends.xla.cpu", "_backends.routes"),
+        ("jaxpool._backends.xla.tpu", "_backends.routes"),
+    ],
+)
+def test_a_module_has_one_importer(name, importer):
+    assert users_of(name) == {importer}
+
+
+def test_only_the_choice_of_route_names_a_platform():
+    def knows_platforms(tree):
+        words = {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)}
+        words |= {name.rpartition(".")[2] for name in names_in(tree)}
+        asking = {"default_backend", "platform", "platform_dependent", "platforms"}
+        return words & {"cpu", "cuda", "gpu", "rocm", "tpu", *asking}
+
+    assert {module for module in TREES if knows_platforms(TREES[module])} == {"_backends.routes"}
