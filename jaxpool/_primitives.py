@@ -12,7 +12,6 @@ from typing import Any, cast
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.export import is_symbolic_dim
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jax.sharding import NamedSharding
@@ -149,12 +148,11 @@ def _lower(
     def run(x: Array, *operands: Array) -> list[Array]:
         return jax.tree.leaves(kernel(x, **dict(zip(names, operands, strict=True))))
 
-    # A program may turn x64 on for just this call, and be lowered later. But symbolic sizes have
-    # the width of the whole program.
+    # A program may turn x64 on for just this call, and be lowered later. But an export's
+    # symbolic sizes and platform number have the width of the whole program.
     types = cast(list[ShapedArray], [*context.avals_in, *context.avals_out])
     is_wide = not all(is_canonical(each.dtype) for each in types)
-    is_symbolic = any(is_symbolic_dim(length) for each in types for length in each.shape)
-    with jax.enable_x64(jax.enable_x64.value or (is_wide and not is_symbolic)):
+    with jax.enable_x64(jax.enable_x64.value or (is_wide and not context.dim_var_values)):
         return mlir.lower_fun(_sharding.unconstrained(run, sharding))(context, *values)
 
 

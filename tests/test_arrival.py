@@ -276,6 +276,23 @@ def test_explicit_64_bit_indices_and_samples_keep_their_bits():
         assert jaxpool.fractional_max_pool(np.arange(4), 1, **options).tolist() == [0, 2, 3]
 
 
+def test_explicit_64_bit_indices_that_are_closed_over():
+    with explicit_64_bits():
+        x, indices = np.float32([7, 8, 9, 6, 5]), explicitly([1, 0, -1, -1, -1])
+        unpooled = jax.jit(lambda: jaxpool.max_unpool(x, indices, output_size=2, axes=0))()
+    assert unpooled.tolist() == [8, 7]
+
+
+def test_explicit_float64_exports_for_several_platforms():
+    step = jax.jit(with_gradient(OPERATORS["max"]))
+    with explicit_64_bits():
+        x = explicitly(X.astype(np.float64))
+        values, _, gradient = jax.export.export(step, platforms=["cpu", "tpu"])(x).call(x)
+    answer = REFERENCES["max"](X.astype(np.float64))
+    assert_close(values, answer.values, dtype="float64")
+    assert_close(gradient, answer.vjp(answer.values), dtype="float64")
+
+
 def test_a_float64_array_that_outlives_x64_is_treated_as_jnp_treats_it():
     with jax.enable_x64():
         x = jnp.array([1.0, 2.0, 3.0])

@@ -7,7 +7,7 @@ from typing import cast
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.export import is_symbolic_dim
 
 from jaxpool import _dtypes
@@ -65,6 +65,12 @@ def indices(name: str, x: Input, indices: Input) -> None:
         raise TypeError(f"indices must have an integer dtype, got {indices.dtype}")
 
 
+def _ends(indices: Array) -> tuple[Array, Array]:
+    """With x64 off, `Array.min` may take a 32-bit identity for 64-bit indices, and refuse it."""
+    axes = range(indices.ndim)
+    return lax.reduce_min(indices, axes), lax.reduce_max(indices, axes)
+
+
 def index_range(name: str, indices: Input, plan: Plan, index_axes: Axes) -> None:
     values = math.prod(indices.shape[axis] for axis in index_axes)
     checks.fits_int32(f"the last position of {name} over index_axes={index_axes}", values - 1)
@@ -73,7 +79,8 @@ def index_range(name: str, indices: Input, plan: Plan, index_axes: Axes) -> None
     if isinstance(indices, Tracer) or is_symbolic_dim(cells) or indices.size == 0:
         return
     with jax.ensure_compile_time_eval():
-        lowest, highest = map(int, jax.device_get((indices.min(), indices.max())))
+        ends = _ends(indices) if isinstance(indices, Array) else (indices.min(), indices.max())
+        lowest, highest = map(int, jax.device_get(ends))
     if lowest < -1 or highest >= cells:
         raise ValueError(
             f"indices run from {lowest} to {highest}, but output_size={output_size} has room "
