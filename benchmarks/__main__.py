@@ -14,6 +14,7 @@ from benchmarks.timing import ON_GPU
 OTHER_TABLES = {
     "networks": networks.run,
     "growth": scaling.growth,
+    "tracing": scaling.tracing,
     "compiling": scaling.compiling,
     "eager": scaling.eager,
 }

@@ -1,12 +1,14 @@
 """How the cost grows with the window and the input, and what compiling and calling cost."""
 
 import functools
+import itertools
 import time
 
 import jax
 import jax.numpy as jnp
 
 import jaxpool
+from benchmarks import stock
 from benchmarks.cases import ADAPTIVE, CAUSAL, NETWORKS, OTHERS, RESNET, VGG
 from benchmarks.contestants import make_input
 from benchmarks.report import print_header, print_row, short
@@ -66,6 +68,40 @@ def compiling():
         seconds = sorted((_step(case, kind)[2], case.name) for case in _in_both_layouts(cases))
         (median, _), (slowest, name) = seconds[len(seconds) // 2], seconds[-1]
         print_row(kind, short(median), f"{short(slowest)} ({name})")
+
+
+def _seconds_to_lower(function, x):
+    """The least of seven tries."""
+    seconds = []
+    for _ in range(7):
+        jax.clear_caches()
+        start = time.perf_counter()
+        jax.jit(function).lower(x)
+        seconds.append(time.perf_counter() - start)
+    return min(seconds)
+
+
+def tracing():
+    columns = "Window", "Pool", "Channels", "Lines of jaxpr", "Milliseconds", "Times stock JAX"
+    print_header("Tracing and lowering, with the gradient", *columns)
+    windows = [(2, 2, 0), (3, 2, 1), (3, 1, 1), (5, 1, 2), (7, 2, 3), (13, 1, 6), (31, 1, 15)]
+    layouts = {"last": (1, 2), "first": (2, 3)}
+    x = jax.ShapeDtypeStruct((8, 56, 56, 56), "float32")
+    for (size, stride, pad), kind, layout in itertools.product(windows, ("max", "avg"), layouts):
+        options = {"stride": stride, "axes": layouts[layout]}
+        pools = (
+            functools.partial(getattr(jaxpool, f"{kind}_pool"), kernel_size=size, padding=pad),
+            functools.partial(stock.pool, kind, size=size, padding=(pad, pad)),
+        )
+        ours, theirs = (_summed(functools.partial(pool, **options)) for pool in pools)
+        lines = len(str(jax.make_jaxpr(ours)(x)).splitlines())
+        seconds = _seconds_to_lower(ours, x)
+        figures = seconds * 1e3, seconds / _seconds_to_lower(theirs, x)
+        print_row(f"k{size} s{stride} p{pad}", kind, layout, lines, *map(short, figures))
+
+
+def _summed(pool):
+    return jax.value_and_grad(lambda x: pool(x).sum())
 
 
 def eager():

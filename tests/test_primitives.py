@@ -101,6 +101,15 @@ def test_a_mapped_axis_stays_where_it_is(name):
     assert "transpose[" not in traced(mapped, LARGE.update(shape=(*LARGE.shape, 8)))
 
 
+def test_forward_mode_under_a_map_over_the_mask_alone(route):
+    def tangents(mask):
+        return jax.jvp(lambda x: jaxpool.max_pool(x, 2, axes=AXES, where=mask), (X,), (-X,))[1]
+
+    masks = sampling.generator("masks").random((3, 4, 6)) < 0.6
+    expected = [oracle.max_pool(X, 2, axes=AXES, where=mask).jvp(-X) for mask in masks]
+    assert_close(jax.jit(jax.vmap(tangents), compiler_options=QUICKLY)(masks), expected)
+
+
 def explicit_mesh():
     return jax.make_mesh(
         (2, 2), ("a", "b"), (AxisType.Explicit,) * 2, devices=jax.devices("cpu")[:4]

@@ -39,9 +39,8 @@ def _unfolded_zero(like: Array) -> Array:
     """XLA folds no iota. Pallas has no barrier, and a reduction costs a GPU a kernel of its own."""
     for axis, length in enumerate(like.shape):
         if isinstance(length, int) and length > 1:
-            return jnp.minimum(lax.broadcasted_iota(np.int32, like.shape, axis), 0).astype(
-                like.dtype
-            )
+            places = lax.broadcasted_iota(np.int32, like.shape, axis)
+            return jnp.minimum(places, 0).astype(like.dtype)
     return lax.broadcasted_iota(np.int32, (1, 2), 1).astype(like.dtype).min()
 
 

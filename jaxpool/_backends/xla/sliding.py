@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from jax import Array, lax
 from jax.export import is_symbolic_dim
@@ -32,7 +32,7 @@ class _Blocks(NamedTuple):
     @classmethod
     def of(cls, window: Window) -> "_Blocks":
         # Blocks that start with the input save a crop, but then the lags depend on the padding.
-        lead = window.low * bool(is_symbolic_dim(window.low))
+        lead = cast(int, window.low if is_symbolic_dim(window.low) else 0)
         starts = range(lead - window.low, lead - window.low + window.span, window.dilation)
         blocks = max_dim(ceil_div(window.length + lead, window.stride), 1)
         return cls(window, lead, blocks, sorted({start // window.stride for start in starts}))
@@ -93,7 +93,6 @@ class Sliding:
 
     def _cover_offsets(self) -> list[OffsetRange]:
         shape, moved = self._blocked((1,) * self.ndim)
-
         axes = [_Blocks.of(window) for window in self.windows]
         tables = math.prod(len(axis.lags) * axis.window.stride for axis in axes)
 

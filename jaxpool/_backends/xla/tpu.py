@@ -14,7 +14,7 @@ from jaxpool._backends.xla.windowed import Windowing
 from jaxpool._dtypes import to_comparable
 from jaxpool._geometry.bins import Geometry, resolve
 from jaxpool._geometry.limits import offset_dtype
-from jaxpool._geometry.windows import Plan, Window
+from jaxpool._geometry.windows import Plan, Window, unpooled_shape
 from jaxpool._jobs import Collect, Winners
 from jaxpool._reductions import Reduction
 from jaxpool._types import Shape
@@ -77,10 +77,11 @@ def find(tuning: Tuning, job: Winners, x: Array, mask: Array | None = None) -> l
 def collect(
     tuning: Tuning, job: Collect, x: Array, offsets: Array, inputs: Array, mask: Array | None = None
 ) -> Array:
+    inputs = jnp.broadcast_to(inputs, unpooled_shape(x.shape, job.plan))
     if not job.transposed:  # a select-and-gather would break ties in no set order
         search = Winners(job.name, job.plan, (), job.reduction, with_offsets=True)
         return winners.collect(tuning, job, x, winners.find(tuning, search, inputs, mask)[1])
-    inputs = winners.contestants(jnp.broadcast_to(inputs, job.result_shape(x.shape)), mask, job)
+    inputs = winners.contestants(inputs, mask, job)
     windows = cast(tuple[Window, ...], resolve(job.plan))
     gradient = _select_and_scatter(inputs, to_comparable(x), windows, job.reduction).astype(x.dtype)
     return gradient if mask is None else jnp.where(mask, gradient, lax.full_like(gradient, 0))
