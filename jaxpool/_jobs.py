@@ -1,7 +1,7 @@
 """What a primitive is asked to do. A job is hashable, holds no arrays, and names no platform.
 
 Beside the array that it works on, a job may take further operands, by name. They have no
-derivative, have that array's rank, and broadcast along the axes that are not pooled:
+derivative, have an axis for each of that array's, and broadcast along those that are not pooled:
 
 - `mask`: false where a cell is absent. It may broadcast along pooled axes too.
 - `samples`: those of fractional windows, with a last axis more.
@@ -49,7 +49,7 @@ class _Indexed(Job):
 
 @dataclasses.dataclass(frozen=True)
 class Winners(_Indexed):
-    """Gives the best value of each window; indices, if it has `index_axes`; and maybe offsets."""
+    """Gives each window's best value, then indices over any `index_axes`, then offsets if asked."""
 
     reduction: Reduction
     with_offsets: bool = False

@@ -29,14 +29,22 @@ winners_p = Primitive("pool_winners")
 linear_p = Primitive("pool_linear")
 
 
+def _primitive_for(job: Job) -> Primitive:
+    return linear_p if isinstance(job, Linear) else winners_p
+
+
 def _bind(
     job: Job, x: Array, operands: dict[str, Array | None], like: ShapedArray | None = None
 ) -> list[Array]:
     given = {name: array for name, array in operands.items() if array is not None}
     arrays = _sharding.varying_alike([x, *given.values()])
     sharding = _sharding.result_sharding(arrays, job.result_shape(x.shape), like)
-    primitive = linear_p if isinstance(job, Linear) else winners_p
-    return list(primitive.bind(*arrays, job=job, names=tuple(given), sharding=sharding))
+    values, *others = _primitive_for(job).bind(*arrays, job=job, names=(*given,), sharding=sharding)
+    if jnp.issubdtype(values.dtype, jnp.inexact):
+        # `checkify` looks for NaN only in JAX's own primitives. This no-op shows it the values,
+        # and is never compiled, since nothing uses its result.
+        lax.reduce_sum(values, ())
+    return [values, *others]
 
 
 def winners(job: Winners, x: Array, **operands: Array | None) -> list[Array]:
@@ -47,13 +55,11 @@ def linear(
     job: Linear, x: Array, like: ShapedArray | None = None, **operands: Array | None
 ) -> Array:
     """The result is sharded `like` that type, if it is given."""
-    if isinstance(job, Collect) and not routes.may_read_inputs(job):
+    if not isinstance(job, Collect):
+        x = x.astype(x.dtype)  # only a maximum stays weakly typed
+    elif not routes.may_read_inputs(job):
         operands |= {"inputs": None, "mask": None}  # a pullback need not keep them alive
-    (y,) = _bind(job, x, operands, like)
-    if jnp.issubdtype(y.dtype, jnp.inexact):
-        # `checkify` looks for NaN only in JAX's own primitives. Nothing else keeps this one.
-        lax.reduce_sum(y, ())
-    return y
+    return _bind(job, x, operands, like)[0]
 
 
 def _result_types(
@@ -64,7 +70,7 @@ def _result_types(
         limits.check_strides(job.plan)
     y = x.update(job.result_shape(x.shape), weak_type=False, sharding=sharding or x.sharding)
     values, *others = (y.update(dtype=dtype) for dtype in job.result_dtypes(x.dtype))
-    return [values.update(weak_type=x.weak_type and isinstance(job, Winners | Collect)), *others]
+    return [values.update(weak_type=x.weak_type), *others]
 
 
 def _winners_jvp(
@@ -125,7 +131,7 @@ def _batch(
         for array, own in zip(arrays, axes, strict=True)
     )
     x = jnp.broadcast_to(x, (*x.shape[:axis], mapped.shape[source], *x.shape[axis + 1 :]))
-    results = (linear_p if isinstance(job, Linear) else winners_p).bind(
+    results = _primitive_for(job).bind(
         *_sharding.varying_alike([x, *operands]),
         job=job.mapped(axis),
         names=names,
@@ -143,17 +149,17 @@ def _lower(
     sharding: NamedSharding | None,
 ) -> Any:
     kernel = routes.choose(job, platform)
-
-    @jax.named_scope(job.name)
-    def run(x: Array, *operands: Array) -> list[Array]:
-        return jax.tree.leaves(kernel(x, **dict(zip(names, operands, strict=True))))
-
-    # A program may turn x64 on for just this call, and be lowered later. But an export's
-    # symbolic sizes and platform number have the width of the whole program.
+    # A program may turn x64 on for just this call, and be lowered later.
     types = cast(list[ShapedArray], [*context.avals_in, *context.avals_out])
-    is_wide = not all(is_canonical(each.dtype) for each in types)
-    with jax.enable_x64(jax.enable_x64.value or (is_wide and not context.dim_var_values)):
-        return mlir.lower_fun(_sharding.unconstrained(run, sharding))(context, *values)
+    x64 = jax.enable_x64.value or not all(is_canonical(each.dtype) for each in types)
+
+    def run(x: Array, *operands: Array) -> list[Array]:
+        with jax.named_scope(job.name), jax.enable_x64(x64):
+            return jax.tree.leaves(kernel(x, **dict(zip(names, operands, strict=True))))
+
+    # Which axes of a `shard_map` an array varies over makes no difference to its block's kernel.
+    context = context.replace(avals_in=list(map(_sharding.invariant, types[: len(values)])))
+    return mlir.lower_fun(_sharding.unconstrained(run, sharding))(context, *values)
 
 
 def _run_alone(primitive: Primitive, *arrays: Array, **params: Any) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool import _dtypes
-from jaxpool._types import Axes, DType, HostArray, Table
+from jaxpool._types import Axes, DType, HostArray
 
 
 class Reduction(enum.IntEnum):
@@ -36,10 +36,6 @@ class Reduction(enum.IntEnum):
             return np.zeros((), dtype)
         lowest, highest = _dtypes.extremes(dtype)
         return np.asarray(lowest if self is Reduction.MAX else highest, dtype)
-
-    def typed_identity(self, dtype: DType) -> Table:
-        """`identity`, as an operand of `lax`."""
-        return _dtypes.constant(self.identity(dtype), dtype)
 
     def fold(self, terms: Iterable[Array], stacked: Axes) -> Array:
         """Combines `terms` with each other, and then along their `stacked` axes."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import jax
 from jax import Array, lax
@@ -22,6 +22,11 @@ def varying_alike(arrays: Sequence[Array]) -> list[Array]:
         lax.pcast(array, names, to="varying") if names else array
         for array, names in zip(arrays, missing, strict=True)
     ]
+
+
+def invariant(array: ShapedArray) -> ShapedArray:
+    unvarying = array.manual_axis_type.update(varying=frozenset())
+    return cast(ShapedArray, array.update(manual_axis_type=unvarying))
 
 
 def _spec_like(arrays: Sequence[Array], shape: Shape, mesh: AbstractMesh) -> PartitionSpec:

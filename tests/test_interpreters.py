@@ -51,9 +51,10 @@ def test_debug_nans_sees_it_too(pool, without_jit):
         pool(OPPOSITE_INFINITIES)
 
 
-def test_debug_nans_sees_a_nan_that_a_maximum_passes_on():
+@pytest.mark.parametrize("without_jit", [False, True])
+def test_debug_nans_sees_a_nan_that_a_maximum_passes_on(without_jit):
     x = jnp.array([1, np.nan])
-    with jax.debug_nans(), pytest.raises(FloatingPointError):
+    with jax.debug_nans(), jax.disable_jit(without_jit), pytest.raises(FloatingPointError):
         jaxpool.max_pool(x, 2, axes=0)
 
 

@@ -10,6 +10,7 @@ import oracle
 import pytest
 import sampling
 from agreement import assert_close, assert_equal
+from jax.extend.core import jaxpr_as_fun
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 from operators import AXES, OPERATORS, REFERENCES
@@ -180,3 +181,44 @@ def test_a_pullback_keeps_the_input_only_if_some_route_reads_it():
 
     assert keeps_input("max")
     assert not any(map(keeps_input, ["max_dilated_masked", "adaptive_max", "avg"]))
+
+
+@pytest.mark.parametrize("name", ["max", "avg", "unpool"])
+@pytest.mark.parametrize("shape", ["4, 2, 4, 6", "b, 2, 4, 6"])
+def test_an_export_may_turn_x64_on_for_one_call(name, shape):
+    def widened(x):
+        with jax.enable_x64():
+            return with_gradient(OPERATORS[name])(x.astype(np.float64))[2].astype(np.float32)
+
+    x = jax.ShapeDtypeStruct(jax.export.symbolic_shape(shape), np.float32)
+    program = jax.export.export(jax.jit(widened), platforms=["cpu", "cuda", "tpu"])(x)
+    answer = REFERENCES[name](X)
+    assert_close(jax.jit(program.call, compiler_options=QUICKLY)(X), answer.vjp(answer.values))
+
+
+@pytest.mark.parametrize("name", ["max", "sum", "avg"])
+def test_a_weakly_typed_input_has_a_weak_gradient(name):
+    gradient = jax.eval_shape(jax.grad(lambda x: OPERATORS[name](x).sum()), jnp.full(X.shape, 1.0))
+    assert gradient.weak_type
+
+
+def test_a_jaxpr_runs_in_a_shard_map_whose_mask_does_not_vary():
+    mask, mesh = X[0, 0] > 0, jax.sharding.Mesh(jax.devices("cpu")[:2], "d")
+    jaxpr = jax.make_jaxpr(lambda x: jaxpool.max_pool(x, 3, 2, 1, axes=AXES, where=mask))(X[:2])
+    replay = jax.shard_map(jaxpr_as_fun(jaxpr), mesh=mesh, in_specs=P("d"), out_specs=P("d"))
+    expected = oracle.max_pool(X, 3, 2, 1, axes=AXES, where=mask).values
+    assert_equal(jax.jit(replay, compiler_options=QUICKLY)(X)[0], expected)
+
+
+def test_a_global_average_of_an_array_in_host_memory():
+    host = NamedSharding(
+        jax.sharding.Mesh(jax.devices("cpu")[:1], "d"), P(), memory_kind="pinned_host"
+    )
+    x = jax.device_put(np.float32([[1, 2, 3], [4, 5, 6]]), host)
+    assert jaxpool.adaptive_avg_pool(x, 1, axes=1).tolist() == [[2], [5]]
+
+
+def test_a_tpu_gets_no_complex128():
+    with jax.enable_x64():
+        pool = jax.jit(lambda x: jaxpool.adaptive_avg_pool(x, 1, axes=3)).trace(np.float64(X))
+        assert "complex<f64>" not in pool.lower(lowering_platforms=("tpu",)).as_text()

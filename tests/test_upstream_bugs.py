@@ -164,13 +164,6 @@ def test_a_pad_of_float64_transposes_with_x64_off():
         assert gradient.tolist() == [0, 1]
 
 
-@fails_in(OLDEST, NEWEST, raises=TypeError)
-def test_the_real_part_of_complex128_transposes_with_x64_off():
-    """Answered by `_ops.sums.average`, which leaves such dtypes to the primitive."""
-    with explicit_64_bits():
-        assert jax.grad(lax.real)(jnp.ones((), np.complex128)).tolist() == 1
-
-
 @fails_in(NEWEST)
 def test_a_python_float_keeps_64_bits_in_shard_map():
     """Answered by `norms._like`."""

@@ -1,4 +1,4 @@
-"""Chooses the kernel for a job. Nothing else in the package knows which platform it is on."""
+"""Chooses the kernel for a job. Nothing else in the package asks which platform it is on."""
 
 import functools
 from collections.abc import Callable, Sequence

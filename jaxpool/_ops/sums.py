@@ -12,7 +12,7 @@ from jaxpool._geometry.windows import Plan, pooled_shape
 from jaxpool._jobs import Average, Sum
 from jaxpool._ops.entry import lined_up, operator
 from jaxpool._sharding import keeping_sharding
-from jaxpool._types import Table
+from jaxpool._types import DType, Table
 
 
 def _whole_sums(x: Array, plan: Plan) -> Array:
@@ -35,12 +35,13 @@ def window_sums(name: str, x: Array, mask: Array | None, plan: Plan) -> Array:
 total = operator(arrays=2)(window_sums)
 
 
-def _unfolded_zero(like: Array) -> Array:
-    """XLA folds no iota. Pallas has no barrier, and a reduction costs a GPU a kernel of its own."""
-    for axis, length in enumerate(like.shape):
-        if isinstance(length, int) and length > 1:
-            places = lax.broadcasted_iota(np.int32, like.shape, axis)
-            return jnp.minimum(places, 0).astype(like.dtype)
+def _unfolded_zeros(like: Array) -> Array:
+    """Zeros that are no constant to XLA, since it folds no iota. Pallas has no barrier."""
+    axes = [axis for axis, n in enumerate(like.shape) if isinstance(n, int) and n > 1]
+    if axes and jax.typeof(like).memory_space == jax.memory.Space.Device:
+        places = lax.broadcasted_iota(np.int32, like.shape, axes[0])
+        return jnp.minimum(places, 0).astype(like.dtype)
+    # This suits any array, but costs a GPU a kernel.
     return lax.broadcasted_iota(np.int32, (1, 2), 1).astype(like.dtype).min()
 
 
@@ -48,16 +49,22 @@ def _whole_means(sums: Array, cells: int | Table) -> Array:
     """True division. XLA would multiply by a reciprocal, which rounds twice.
 
     It does so for a constant divisor, and before JAX 0.12 for any real one that is broadcast, as
-    under `vmap`. `tests/test_upstream_bugs.py` shows both.
+    under `vmap`: those versions divide complex numbers. `tests/test_upstream_bugs.py` shows both.
     """
     divisor = counts.as_real(cells, sums.dtype)
     if counts.has_exact_reciprocal(cells):
         return sums / divisor
-    divisor = _unfolded_zero(sums) + divisor
+    divisor = _unfolded_zeros(sums) + divisor
     if jax.__version_info__ >= (0, 12):
         return sums / divisor
-    pairs = np.result_type(sums.dtype, np.complex64)
-    return (sums.astype(pairs) / divisor.astype(pairs)).real
+    return (sums.astype(np.complex64) / divisor.astype(np.complex64)).real
+
+
+def _averages_plainly(x: Array, dtype: DType, plan: Plan) -> bool:
+    if dtype.itemsize > 4 and jax.__version_info__ < (0, 12):
+        return False  # a TPU has no complex128
+    is_exact = _dtypes.is_float(dtype) and not counts.rounds_sums(x.dtype, dtype, plan)
+    return is_exact and is_global(resolve(plan))
 
 
 @operator(arrays=2)
@@ -70,10 +77,10 @@ def average(
     divisor: int | None,
 ) -> Array:
     dtype = _dtypes.mean_dtype(x.dtype)
+    # Real cells are counted to leave the padding out, or to add it to a mask's count.
     if divisor is None and count_include_pad == (mask is not None):
         limits.check_counts(plan)
-    is_plain = mask is None and _dtypes.is_float(dtype) and _dtypes.is_canonical(dtype)
-    if not (is_plain and is_global(resolve(plan))) or counts.rounds_sums(x.dtype, dtype, plan):
+    if mask is not None or not _averages_plainly(x, dtype, plan):
         job = Average(name, plan, dtype, count_include_pad, divisor)
         return _primitives.linear(job, x, mask=lined_up(mask, x))
 

@@ -38,7 +38,7 @@ def _forward_with_residual(
 ) -> tuple[_Results, _Residual]:
     searching = dataclasses.replace(job, with_offsets=True)
     values, *indices, offsets = _primitives.winners(searching, x, **operands._asdict())
-    # The route is not known yet, and a TPU's reads `x`. XLA drops whichever goes unused.
+    # The route is not known yet, and a TPU's reads `x`. Within a `jit`, XLA drops the unused one.
     return (values, indices[0] if indices else None), (offsets, x, operands)
 
 

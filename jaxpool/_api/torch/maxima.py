@@ -9,6 +9,7 @@ from jaxpool._api.torch.layout import fixed_plan
 from jaxpool._types import ExplicitPadding, Input, Ints, WithIndices
 
 
+# `True` has a default only because it follows others: a call without it matches the first overload.
 @overload
 def max_pool1d(
     input: Input,

@@ -12,7 +12,7 @@ from jaxpool._backends.xla.fusion import in_one_loop
 from jaxpool._backends.xla.pipelines import stages_for
 from jaxpool._backends.xla.stage import Stage
 from jaxpool._backends.xla.tuning import Task, Tuning
-from jaxpool._dtypes import cast_count, constant, is_float
+from jaxpool._dtypes import cast_count, is_float
 from jaxpool._geometry.bins import Geometry, offset_strides, real_taps
 from jaxpool._geometry.windows import resized
 from jaxpool._reductions import Reduction
@@ -67,7 +67,7 @@ def _argmax_stage(
             winner = _argmax_along(reduction, winner, stage.tap_axes)
         if fallback is None:
             return winner
-        worst = constant(reduction.identity(x.dtype), winner.value.dtype)
+        worst = reduction.identity(x.dtype).astype(winner.value.dtype)
         return winner._replace(
             offset=lax.select(lax.eq(winner.value, worst), fallback, winner.offset)
         )

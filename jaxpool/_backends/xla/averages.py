@@ -39,12 +39,11 @@ def _divided(tuning: Tuning, sums: Array, cells: int | Table) -> Array:
 def _as_integers(x: Array, integer: DType) -> tuple[Array, Array]:
     """`mantissa` and `shift`, such that a normal `x` is `mantissa * 2**shift`."""
     info = np.finfo(x.dtype)
-    lead = _dtypes.constant(2**info.nmant, integer)
+    lead = 2**info.nmant
     bits = lax.bitcast_convert_type(abs(x), integer)
     mantissa = (bits & (lead - 1)) | lead
-    return jnp.where(x < 0, -mantissa, mantissa), (bits >> info.nmant) + (
-        info.minexp - 1 - info.nmant
-    )
+    shift = (bits >> info.nmant) + (info.minexp - 1 - info.nmant)
+    return jnp.where(x < 0, -mantissa, mantissa), shift
 
 
 def _nearest(means: Array, low_bits: Array, divisors: Array, is_in_range: Array) -> Array:

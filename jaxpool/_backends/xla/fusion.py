@@ -8,8 +8,6 @@ import jax
 import numpy as np
 from jax import Array, lax
 
-from jaxpool._dtypes import constant
-
 Arrays = TypeVar("Arrays")  # any tree of them
 
 
@@ -55,7 +53,7 @@ def in_one_loop(kernel: Callable[..., Arrays], *arrays: object) -> Arrays:
     """
 
     results = jax.tree.map(_only_second, kernel(*jax.tree.map(_paired, arrays)))
-    zeros = jax.tree.map(lambda result: constant(0, result.dtype), results)
+    zeros = jax.tree.map(lambda result: np.zeros((), result.dtype), results)
     last = jax.tree.leaves(results)[0].ndim - 1
     sums: Arrays = lax.reduce(results, zeros, functools.partial(jax.tree.map, lax.add), [last])
     return sums

@@ -13,7 +13,6 @@ from jaxpool._backends.xla.cuts import Cut, take, take_transposably
 from jaxpool._backends.xla.fusion import loop_barrier
 from jaxpool._backends.xla.stage import OffsetRange, Share, as_offsets
 from jaxpool._backends.xla.windowed import reduce_window
-from jaxpool._dtypes import is_canonical, is_float
 from jaxpool._geometry.positions import along, counting, ramp, where
 from jaxpool._geometry.windows import Window, ceil_div, resized
 from jaxpool._reductions import Reduction
@@ -76,8 +75,7 @@ class Sliding:
         return OffsetRange(first, where(is_last, as_offsets(self.last_width), strides[-1]))
 
     def reduce(self, x: Array, reduction: Reduction) -> Array:
-        # With x64 off, JAX compares a concrete identity of 64 bits with one of 32, and may refuse.
-        if self.windowed and (is_float(x.dtype) or is_canonical(x.dtype)):
+        if self.windowed:
             return reduce_window(x, self.windows, reduction, self.guards_nan)
         return reduction.fold(self.taps(x, reduction.identity(x.dtype)), ())
 

@@ -10,7 +10,7 @@ from jaxpool._backends.xla.repeats import condensed, restored
 from jaxpool._backends.xla.stage import OffsetRange, Stage, backwards, walk
 from jaxpool._backends.xla.tuning import Task, Tuning
 from jaxpool._backends.xla.windowed import reduce_window
-from jaxpool._dtypes import is_canonical, summands
+from jaxpool._dtypes import summands
 from jaxpool._geometry.bins import resolve
 from jaxpool._geometry.repeats import without_repeats
 from jaxpool._geometry.windows import Plan, Window, unpooled_shape
@@ -30,7 +30,7 @@ def cover_sums(tuning: Tuning, y: Array, plan: Plan) -> Array:
     plan, repeats = without_repeats(plan)
     y, geometry = condensed(y, repeats, Reduction.SUM), resolve(plan)
     shape = unpooled_shape(y.shape, plan)
-    if tuning.sums_back_by_reduce_window(geometry) and is_canonical(y.dtype):
+    if tuning.sums_back_by_reduce_window(geometry):
         # A lone window has any stride, and 1 transposes to no pad between the cells.
         windows = [w for w in geometry if isinstance(w, Window)]
         windows = [w._replace(stride=1) if w.outputs == 1 else w for w in windows]

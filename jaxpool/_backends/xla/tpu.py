@@ -78,7 +78,8 @@ def collect(
     tuning: Tuning, job: Collect, x: Array, offsets: Array, inputs: Array, mask: Array | None = None
 ) -> Array:
     inputs = jnp.broadcast_to(inputs, unpooled_shape(x.shape, job.plan))
-    if not job.transposed:  # a select-and-gather would break ties in no set order
+    # A select-and-gather breaks ties in no set order, and JAX may be unable to lower 64 bits.
+    if not job.transposed or x.dtype.itemsize > 4:
         search = Winners(job.name, job.plan, (), job.reduction, with_offsets=True)
         return winners.collect(tuning, job, x, winners.find(tuning, search, inputs, mask)[1])
     inputs = winners.contestants(inputs, mask, job)

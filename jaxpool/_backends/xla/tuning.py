@@ -81,9 +81,11 @@ class Tuning:
         return False
 
     def offsets_for_indices(self, fused: Array, materialized: Array) -> Array:
-        return fused  # one kernel then gives the values and the indices
+        """Which offsets to make indices of. With `fused`, one kernel gives values and indices."""
+        return fused
 
     def sums_back_by_reduce_window(self, geometry: Geometry) -> bool:
+        """Whether a sum's gradient is JAX's own transpose, instead of a pass over covers."""
         return False
 
     def divide(self, sums: Array, divisors: Table) -> Array:

@@ -40,15 +40,9 @@ def reduce_window(
     x: Array, windows: Sequence[Window], reduction: Reduction, guards_nan: bool = False
 ) -> Array:
     cuts, sizes, strides, padding, dilations = Windowing.of(windows, x.ndim)
-    identity, is_guarded = reduction.identity(x.dtype), guards_nan and is_float(x.dtype)
+    identity = reduction.identity(x.dtype)
+    combine = reduction.keeping_nan if guards_nan and is_float(x.dtype) else reduction.combine
     result: Array = lax.reduce_window(
-        take(x, cuts, identity),
-        # JAX binds a primitive that it can transpose only if it can see that this is the identity.
-        identity if is_float(x.dtype) and not is_guarded else reduction.typed_identity(x.dtype),
-        reduction.keeping_nan if is_guarded else reduction.combine,
-        sizes,
-        strides,
-        padding,
-        window_dilation=dilations,
+        take(x, cuts, identity), identity, combine, sizes, strides, padding, None, dilations
     )
     return result

@@ -21,7 +21,7 @@ from jaxpool._reductions import Reduction
 def contestants(x: Array, mask: Array | None, job: Winners | Collect) -> Array:
     """`x` in a dtype that XLA compares, with the worst value in the masked cells."""
     x = to_comparable(x.astype(x.dtype))  # strongly typed
-    return x if mask is None else jnp.where(mask, x, job.reduction.typed_identity(x.dtype))
+    return x if mask is None else jnp.where(mask, x, job.reduction.identity(x.dtype))
 
 
 def find(
