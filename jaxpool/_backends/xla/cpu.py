@@ -30,16 +30,16 @@ def _as_taps(window: Window | Bins) -> Window | Bins:
     return Window(window.axis, window.length, 1, window.length, window.length)
 
 
-def _has_many_pads(pipeline: Pipeline, shape: Shape) -> bool:
+def _has_many_pads(pipeline: Pipeline) -> bool:
     """LLVM makes a loop for each mix of taps in the padding, or else gives up on vectors.
 
-    With several stages, a pass to avoid that pays only along the minor axis.
+    A pass to avoid that pays only for a lone stage, which reads each cell several times.
     """
-    if not isinstance(pipeline[0], Sliding):
+    stage, *later = pipeline
+    if later or not isinstance(stage, Sliding):
         return False
-    (window,) = pipeline[0].windows
-    pays = len(pipeline) == 1 or window.axis == _minor_axis(shape)
-    return pays and window.is_padded and window.size > 4
+    (window,) = stage.windows
+    return window.is_padded and window.overlaps and window.size > 4
 
 
 def _padded_early(pipeline: Pipeline) -> Pipeline:
@@ -97,7 +97,7 @@ class CpuTuning(Tuning):
     def tune_pipeline(self, task: Task, pipeline: Pipeline, shape: Shape) -> Pipeline:
         if task.is_backward or task is Task.COLLECT:
             return pipeline
-        if task is Task.ARGMAX and _has_many_pads(pipeline, shape):
+        if task is Task.ARGMAX and _has_many_pads(pipeline):
             pipeline = (Sliding(len(shape), (), (), 1), *pipeline)  # a pass only to pad
         return _padded_early(pipeline)
 
