@@ -81,14 +81,12 @@ class CpuTuning(Tuning):
 
     def tune_stage(self, task: Task, stage: Sliding, shape: Shape) -> Sliding:
         minor, windows = _minor_axis(shape), stage.windows
-        # Taps are 1.3 times as fast over strides, over several axes, and along the minor axis,
-        # except for a short maximum there.
-        is_short = task is Task.VALUES and task.terms(windows) <= 5
+        # Taps can be 1.3 times as fast over strides, over several axes, and along the minor axis.
         is_plain = len(windows) == 1 and windows[0].stride == 1 and windows[0].overlaps
         stage = super().tune_stage(task, stage, shape)
         return dataclasses.replace(
             stage,
-            windowed=stage.windowed and is_plain and (is_short or windows[0].axis != minor),
+            windowed=stage.windowed and is_plain and windows[0].axis != minor,
             # Flattening blocks on the minor axis inside a kernel stops it from vectorising.
             materializes_blocks=any(w.axis == minor and w.stride > 1 for w in windows),
             guards_nan=not task.is_sum and jax.__version_info__ < (0, 12),
