@@ -54,6 +54,11 @@ class Window(NamedTuple):
         return self.span > self.stride
 
     @property
+    def has_empty_ends(self) -> bool:
+        """Whether the first or the last window lies wholly in the padding."""
+        return max(self.low, self.overhang) >= self.span
+
+    @property
     def dwarfs_input(self) -> bool:
         """Whether writing out the padding would cost far more than the input and the output."""
         return self.reach > 4 * (self.length + self.outputs) + 64

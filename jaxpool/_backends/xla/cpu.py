@@ -30,6 +30,15 @@ def _as_taps(window: Window | Bins) -> Window | Bins:
     return Window(window.axis, window.length, 1, window.length, window.length)
 
 
+def _prefers_taps(task: Task, windows: Sequence[Window], minor: int) -> bool:
+    """Whether they can be 1.3 times as fast as `lax.reduce_window`."""
+    if len(windows) != 1:
+        return True
+    (window,) = windows
+    is_plain = window.stride == 1 and window.overlaps and window.axis != minor
+    return not is_plain or (task.is_sum and window.has_empty_ends)
+
+
 def _has_many_pads(pipeline: Pipeline) -> bool:
     """LLVM makes a loop for each mix of taps in the padding, or else gives up on vectors.
 
@@ -81,12 +90,10 @@ class CpuTuning(Tuning):
 
     def tune_stage(self, task: Task, stage: Sliding, shape: Shape) -> Sliding:
         minor, windows = _minor_axis(shape), stage.windows
-        # Taps can be 1.3 times as fast over strides, over several axes, and along the minor axis.
-        is_plain = len(windows) == 1 and windows[0].stride == 1 and windows[0].overlaps
         stage = super().tune_stage(task, stage, shape)
         return dataclasses.replace(
             stage,
-            windowed=stage.windowed and is_plain and windows[0].axis != minor,
+            windowed=stage.windowed and not _prefers_taps(task, windows, minor),
             # Flattening blocks on the minor axis inside a kernel stops it from vectorising.
             materializes_blocks=any(w.axis == minor and w.stride > 1 for w in windows),
             guards_nan=not task.is_sum and jax.__version_info__ < (0, 12),

@@ -27,9 +27,9 @@ def _fits_reduce_window(geometry: Geometry) -> bool:
     return len(windows) == len(geometry) and Task.VALUES.terms(windows) <= _MOST_TAPS
 
 
-def _has_empty_windows(window: Window) -> bool:
-    """The derivatives of `reduce_window` then pad negatively, which crashes XLA's partitioner."""
-    return max(window.low, window.overhang) >= window.span
+def _pads_negatively(window: Window) -> bool:
+    """Whether the derivatives of `reduce_window` would. That crashes XLA's partitioner."""
+    return window.has_empty_ends
 
 
 def _transposes_safely(window: Window) -> bool:
@@ -41,7 +41,7 @@ def _transposes_safely(window: Window) -> bool:
     """
     held = window.reach - max(0, window.low) - max(0, window.overhang)
     is_short = window.stride == 1 or not window.overlaps or 4 * window.span <= held
-    return is_short and not _has_empty_windows(window)
+    return is_short and not _pads_negatively(window)
 
 
 class TpuTuning(Tuning):
@@ -62,7 +62,7 @@ def fits_select_and_scatter(plan: Plan) -> bool:
     if not all(isinstance(w, Window) for w in plan) or not _fits_reduce_window(resolve(plan)):
         return False
     windows = cast(tuple[Window, ...], resolve(plan))
-    is_plain = all(window.dilation == 1 and not _has_empty_windows(window) for window in windows)
+    is_plain = all(window.dilation == 1 and not _pads_negatively(window) for window in windows)
     return is_plain and sorted(windows) == list(windows)
 
 
