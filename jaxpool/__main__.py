@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 import jaxpool
+from jaxpool._backends import routes
 
 _SHAPE = (8, 112, 112, 64)
 _Pool = Callable[[Array], Array]
@@ -53,9 +54,17 @@ def _milliseconds(pool: _Pool, x: Array) -> float:
     return 1e3 * (time.perf_counter() - start)
 
 
+def _route() -> str:
+    instruction_sets, why_none = routes.native_status()
+    if not instruction_sets:
+        return f"XLA, without the native kernels, since {why_none}"
+    return f"native kernels, for {instruction_sets[-1]}"
+
+
 def main() -> int:
     x = jax.random.normal(jax.random.key(0), _SHAPE)
     print(f"Max pooling of {_SHAPE}, 3x3 with stride 2, on {jax.devices()[0].device_kind}")
+    print(f"The argmax route on CPU: {_route()}")
     agreement = _agreement(x)
     for name, agrees in agreement.items():
         print(f"  {name}: {'same as' if agrees else 'DIFFERENT from'} stock JAX")

@@ -11,14 +11,19 @@ derivative, have an axis for each of that array's, and broadcast along those tha
 """
 
 import dataclasses
-from typing import Self
+from collections.abc import Callable, Sequence
+from typing import Self, TypeAlias
 
 import numpy as np
+from jax import Array
 
 from jaxpool._geometry import limits
 from jaxpool._geometry.windows import Plan, pooled_shape, unpooled_shape
 from jaxpool._reductions import Reduction
 from jaxpool._types import Axes, DType, Shape
+
+# Does a job. It takes the job's array, and its other operands by name.
+Kernel: TypeAlias = Callable[..., Array | Sequence[Array]]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,6 +6,7 @@ the program is lowered, so no kernel is ever differentiated or batched.
 
 import dataclasses
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -140,6 +141,17 @@ def _batch(
     return results, [axis] * len(results)
 
 
+def _program(module: mlir.ModuleContext) -> routes.Program:
+    axes = module.axis_context
+    if isinstance(axes, mlir.ShardingContext):
+        devices = axes.num_devices
+    else:  # within a `shard_map`, which may leave some axes to XLA
+        devices = math.prod(
+            n for name, n in axes.mesh.shape.items() if name not in axes.manual_axes
+        )
+    return routes.Program(module.platforms, module.lowering_parameters.for_export, devices > 1)
+
+
 def _lower(
     platform: str | None,
     context: mlir.LoweringRuleContext,
@@ -148,9 +160,9 @@ def _lower(
     names: Sequence[str],
     sharding: NamedSharding | None,
 ) -> Any:
-    kernel = routes.choose(job, platform)
-    # A program may turn x64 on for just this call, and be lowered later.
     types = cast(list[ShapedArray], [*context.avals_in, *context.avals_out])
+    kernel = routes.choose(job, types, platform, _program(context.module_context))
+    # A program may turn x64 on for just this call, and be lowered later.
     x64 = jax.enable_x64.value or not all(is_canonical(each.dtype) for each in types)
 
     def run(x: Array, *operands: Array) -> list[Array]:

@@ -31,7 +31,7 @@ pytest.register_assert_rewrite("agreement")
 
 @pytest.fixture(scope="session", params=routes.ROUTES)
 def route(request):
-    """The platform whose route runs on the local device. Parametrize `route` to pick fewer."""
+    """The platform whose route runs on the local device. Parametrize `route` for others."""
     return request.param
 
 
@@ -39,5 +39,8 @@ def route(request):
 def _follow_route(request):
     """Give a test the route that it asks for, or else the local platform's own."""
     parameters = request.node.callspec.params if hasattr(request.node, "callspec") else {}
-    with routes.following(parameters.get("route")):
+    route = parameters.get("route")
+    if route in routes.INSTRUCTION_SETS and (reason := routes.why_not_native(route)):
+        pytest.skip(reason)
+    with routes.following(route):
         yield

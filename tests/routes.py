@@ -2,11 +2,21 @@
 
 import jax
 
-from jaxpool._backends.routes import following
+from jaxpool._backends.native.library import INSTRUCTION_SETS
+from jaxpool._backends.routes import following, native_status
 
-__all__ = ["ROUTES", "as_lowered_for_a_tpu", "following"]
+__all__ = ["INSTRUCTION_SETS", "ROUTES", "as_lowered_for_a_tpu", "following", "why_not_native"]
 
-ROUTES = ["cpu", "cuda", "tpu"]
+ROUTES = ["cpu", "cuda", "tpu"]  # XLA's. The name of an instruction set is "cpu" with its kernels
+WITH_NATIVE = [*ROUTES, *INSTRUCTION_SETS]
+
+
+def why_not_native(instruction_set="baseline"):
+    """Why those kernels cannot run on the local device, or None."""
+    if jax.default_backend() != "cpu":
+        return "the native kernels are for a CPU"
+    available, why_none = native_status()
+    return None if instruction_set in available else why_none or f"{instruction_set} is not in use"
 
 
 def as_lowered_for_a_tpu(function, *arguments):

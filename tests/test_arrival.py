@@ -37,7 +37,8 @@ def quickly(function):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_an_adaptive_maximum_of_a_closed_over_input(dtype):
+@pytest.mark.parametrize("route", [None, "cpu"])
+def test_an_adaptive_maximum_of_a_closed_over_input(route, dtype):
     x = np.arange(42, dtype=dtype).reshape(1, 6, 7)
     step = with_gradient(lambda x: jaxpool.adaptive_max_pool2d(x, (4, 3), True))
     results = jax.jit(lambda: step(x))()
@@ -46,7 +47,8 @@ def test_an_adaptive_maximum_of_a_closed_over_input(dtype):
 
 
 @pytest.mark.parametrize("name", ["max_disjoint", "lp"])
-def test_a_closed_over_input_that_comes_out_of_a_gather(name):
+@pytest.mark.parametrize("route", [None, "cpu"])
+def test_a_closed_over_input_that_comes_out_of_a_gather(route, name):
     columns = np.int32([0, 2, 4, 5]).reshape(1, 1, 1, -1)
     x = X * np.float32(4) ** np.arange(6, dtype=np.float32).reshape(1, 1, 1, -1)
     step = with_gradient(OPERATORS[name])
@@ -304,7 +306,8 @@ def test_a_float64_array_that_outlives_x64_is_treated_as_jnp_treats_it():
 
 @pytest.mark.parametrize("name", ["max_pool", "adaptive_max_pool"])
 @pytest.mark.parametrize("value", [1.0, 1])
-def test_a_weakly_typed_input_gives_a_weak_maximum_in_every_mode(name, value):
+@pytest.mark.parametrize("route", [None, "cpu"])
+def test_a_weakly_typed_input_gives_a_weak_maximum_in_every_mode(route, name, value):
     def pool(x, **options):
         return getattr(jaxpool, name)(x, 3, axes=0, **options)
 
@@ -320,7 +323,8 @@ def test_a_weakly_typed_input_gives_a_weak_maximum_in_every_mode(name, value):
 
 @pytest.mark.parametrize("dtype", ["float32", "int32"])
 @pytest.mark.parametrize("window", [(2,), (3, 1, 1), (1, 2, 2)], ids=["tiles", "overlaps", "gaps"])
-def test_pooling_and_unpooling_pass_index_checks(window, dtype):
+@pytest.mark.parametrize("route", [None, "cpu"])
+def test_pooling_and_unpooling_pass_index_checks(route, window, dtype):
     def round_trip(x):
         values, indices = jaxpool.max_pool(x, *window, axes=1, return_indices=True)
         return jaxpool.max_unpool(values, indices, output_size=4, axes=1)

@@ -58,7 +58,7 @@ def test_large_integers_do_not_pass_through_floats(dtype):
     ("route", "name"),
     [
         *((route, "sum_pool") for route in ["cpu", "cuda", "tpu"]),
-        *((route, "max_pool") for route in ["cpu", "cuda"]),
+        *((route, "max_pool") for route in ["cpu", "cuda", None]),
     ],
 )
 def test_overlapping_gradients_are_summed_in_float32(route, name):

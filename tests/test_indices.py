@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from agreement import assert_equal
 from numpy import float32, inf, int32, nan
+from routes import WITH_NATIVE
 
 import jaxpool
 
@@ -29,6 +30,7 @@ def test_conventions(axes, index_axes, index):
     assert_equal(jaxpool.max_unpool(values, indices, output_size=lengths, **options), x)
 
 
+@pytest.mark.parametrize("route", WITH_NATIVE)
 @pytest.mark.parametrize(
     ("window", "axes", "index"),
     [
@@ -53,6 +55,7 @@ def test_the_jvp_breaks_ties_as_the_index_does(route):
     assert_equal(jax.jvp(pool, (x,), (positions,))[1], float32(pool(x, return_indices=True)[1]))
 
 
+@pytest.mark.parametrize("route", WITH_NATIVE)
 def test_the_last_of_equal_indices_wins_and_minus_one_is_skipped(route):
     x, indices = float32([[1, 2], [3, nan]]), int32([[0, 2], [2, -1]])
     values, pullback = jax.vjp(
@@ -62,6 +65,7 @@ def test_the_last_of_equal_indices_wins_and_minus_one_is_skipped(route):
     assert_equal(pullback(float32([[5, 7], [nan, nan]]))[0], float32([[5, 0], [7, 0]]))
 
 
+@pytest.mark.parametrize("route", WITH_NATIVE)
 def test_many_equal_indices_still_leave_the_last(route):
     x = np.arange(40_000, dtype=float32)
     values = jaxpool.max_unpool(x, np.arange(40_000, dtype=int32) % 4, output_size=4, axes=0)

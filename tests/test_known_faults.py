@@ -10,6 +10,7 @@ import pytest
 import sampling
 from agreement import assert_close, assert_equal, loses_nan_here
 from numpy import float32, inf, int32, nan
+from routes import WITH_NATIVE
 
 import jaxpool
 
@@ -73,6 +74,7 @@ def test_a_dilated_window_has_a_gradient(route):
     assert_equal(gradient(pool, x), float32([0, 1, 1, 0, 1]))
 
 
+@pytest.mark.parametrize("route", WITH_NATIVE)
 def test_nan_wins_and_takes_the_gradient(route):
     x = float32([5, nan, 2])
     pool = partial(jaxpool.max_pool, kernel_size=3, axes=0)
@@ -96,6 +98,7 @@ def test_nan_survives_in_a_large_array(route, channels_last):
     assert_equal(jaxpool.max_pool2d(x, 2, channels_last=channels_last), expected)
 
 
+@pytest.mark.parametrize("route", WITH_NATIVE)
 def test_padding_does_not_beat_minus_infinity(route):
     x = np.full(4, -inf, float32)
     pool = partial(jaxpool.max_pool, kernel_size=3, stride=2, padding=1, axes=0)
@@ -106,12 +109,14 @@ def test_padding_does_not_beat_minus_infinity(route):
         assert_equal(gradient(pool, x), float32([1, 1, 0, 0]))
 
 
+@pytest.mark.parametrize("route", WITH_NATIVE)
 def test_padding_does_not_beat_the_lowest_integer(route):
     values, indices = jaxpool.max_pool(np.int8([-128, -5]), 2, 1, 1, axes=0, return_indices=True)
     assert_equal(values, np.int8([-128, -5, -5]))
     assert_equal(indices, int32([0, 1, 1]))
 
 
+@pytest.mark.parametrize("route", WITH_NATIVE)
 def test_a_window_that_straddles_the_data_has_no_winner(route):
     x = float32([1, 2])
     pool = partial(jaxpool.max_pool, kernel_size=2, stride=1, padding=1, dilation=3, axes=0)

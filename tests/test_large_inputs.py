@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import sampling
 from agreement import assert_agrees, loses_nan_here
+from routes import WITH_NATIVE
 
 LAYOUTS = {"channels_first": ((4, 16, 18, 34), (2, 3)), "channels_last": ((4, 14, 18, 40), (1, 2))}
 STEM = {"kernel_size": 3, "stride": 2, "padding": 1}
@@ -43,19 +44,22 @@ def check(name, options, layout, route, dtype="float32"):
     assert_agrees(name, options | {"axes": axes}, inputs, rng, route)
 
 
+@pytest.mark.parametrize("route", WITH_NATIVE)
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("window", WINDOWS)
 def test_common_max_pools(route, window, layout):
     check("max_pool", WINDOWS[window], layout, route)
 
 
+@pytest.mark.parametrize("route", WITH_NATIVE)
 def test_bfloat16_max_pool(route):
     check("max_pool", STEM, "channels_last", route, "bfloat16")
 
 
 @pytest.mark.parametrize(("name", "options", "layout"), OTHERS)
-def test_other_pools(name, options, layout):
-    check(name, options, layout, None)
+@pytest.mark.parametrize("route", [None, "cpu"])
+def test_other_pools(route, name, options, layout):
+    check(name, options, layout, route)
 
 
 @pytest.mark.parametrize("p", [2, np.inf])

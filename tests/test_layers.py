@@ -78,7 +78,8 @@ def test_operators_reach_the_back_ends_only_through_the_primitives():
     outside = {
         module for module in users_of("jaxpool._backends") if depth(module) < depth("_backends")
     }
-    assert outside == {"_primitives", "_ops.norms"}  # JAX differentiates the stages of a norm
+    # JAX differentiates the stages of a norm, and the demo says which route is in use.
+    assert outside == {"_primitives", "_ops.norms", "__main__"}
 
 
 @pytest.mark.parametrize(
@@ -87,7 +88,7 @@ def test_operators_reach_the_back_ends_only_through_the_primitives():
         ("jax.extend", "_primitives"),
         ("jax.interpreters", "_primitives"),
         ("jax.core", "_tracing"),
-        ("jaxpool._backends.routes", "_primitives"),
+        ("jaxpool._backends.native.kernels", "_backends.routes"),
         ("jaxpool._backends.xla.cpu", "_backends.routes"),
         ("jaxpool._backends.xla.tpu", "_backends.routes"),
     ],
@@ -103,4 +104,6 @@ def test_only_the_choice_of_route_names_a_platform():
         asking = {"default_backend", "platform", "platform_dependent", "platforms"}
         return words & {"cpu", "cuda", "gpu", "rocm", "tpu", *asking}
 
-    assert {module for module in TREES if knows_platforms(TREES[module])} == {"_backends.routes"}
+    knowing = {module for module in TREES if knows_platforms(TREES[module])}
+    assert knowing == {"_backends.routes", "_primitives"}
+    assert knows_platforms(TREES["_primitives"]) == {"platforms"}  # it only passes those on

@@ -34,7 +34,7 @@ def test_a_named_route_is_the_one_that_its_platform_takes(platform):
         return operations(step.trace(X).lower(lowering_platforms=(platform,)))
 
     own, other = lowered(platform), "cuda" if platform == "tpu" else "tpu"
-    with routes.following(platform):
+    with routes.following(routes.INSTRUCTION_SETS[-1] if platform == "cpu" else platform):
         assert lowered(platform) == own
     with routes.following(other):
         assert lowered(platform) != own

@@ -7,6 +7,7 @@ import pytest
 import sampling
 from agreement import assert_agrees, loses_nan_here
 from hypothesis import given, note
+from routes import WITH_NATIVE
 from sampling import DTYPES, FAMILIES, SEEDS, pick, summable
 
 BINS = ["few_cells", "many_cells", "upsampling"]
@@ -22,6 +23,7 @@ def check(name, shape, dtype, options, rng, route, kinds, values_only=()):
         assert_agrees(name, options, inputs, rng, route, others)
 
 
+@pytest.mark.parametrize("route", WITH_NATIVE)
 @pytest.mark.parametrize("family", FAMILIES)
 @given(seed=SEEDS)
 def test_max_and_min(route, family, seed):
@@ -59,6 +61,7 @@ def test_lp(route, powers, seed):
     check("lp_pool", shape, dtype, options, rng, route, kinds, summable(dtype))
 
 
+@pytest.mark.parametrize("route", WITH_NATIVE)
 @pytest.mark.parametrize("kind", BINS)
 @given(seed=SEEDS)
 def test_adaptive_max(route, kind, seed):
@@ -87,6 +90,7 @@ def test_fractional_max(route, seed):
     check("fractional_max_pool", shape, pick(rng, DTYPES), options, rng, route, ORDERED)
 
 
+@pytest.mark.parametrize("route", WITH_NATIVE)
 @given(seed=SEEDS)
 def test_max_unpool(route, seed):
     rng = sampling.generator(route, "unpool", seed)

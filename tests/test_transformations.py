@@ -110,7 +110,7 @@ def combinations():
     To save compiling, the other operators each meet half of them, on routes that take turns,
     unless JAXPOOL_EXAMPLES asks for a longer run.
     """
-    routes = ["cpu", "cuda", "tpu"]
+    routes = ["cpu", "cuda", "tpu", None]  # the last has the native kernels, if they are built
     turns = itertools.cycle(routes)
     for row, name in enumerate(OPERATORS):
         if name == "max" or "JAXPOOL_EXAMPLES" in os.environ:

@@ -1,22 +1,23 @@
 """Chooses the kernel for a job. Nothing else in the package asks which platform it is on."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
-from jax import Array
 
+from jaxpool._backends.native import kernels as native
+from jaxpool._backends.native import library
 from jaxpool._backends.xla import averages, sums, tpu, unpool, winners
 from jaxpool._backends.xla.cpu import CpuTuning
 from jaxpool._backends.xla.tuning import Tuning
-from jaxpool._jobs import Average, Collect, Job, Sum, Unpool, Winners
-
-# Takes a job's array, and its other operands by name.
-Kernel = Callable[..., Array | Sequence[Array]]
+from jaxpool._jobs import Average, Collect, Job, Kernel, Sum, Unpool, Winners
+from jaxpool._tracing import ShapedArray
 
 PLATFORMS = ("cpu", "tpu", None)  # None is any other: each is taken to be like a GPU
 
 # `with following("tpu"):` lowers that platform's route for any device. `jit` caches by it.
+# "cpu" is XLA's route alone, and the name of an instruction set adds the native kernels to that.
 following = jax.make_user_context(None)
 
 _TUNINGS = {"cpu": CpuTuning(), "tpu": tpu.TpuTuning()}
@@ -29,9 +30,36 @@ _KERNELS: dict[type[Job], Kernel] = {
 }
 
 
-def choose(job: Job, platform: str | None) -> Kernel:
+class Program(NamedTuple):
+    """The program that a kernel is lowered into."""
+
+    platforms: Sequence[str]
+    is_exported: bool
+    is_partitioned: bool
+
+
+def native_status() -> library.Status:
+    return library.load("cpu")
+
+
+def _instruction_set(program: Program) -> str | None:
+    """For a call to the library, which cannot be exported, and whose operands XLA would gather."""
+    if tuple(program.platforms) != ("cpu",) or program.is_exported or program.is_partitioned:
+        return None
+    if following.value not in (None, *library.INSTRUCTION_SETS):
+        return None
+    available = native_status().instruction_sets
+    return following.value if following.value in available else next(reversed(available), None)
+
+
+def choose(
+    job: Job, arrays: Sequence[ShapedArray], platform: str | None, program: Program
+) -> Kernel:
     """A platform's own kernel, where it has one that fits the job, or else the portable one."""
-    platform = following.value or platform
+    platform = "cpu" if following.value in library.INSTRUCTION_SETS else following.value or platform
+    instruction_set = _instruction_set(program)
+    if instruction_set and (own := native.kernel_for(job, arrays, instruction_set)):
+        return own
     kernel = _KERNELS[type(job)]
     if platform == "tpu" and isinstance(job, Winners | Collect) and may_read_inputs(job):
         kernel = tpu.find if isinstance(job, Winners) else tpu.collect

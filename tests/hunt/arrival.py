@@ -162,7 +162,7 @@ def _exported(case, program, arguments):
 def passing(case, program):
     """A function that gives `program` its arguments in the way that `case` says."""
     options = {} if case.optimize else dict(QUICKLY)
-    if case.route and jax.default_backend() == "cpu":
+    if case.route in ("cuda", "tpu") and jax.default_backend() == "cpu":
         # No accelerator meets this CPU library, whose 8-bit subtraction saturates before JAX 0.12.
         options["xla_cpu_experimental_ynn_fusion_type"] = ""
     jit = functools.partial(jax.jit, compiler_options=options)

@@ -129,12 +129,15 @@ def draw(seed, number):
     rng = sampling.generator("hunt", seed, number)
     case = _with_dtype(draw_call(rng), rng)._replace(
         seed=number,
-        route=pick(rng, [None, None, None, *routes.ROUTES[1:]]),
+        route=pick(rng, ["cpu", "cpu", *routes.WITH_NATIVE, None]),
         passing=pick(rng, _PASSING),
         differentiate_with_indices=pick(rng, [False, True]),
         optimize=bool(rng.random() < 0.3),
     )
-    if rng.random() < 0.3:
+    is_native = case.route in routes.INSTRUCTION_SETS
+    if is_native and case.operator not in {*WITH_INDICES, "max_unpool"}:
+        case = case._replace(route=None)
+    if rng.random() < (0.6 if is_native else 0.3):
         case = _with_wide_planes(case, rng)
     if case.x64 == "left over":  # JAX itself does little else with such an array
         return _with_data(case._replace(passing=pick(rng, ["argument", "eager"])), rng)

@@ -1,0 +1,55 @@
+"""Which jobs the library takes."""
+
+import functools
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxpool._backends.native import unpool, winners
+from jaxpool._backends.native.library import INSTRUCTION_SETS
+from jaxpool._geometry.bins import resolve
+from jaxpool._geometry.positions import MOST_POSITIONS
+from jaxpool._geometry.windows import Adaptive, Plan, Window
+from jaxpool._jobs import Collect, Job, Kernel, Unpool, Winners
+from jaxpool._tracing import ShapedArray
+
+_MOST_SPANNED = 2**16  # cells under one window, which a thread may have to copy for each lane
+_MOST_TAPS = 40  # along one axis, for each cell. Past that XLA's runs win, since windows share them
+
+
+def _takes_windows(plan: Plan) -> bool:
+    spanned = 1
+    for each in plan:
+        if not isinstance(each, Window | Adaptive) or each.length > MOST_POSITIONS:
+            return False
+        if isinstance(each, Window):
+            window = each.trimmed()
+            if not window.size or window.dwarfs_input:
+                return False
+            if max(window.reach, abs(window.low)) > MOST_POSITIONS:
+                return False
+        (placed,) = resolve((each,))
+        if placed.size * each.outputs > _MOST_TAPS * each.length:
+            return False
+        spanned *= (placed.size - 1) * placed.dilation + 1
+    return len(plan) <= winners.RANK and spanned <= _MOST_SPANNED
+
+
+def kernel_for(job: Job, arrays: Sequence[ShapedArray], instruction_set: str) -> Kernel | None:
+    """`arrays` are the job's operands, and then its results."""
+    dtype, number = arrays[0].dtype, INSTRUCTION_SETS.index(instruction_set)
+    if not all(array.size for array in arrays):
+        return None
+    if isinstance(job, Unpool):
+        first = job.index_axes[0]
+        is_in_order = job.index_axes == tuple(range(first, first + len(job.index_axes)))
+        has_dtypes = dtype in (np.float32, np.float16, jnp.bfloat16) and arrays[1].dtype == np.int32
+        return functools.partial(unpool.unpool, job) if is_in_order and has_dtypes else None
+    if not (dtype.itemsize <= 2 or dtype == np.float32):  # the narrow ones are exact in float32
+        return None
+    if isinstance(job, Winners) and (job.index_axes or job.with_offsets):
+        return functools.partial(winners.find, number, job) if _takes_windows(job.plan) else None
+    if isinstance(job, Collect) and job.transposed and _takes_windows(job.plan):
+        return functools.partial(winners.send_back, number, job)
+    return None

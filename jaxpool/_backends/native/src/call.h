@@ -1,0 +1,131 @@
+// What a kernel is given.
+#pragma once
+
+#include <memory>
+
+#include "stretches.h"
+#include "tiles.h"
+
+namespace jaxpool {
+
+enum class Type { kWord, kByte, kBFloat16, kFloat16 };  // a word may be a float32
+enum class BFloat16 : uint16_t {};
+enum class Float16 : uint16_t {};
+
+struct Array {
+  void* data = nullptr;
+  Type type = Type::kWord;
+};
+
+// Values, then any offsets, then any indices, all of one shape; and a box within them.
+struct View {
+  std::array<Array, 3> arrays;
+  Shape shape;
+  Box box;
+  Size spare = 0;  // cells after each array that may be read
+
+  Shape size() const {
+    Shape size;
+    for (int i = 0; i < 5; ++i) size[i] = box[i].size();
+    return size;
+  }
+
+  Shape pitches() const {
+    Shape pitches{1, 1, 1, 1, 1};
+    for (int i = 4; i > 0; --i) pitches[i - 1] = pitches[i] * shape[i];
+    return pitches;
+  }
+
+  Size origin() const {
+    Size origin = 0;
+    for (int i = 0; i < 5; ++i) origin = origin * shape[i] + box[i].begin;
+    return origin;
+  }
+
+  Size last() const {
+    Size last = 0;
+    for (int i = 0; i < 5; ++i) last = last * shape[i] + box[i].end - 1;
+    return last;
+  }
+
+  // The first axis of those that the box holds in one piece of memory.
+  int contiguous_from() const {
+    int i = kChannels;
+    while (i > kPlanes && box[i].size() == shape[i]) --i;
+    return i;
+  }
+};
+
+struct Call {
+  Pool pool;
+  Tiling tiling;
+  bool is_min;
+  std::array<Array, 3> sources, targets;
+};
+
+// The rows of one plane of a tile, each with its links along both of the other pooled axes.
+class Rows {
+ public:
+  struct Row {
+    List<Link> links;
+    Size target, room;  // where it begins, and how far the tile goes on from there in one piece
+  };
+  std::vector<Row> all;
+
+  void make(const Links& depths, const Links& heights, const View& from, const View& to) {
+    const Shape source = from.pitches(), target = to.pitches(), size = to.size();
+    const Size piece = volume(size, std::max<int>(kDepth, to.contiguous_from()));
+    all.clear();
+    links_.resize(depths.count() * heights.count());
+    Link* link = links_.data();
+    for (Size d = 0, room = 0; d < size[kDepth]; ++d)
+      for (Size h = 0; h < size[kHeight]; ++h, room -= size[kWidth] * size[kChannels]) {
+        const Link* const first = link;
+        for (const Link& a : depths[d])
+          for (const Link& b : heights[h])
+            *link++ = {a.source * source[kDepth] + b.source * source[kHeight], a.offset + b.offset,
+                       a.index + b.index};
+        if (room <= 0) room = piece;
+        all.push_back({{first, link}, d * target[kDepth] + h * target[kHeight], room});
+      }
+  }
+
+ private:
+  std::vector<Link> links_;
+};
+
+class Scratch {
+ public:
+  // Uninitialised arrays of words, which last until the next call.
+  View view(const Shape& shape, int arrays) {
+    const Size lines = ceil_div(volume(shape), kMostLanes) + 2;
+    if (lines * arrays > lines_) memory_.reset(new Line[lines * arrays]), lines_ = lines * arrays;
+    View view{{}, shape, {}, 2 * kMostLanes};
+    for (int i = 0; i < arrays; ++i) view.arrays[i].data = memory_.get() + i * lines;
+    for (int i = 0; i < 5; ++i) view.box[i] = {0, shape[i]};
+    return view;
+  }
+
+ private:
+  struct alignas(64) Line {
+    uint32_t words[kMostLanes];
+  };
+  std::unique_ptr<Line[]> memory_;
+  Size lines_ = 0;
+};
+
+// What a thread keeps from one tile to the next.
+struct Workspace {
+  struct Pass {
+    std::array<Links, 5> links;
+    Stretches stretches;
+  } pooling, identity;
+  Rows rows;
+  Scratch sources, between, targets;
+};
+
+// Compiled for each instruction set, which its number of lanes names.
+template <int kLanes>
+void run(const Call& call, Range tiles, Workspace& work);
+
+}  // namespace jaxpool

@@ -1,0 +1,59 @@
+// What a target makes of its links. `results` are its value, and then any offset and index.
+// `fetch(array)` gives what a link names in one of the source's arrays.
+#pragma once
+
+#include "vectors.h"
+
+struct Sources {
+  const void *values, *offsets;
+  const uint32_t* indices;
+  uint32_t row_size;  // of a window
+};
+
+// The first best cell wins, or else the last NaN. A `kSecond` pass chooses among rows' winners.
+template <class Value, bool kIsMin, bool kWithIndices, bool kSecond>
+struct Search {
+  static constexpr int kResults = 2 + kWithIndices;
+  static constexpr bool kMayLoadTwice = !kSecond;
+  Words results[kResults];
+
+  INLINE void clear() {
+    results[0] = (Words)(Floats{} + (kIsMin ? INFINITY : -INFINITY));
+    for (int i = 1; i < kResults; ++i) results[i] = ~Words{};
+  }
+
+  template <bool kIsFirst, class Fetch>
+  INLINE void add(const Sources& from, Fetch fetch, Words offset, Words index) {
+    const Words cell = fetch(static_cast<const Value*>(from.values));
+    if (kSecond) offset += fetch(static_cast<const uint32_t*>(from.offsets));
+    if (kSecond && kWithIndices) index += fetch(from.indices);
+    const Words link[] = {cell, offset, index};
+    const auto verdict = compare<kIsMin>((Floats)cell, (Floats)results[0]);
+    UNROLL
+    for (int i = 0; i < kResults; ++i)
+      results[i] = kIsFirst ? link[i] : choose(verdict, link[i], results[i]);
+  }
+};
+
+// A cell adds the cotangents of the windows whose offsets name it. A pass `kToRows` goes only as
+// far as the winner of each row, and leaves the rest of the offset to the next.
+template <class Value, class Offset, bool kToRows>
+struct SendBack {
+  static constexpr int kResults = 1 + kToRows;
+  static constexpr bool kMayLoadTwice = false;
+  Words results[kResults];
+
+  INLINE void clear() {
+    for (Words& result : results) result = Words{};
+  }
+
+  template <bool kIsFirst, class Fetch>
+  INLINE void add(const Sources& from, Fetch fetch, Words offset, Words) {
+    const Floats cotangent = (Floats)fetch(static_cast<const Value*>(from.values));
+    const Words named = fetch(static_cast<const Offset*>(from.offsets));
+    const Ints is_named = kToRows ? named - offset < from.row_size : named == offset;
+    const Floats share = is_named ? cotangent : Floats{};
+    results[0] = (Words)(kIsFirst ? share : (Floats)results[0] + share);
+    if constexpr (kToRows) results[1] = is_named ? named - offset : results[1];
+  }
+};

@@ -1,0 +1,159 @@
+// What XLA calls. Every length comes from a buffer, and a call that does not fit them is refused.
+#include <variant>
+
+#include "call.h"
+#include "threads.h"
+#include "unpool.h"
+
+namespace jaxpool {
+namespace {
+
+using ffi::AnyBuffer;
+using Numbers = ffi::Span<const int64_t>;
+
+struct InstructionSet {
+  Size lanes;
+  void (*run)(const Call&, Range, Workspace&);
+};
+
+// Those that this processor has, narrowest first.
+std::vector<InstructionSet> instruction_sets() {
+  std::vector<InstructionSet> sets{{4, run<4>}};
+#ifdef __x86_64__
+  __builtin_cpu_init();
+  if (!__builtin_cpu_supports("avx2")) return sets;  // F16C is older
+  sets.push_back({8, run<8>});
+  if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+      __builtin_cpu_supports("avx512vl"))
+    sets.push_back({16, run<16>});
+#endif
+  return sets;
+}
+
+const std::vector<InstructionSet> kInstructionSets = instruction_sets();
+
+ffi::Future refused() {
+  return finished(ffi::Error::InvalidArgument("jaxpool's kernel does not fit these buffers"));
+}
+
+// Its data is null unless it has one of the dtypes that its place in a view allows.
+Array array_of(const AnyBuffer& buffer, int place) {
+  const ffi::DataType dtype = buffer.element_type(), words[] = {ffi::F32, ffi::U32, ffi::S32};
+  if (dtype == words[place]) return {buffer.untyped_data(), Type::kWord};
+  if (place == 0 && dtype == ffi::BF16) return {buffer.untyped_data(), Type::kBFloat16};
+  if (place == 0 && dtype == ffi::F16) return {buffer.untyped_data(), Type::kFloat16};
+  if (place == 1 && dtype == ffi::U8) return {buffer.untyped_data(), Type::kByte};
+  return {};
+}
+
+// `windows` has the rest of an `Axis`, for each of the three that are pooled.
+std::optional<Pool> pool_of(Numbers from, Numbers to, Numbers windows, bool backward) {
+  constexpr Size kMost = Size{1} << 31;  // so that no product of two overflows
+  if (from.size() != 5 || to.size() != 5 || windows.size() != 18) return {};
+  Pool pool{{}, backward};
+  for (const int i : {kPlanes, kChannels}) {
+    if (from[i] != to[i] || from[i] < 1) return {};
+    pool.axes[i] = {from[i], to[i], 1, 1, 1, 0, 0, 0};
+  }
+  for (const int i : {kDepth, kHeight, kWidth}) {
+    const int64_t* const rest = windows.begin() + 6 * (i - kDepth);
+    const Axis& axis = pool.axes[i] = {from[i],
+                                       to[i],
+                                       rest[0],
+                                       rest[1],
+                                       rest[2],
+                                       rest[3],
+                                       static_cast<uint32_t>(rest[4]),
+                                       static_cast<uint32_t>(rest[5])};
+    for (const Size count : {axis.length, axis.outputs, axis.size, axis.dilation})
+      if (count < 1 || count > kMost) return {};
+    if (axis.stride < 0 || axis.stride > kMost || axis.low < -kMost || axis.low > kMost ||
+        axis.span() > kMost)
+      return {};
+  }
+  return pool;
+}
+
+// `pooled` are the values, their offsets, and perhaps their indices.
+ffi::Future launch(ffi::ThreadPool& threads, Size instruction_set, Numbers windows, bool backward,
+                   bool is_min, const AnyBuffer& cells, const std::vector<AnyBuffer>& pooled) {
+  if (pooled.size() < 2 || pooled.size() > 3) return refused();
+  std::array<Array, 3> large{array_of(cells, 0)}, small;
+  for (int i = 0; i < static_cast<int>(pooled.size()); ++i)
+    if (!(small[i] = array_of(pooled[i], i)).data ||
+        !(pooled[i].dimensions() == pooled[0].dimensions()))
+      return refused();
+  const std::optional<Pool> pool =
+      pool_of(cells.dimensions(), pooled[0].dimensions(), windows, backward);
+  if (!pool || cells.element_type() != pooled[0].element_type()) return refused();
+  // The program may have been compiled on a processor that has more.
+  const InstructionSet set =
+      kInstructionSets[std::clamp<Size>(instruction_set, 0, kInstructionSets.size() - 1)];
+  const Call call{*pool, Tiling(*pool, set.lanes), is_min, backward ? small : large,
+                  backward ? large : small};
+  return in_parallel<Workspace>(
+      threads, call.tiling.count(), cells.size_bytes() + pooled[0].size_bytes(),
+      [call, set](Range tiles, Workspace& work) { set.run(call, tiles, work); });
+}
+
+ffi::Future search(ffi::ThreadPool threads, int64_t instruction_set, Numbers windows, bool is_min,
+                   AnyBuffer x, ffi::RemainingRets results) {
+  std::vector<AnyBuffer> pooled;
+  for (size_t i = 0; i < results.size(); ++i)
+    if (auto result = results.get<AnyBuffer>(i)) pooled.push_back(**result);
+  return launch(threads, instruction_set, windows, false, is_min, x, pooled);
+}
+
+ffi::Future send_back(ffi::ThreadPool threads, int64_t instruction_set, Numbers windows,
+                      AnyBuffer cotangents, AnyBuffer offsets, ffi::Result<AnyBuffer> gradient) {
+  return launch(threads, instruction_set, windows, true, false, *gradient, {cotangents, offsets});
+}
+
+ffi::Future unpool(ffi::ThreadPool threads, bool backward, int64_t spoiled, AnyBuffer x,
+                   ffi::BufferR3<ffi::S32> indices, ffi::Result<AnyBuffer> y) {
+  const Numbers values = (backward ? *y : x).dimensions(), cells = (backward ? x : *y).dimensions();
+  if (!(values == indices.dimensions()) || cells.size() != 3 || cells[0] != values[0] ||
+      cells[2] != values[2] || x.element_type() != y->element_type() || !array_of(x, 0).data)
+    return refused();
+  const auto launch = [&](auto bits) {
+    using Bits = decltype(bits);
+    Unpool<Bits> job{values[0],
+                     values[1],
+                     cells[1],
+                     values[2],
+                     static_cast<const Bits*>(x.untyped_data()),
+                     indices.typed_data(),
+                     static_cast<Bits*>(y->untyped_data()),
+                     bits,
+                     backward};
+    job.share_among(std::max<Size>(1, threads.num_threads()));
+    return in_parallel<std::monostate>(threads, job.count(), x.size_bytes() + y->size_bytes(),
+                                       [job](Range tasks, std::monostate) { job.run(tasks); });
+  };
+  return x.element_type() == ffi::F32 ? launch(static_cast<uint32_t>(spoiled))
+                                      : launch(static_cast<uint16_t>(spoiled));
+}
+
+auto with_threads() { return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>(); }
+auto with_windows() {
+  return with_threads().Attr<int64_t>("instruction_set").Attr<Numbers>("windows");
+}
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+extern "C" int jaxpool_instruction_sets() { return static_cast<int>(kInstructionSets.size()); }
+XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxpool_search, search,
+                              with_windows().Attr<bool>("is_min").Arg<AnyBuffer>().RemainingRets());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxpool_send_back, send_back,
+                              with_windows().Arg<AnyBuffer>().Arg<AnyBuffer>().Ret<AnyBuffer>());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxpool_unpool, unpool,
+                              with_threads()
+                                  .Attr<bool>("backward")
+                                  .Attr<int64_t>("spoiled")
+                                  .Arg<AnyBuffer>()
+                                  .Arg<ffi::BufferR3<ffi::S32>>()
+                                  .Ret<AnyBuffer>());
+#pragma GCC visibility pop
+
+}  // namespace jaxpool

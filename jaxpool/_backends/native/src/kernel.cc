@@ -1,0 +1,131 @@
+// Runs tiles. This file is compiled once for each instruction set, with LANES set to its width.
+#include <cmath>
+#include <type_traits>
+
+#include "call.h"
+
+#define ALWAYS __attribute__((always_inline))
+#define INLINE inline ALWAYS
+#define PRAGMA(text) _Pragma(#text)
+#define UNROLL PRAGMA(GCC unroll 16)
+
+// A flag would apply to the standard library's functions too, which the linker shares out.
+#ifdef __clang__
+#define BEGIN_TARGET(names) \
+  PRAGMA(clang attribute push(__attribute__((target(names))), apply_to = function))
+#define END_TARGET PRAGMA(clang attribute pop)
+#else
+#define BEGIN_TARGET(names) PRAGMA(GCC push_options) PRAGMA(GCC target(names))
+#define END_TARGET PRAGMA(GCC pop_options)
+#endif
+
+#if LANES == 16
+#include <immintrin.h>
+BEGIN_TARGET("avx512f,avx512bw,avx512dq,avx512vl")
+#elif LANES == 8
+#include <immintrin.h>
+BEGIN_TARGET("avx2,f16c")
+#endif
+
+namespace jaxpool {
+namespace {
+
+// These take the instruction set, so they come after it.
+#include "sweep.h"
+#include "transposes.h"
+
+enum class Pass { kWhole, kAlongRows, kAcrossRows };
+
+template <class Value, bool kSecond>
+void search(const Sweep& sweep, bool is_min) {
+  if (sweep.to.arrays[2].data)
+    return (is_min ? run_sweep<Search<Value, true, true, kSecond>>
+                   : run_sweep<Search<Value, false, true, kSecond>>)(sweep);
+  return (is_min ? run_sweep<Search<Value, true, false, kSecond>>
+                 : run_sweep<Search<Value, false, false, kSecond>>)(sweep);
+}
+
+template <class Value, bool kToRows>
+void send_back(const Sweep& sweep) {
+  const bool has_bytes = sweep.from.arrays[1].type == Type::kByte;
+  return (has_bytes ? run_sweep<SendBack<Value, uint8_t, kToRows>>
+                    : run_sweep<SendBack<Value, uint32_t, kToRows>>)(sweep);
+}
+
+void run_pass(Pass pass, const Call& call, const View& from, const View& to, Workspace& work) {
+  const bool backward = call.pool.backward, across = pass == Pass::kAcrossRows;
+  Workspace::Pass& rows = pass == Pass::kAlongRows ? work.identity : work.pooling;
+  Workspace::Pass& columns = across ? work.identity : work.pooling;
+  const Size loads = across ? 1 : call.tiling.loads;
+  const bool in_stretches = call.tiling.lanes == Lanes::kStretch;
+  if (in_stretches)
+    columns.stretches.make(columns.links[kWidth], backward, to.shape[kChannels], kLanes, loads);
+  work.rows.make(rows.links[kDepth], rows.links[kHeight], from, to);
+  const Sources sources{from.arrays[0].data, from.arrays[1].data,
+                        static_cast<uint32_t*>(from.arrays[2].data),
+                        static_cast<uint32_t>(call.pool.axes[kWidth].size)};
+  const Sweep sweep{from,
+                    to,
+                    work.rows,
+                    columns.links[kWidth],
+                    in_stretches ? &columns.stretches : nullptr,
+                    loads,
+                    call.tiling.flies_planes,
+                    sources};
+  typed(0, from.arrays[0], [&](auto* values) {
+    using Value = std::remove_pointer_t<decltype(values)>;
+    if constexpr (!std::is_same_v<Value, uint8_t>) {
+      if (backward) return (across ? send_back<Value, true> : send_back<Value, false>)(sweep);
+      (across ? search<uint32_t, true> : search<Value, false>)(sweep, call.is_min);
+    }
+  });
+}
+
+int count_arrays(const View& view) { return 1 + !!view.arrays[1].data + !!view.arrays[2].data; }
+
+// Separate passes meet at the winner of each row of each window. Backward they run in reverse.
+void run_passes(const Call& call, const View& from, const View& to, Workspace& work) {
+  if (!call.tiling.is_separate) return run_pass(Pass::kWhole, call, from, to, work);
+  const bool backward = call.pool.backward;
+  const View& pooled = backward ? from : to;
+  Shape shape = (backward ? to : from).size();
+  shape[kWidth] = pooled.box[kWidth].size();
+  for (const int i : {kDepth, kHeight, kWidth}) work.identity.links[i].make_identity(shape[i]);
+  const View between = work.between.view(shape, count_arrays(pooled));
+  run_pass(backward ? Pass::kAcrossRows : Pass::kAlongRows, call, from, between, work);
+  run_pass(backward ? Pass::kAlongRows : Pass::kAcrossRows, call, between, to, work);
+}
+
+View transposed_like(const View& view, Scratch& scratch) {
+  Shape shape = view.size();
+  shape[kPlanes] = ceil_div(shape[kPlanes], kLanes), shape[kChannels] *= kLanes;
+  return scratch.view(shape, count_arrays(view));
+}
+
+void run_tile(const Call& call, const Box& box, Workspace& work) {
+  View from{call.sources, call.pool.sources(), box};
+  const View to{call.targets, call.pool.targets(), box};
+  for (const int i : {kDepth, kHeight, kWidth}) {
+    work.pooling.links[i].make(call.pool.axes[i], call.pool.backward, box[i]);
+    from.box[i] = work.pooling.links[i].sources;
+  }
+  if (call.tiling.lanes != Lanes::kPlanes) return run_passes(call, from, to, work);
+  const View sources = transposed_like(from, work.sources),
+             targets = transposed_like(to, work.targets);
+  transpose_box<true>(from, sources);
+  run_passes(call, sources, targets, work);
+  transpose_box<false>(to, targets);
+}
+
+}  // namespace
+}  // namespace jaxpool
+
+#if LANES > 4
+END_TARGET
+#endif
+
+template <>
+void jaxpool::run<LANES>(const Call& call, Range tiles, Workspace& work) {
+  for (Size number = tiles.begin; number < tiles.end; ++number)
+    run_tile(call, call.tiling[number], work);
+}

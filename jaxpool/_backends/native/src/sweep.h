@@ -1,0 +1,169 @@
+// The kernel: each target folds its links, and is stored once. So threads share nothing, sums have
+// one order, and no value in an array ever becomes an address.
+#pragma once
+
+#include "folds.h"
+
+struct Sweep {
+  const View &from, &to;
+  const Rows& rows;
+  const Links& columns;
+  const Stretches* stretches;  // of the columns, unless the lanes are channels
+  Size loads;
+  bool flies_planes;
+  Sources sources;
+};
+
+// A place in the sources and in the targets, or a step in both.
+struct Place {
+  Size source, target;
+};
+
+// Folds `kCount` vectors with the same links at once, so that none waits for its own last step.
+// `reader(row, column)` gives a link's offset, its index, and a way to fetch from each source.
+template <class Fold, int kCount, class Column, class Reader, class Writer>
+INLINE void fold(const Sources& from, const std::array<Array, 3>& to, List<Link> rows,
+                 List<Column> columns, Reader reader, Writer writer) {
+  Fold folds[kCount];
+  UNROLL
+  for (Fold& each : folds) each.clear();
+  const auto add = [&](auto is_first, const Link& row, const Column& column) ALWAYS {
+    const auto link = reader(row, column);
+    UNROLL
+    for (int i = 0; i < kCount; ++i)
+      folds[i].template add<is_first>(
+          from, [&](auto* array) ALWAYS { return link.fetch(array, i); }, link.offset, link.index);
+  };
+  if (rows.size() && columns.size()) {
+    const Link* row = rows.first;
+    add(std::true_type(), *row, *columns.first);
+    for (const Column* column = columns.first + 1; row != rows.last; ++row, column = columns.first)
+      for (; column != columns.last; ++column) add(std::false_type(), *row, *column);
+  }
+  UNROLL
+  for (int result = 0; result < Fold::kResults; ++result)
+    typed(result, to[result], [&](auto* array) ALWAYS {
+      UNROLL
+      for (int i = 0; i < kCount; ++i) writer(array, i, folds[i].results[result]);
+    });
+}
+
+struct ChannelLink {
+  Words offset, index;
+  Size at, step;
+
+  template <class T>
+  INLINE Words fetch(const T* array, int i) const {
+    return load(array + at + i * step);
+  }
+};
+
+// Goes through so many `planes` from `start`, and with each through those `apart` from it.
+template <class Fold, int kCount>
+void sweep_channels(const Sweep& sweep, Place start, Size planes, Place apart, Size) {
+  const Sources from = sweep.sources;
+  const std::array<Array, 3> to = sweep.to.arrays;
+  const Size channels = sweep.to.box[kChannels].size(), width = sweep.to.box[kWidth].size();
+  const Place cell{sweep.from.shape[kChannels], sweep.to.shape[kChannels]};
+  const Place plane{volume(sweep.from.shape, kDepth), volume(sweep.to.shape, kDepth)};
+  for (; planes--; start.source += plane.source, start.target += plane.target)
+    for (const Rows::Row& row : sweep.rows.all)
+      for (Size w = 0; w < width; ++w) {
+        const List<Link> rows = row.links, columns = sweep.columns[w];
+        const Size target = start.target + row.target + w * cell.target;
+        const auto fold_from = [&](auto count, Size c, Place step) ALWAYS {
+          fold<Fold, count>(
+              from, to, rows, columns,
+              [&](const Link& a, const Link& b) ALWAYS {
+                return ChannelLink{splat(a.offset + b.offset), splat(a.index + b.index),
+                                   start.source + c + a.source + b.source * cell.source,
+                                   step.source};
+              },
+              [&](auto* array, int i, Words v)
+                  ALWAYS { store(array + target + c + i * step.target, v); });
+        };
+        Size c = 0;
+        if constexpr (kCount == 1)
+          for (; c + kInFlight * kLanes <= channels; c += kInFlight * kLanes)
+            fold_from(std::integral_constant<int, kInFlight>(), c, {kLanes, kLanes});
+        for (; c < channels; c += kLanes)  // the last overlaps the one before
+          fold_from(std::integral_constant<int, kCount>(), std::min(c, channels - kLanes), apart);
+      }
+}
+
+#if LANES > 4
+template <int kLoads, bool kIsNearEnd>
+struct StretchLink {
+  Words offset, index;
+  Ints picks;
+  Size at, step, end;
+
+  template <class T>
+  INLINE Words fetch(const T* array, int i) const {
+    const auto vector = [&](Size first) ALWAYS {
+      return kIsNearEnd ? load_before(array, first, end) : load(array + first);
+    };
+    const Size first = at + i * step;
+    return kLoads == 1 ? pick(vector(first), picks)
+                       : pick(vector(first), vector(first + kLanes), picks);
+  }
+};
+
+// Spare lanes are stored too, wherever the targets that they spill into are still to come.
+template <class Fold, int kCount, int kLoads>
+void sweep_stretches(const Sweep& sweep, Place start, Size planes, Place apart, Size end) {
+  const Sources from = sweep.sources;
+  const std::array<Array, 3> to = sweep.to.arrays;
+  const LaneLinks* const links = sweep.stretches->links.data();
+  const Place plane{volume(sweep.from.shape, kDepth), volume(sweep.to.shape, kDepth)};
+  const Size adjoining = sweep.to.contiguous_from() == kPlanes ? plane.target : 0;
+  for (; planes--; start.source += plane.source, start.target += plane.target)
+    for (const Rows::Row& row : sweep.rows.all)
+      for (const Stretch& stretch : sweep.stretches->all) {
+        const Size source = start.source + stretch.source,
+                   target = start.target + row.target + stretch.target;
+        const bool may_spill = stretch.target + kLanes <= row.room + planes * adjoining;
+        fold<Fold, kCount>(
+            from, to, row.links,
+            List<LaneLinks>{links + stretch.links.begin, links + stretch.links.end},
+            [&](const Link& a, const LaneLinks& b) ALWAYS {
+              return StretchLink<kLoads, kCount == 1>{load(b.offsets) + a.offset,
+                                                      load(b.indices) + (a.index + stretch.index),
+                                                      read<Ints>(b.picks),
+                                                      source + a.source + b.source,
+                                                      apart.source,
+                                                      end};
+            },
+            [&](auto* array, int i, Words v) ALWAYS {
+              auto* const at = array + target + i * apart.target;
+              __builtin_expect(may_spill, true) ? store(at, v) : store_first(at, v, stretch.count);
+            });
+      }
+}
+#endif
+
+template <class Fold>
+void run_sweep(const Sweep& sweep) {
+  auto alone = sweep_channels<Fold, 1>, together = sweep_channels<Fold, kInFlight>;
+  const Place start{sweep.from.origin(), sweep.to.origin()};
+  const Place plane{volume(sweep.from.shape, kDepth), volume(sweep.to.shape, kDepth)};
+  const Size planes = sweep.to.box[kPlanes].size(), end = volume(sweep.from.shape);
+  Size each = sweep.flies_planes ? planes / kInFlight : 0;
+#if LANES > 4
+  if (sweep.stretches) {
+    constexpr int kMost = Fold::kMayLoadTwice ? 2 : 1;
+    alone = sweep.loads == 1 ? sweep_stretches<Fold, 1, 1> : sweep_stretches<Fold, 1, kMost>;
+    together = sweep.loads == 1 ? sweep_stretches<Fold, kInFlight, 1>
+                                : sweep_stretches<Fold, kInFlight, kMost>;
+    // Only a plane that goes alone looks out for the end of its array.
+    const Size excess = sweep.from.last() + sweep.loads * kLanes - end - sweep.from.spare;
+    if (excess > 0 && plane.source)
+      each = std::max<Size>(0, planes - ceil_div(excess, plane.source)) / kInFlight;
+  }
+#endif
+  if (each) together(sweep, start, each, {each * plane.source, each * plane.target}, end);
+  const Size done = each * kInFlight;
+  if (done < planes)
+    alone(sweep, {start.source + done * plane.source, start.target + done * plane.target},
+          planes - done, {}, end);
+}

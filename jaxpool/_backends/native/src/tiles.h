@@ -1,0 +1,171 @@
+// Chooses how to run a pool, and cuts it into tiles that fit a core's cache and share no target.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <utility>
+
+#include "links.h"
+
+namespace jaxpool {
+
+// Arrays have five axes. The middle three are pooled.
+enum Dimension { kPlanes, kDepth, kHeight, kWidth, kChannels };
+using Shape = std::array<Size, 5>;
+using Box = std::array<Range, 5>;
+
+inline Size volume(const Shape& shape, int from = kPlanes) {
+  return std::accumulate(shape.begin() + from, shape.end(), Size{1}, std::multiplies<>());
+}
+
+struct Pool {
+  std::array<Axis, 5> axes;  // the first and the last have windows of one cell
+  bool backward;
+
+  Shape shape(bool pooled) const {
+    Shape shape;
+    for (int i = 0; i < 5; ++i) shape[i] = pooled ? axes[i].outputs : axes[i].length;
+    return shape;
+  }
+  Shape sources() const { return shape(backward); }
+  Shape targets() const { return shape(!backward); }
+
+  // How many links a target has along an axis, on average.
+  double links(int i) const { return 1.0 * axes[i].size * axes[i].outputs / targets()[i]; }
+
+  // How many sources so many targets along an axis may read.
+  Size reach(int i, Size count) const {
+    const Axis& axis = axes[i];
+    const Size all = sources()[i];
+    if (axis.is_adaptive()) return std::min(all, count * all / targets()[i] + 1);
+    return std::min(all, backward ? ceil_div(count + axis.span() - 1, axis.stride)
+                                  : (count - 1) * axis.stride + axis.span());
+  }
+};
+
+constexpr int kInFlight = 4;  // vectors that are folded at once
+
+// What the lanes of a vector hold.
+enum class Lanes {
+  kChannels,
+  kStretch,  // neighbours in a row
+  kPlanes,   // of a transposed copy
+};
+
+class Tiling {
+ public:
+  // Whether rows are pooled in a pass of their own, whose results several windows then share.
+  // It sets the order of a gradient's sums, so it must not depend on the processor.
+  const bool is_separate;
+  const Size loads;  // for each link of a stretch
+  const Lanes lanes;
+  // Whether the vectors in flight come from different planes, or else from neighbouring channels.
+  const bool flies_planes;
+
+  Tiling(const Pool& pool, Size width)
+      : is_separate(pays_to_separate(pool)),
+        loads(!pool.backward && pool.axes[kWidth].stride != 1 ? 2 : 1),
+        lanes(cheapest_lanes(pool, width)),
+        flies_planes(pays_to_fly_planes(pool, width)),
+        targets_(pool.targets()),
+        tile_(targets_) {
+    // A tile of planes has one for each lane. Other tiles keep their rows or channels long.
+    const bool transposes = lanes == Lanes::kPlanes;
+    const Size step = ceil_div(pool.sources()[kWidth], targets_[kWidth]) * targets_[kChannels];
+    const Shape least{transposes     ? width
+                      : flies_planes ? kInFlight
+                                     : 1,
+                      1, 1, ceil_div(transposes ? 128 : 512, step), is_separate ? 64 : 256};
+    while (halve(pool, least)) continue;
+    for (int i = 0; i < 5; ++i) pieces_[i] = ceil_div(targets_[i], tile_[i]);
+  }
+
+  Size count() const { return volume(pieces_); }
+
+  Box operator[](Size number) const {
+    Box box;
+    // The width changes last, since its links cost the most to make.
+    for (const int i : {kChannels, kHeight, kDepth, kPlanes, kWidth}) {
+      box[i] = {0, targets_[i]};
+      if (pieces_[i] == 1) continue;
+      const Size piece = std::exchange(number, number / pieces_[i]) % pieces_[i];
+      box[i] = {piece * tile_[i], std::min(targets_[i], (piece + 1) * tile_[i])};
+      if (i == kChannels)  // even pieces, since none may be shorter than a vector
+        box[i] = {cut_channels(piece), cut_channels(piece + 1)};
+    }
+    return box;
+  }
+
+ private:
+  static constexpr Size kMostValues = 1 << 17;  // that a tile reads and writes
+
+  Size cut_channels(Size piece) const {
+    if (piece == pieces_[kChannels]) return targets_[kChannels];
+    return targets_[kChannels] / pieces_[kChannels] * piece / 16 * 16;
+  }
+
+  static bool pays_to_separate(const Pool& pool) {
+    const Axis &depth = pool.axes[kDepth], &height = pool.axes[kHeight], &width = pool.axes[kWidth];
+    const double rows = 1.0 * depth.size * height.size;
+    const double rows_read = 1.0 * depth.length * height.length / depth.outputs / height.outputs;
+    return width.fills_every_window() &&
+           rows * width.size > rows_read * (width.size + 3) + 1.5 * rows;
+  }
+
+  // Long planes make several streams, which memory serves faster than one. A wide window has
+  // enough of its own.
+  static bool pays_to_fly_planes(const Pool& pool, Size width) {
+    if (pool.axes[kChannels].length < kInFlight * width) return true;
+    return volume(pool.shape(false), kDepth) > kMostValues && pool.links(kWidth) < 5;
+  }
+
+  // By rough counts of cycles for each target.
+  Lanes cheapest_lanes(const Pool& pool, Size width) const {
+    const Shape targets = pool.targets(), sources = pool.sources();
+    const Size channels = targets[kChannels];
+    if (channels >= width) return Lanes::kChannels;
+    // Four lanes gain little from a permutation, and the baseline of x86 has none.
+    if (width < 8 || !pool.axes[kWidth].fills_every_window()) return Lanes::kPlanes;
+    const double rows = pool.links(kDepth) * pool.links(kHeight), columns = pool.links(kWidth);
+    const double links = is_separate ? rows + columns + 3 : rows * columns;
+    Size stretch = width / channels;
+    while (stretch > 1 &&
+           (pool.reach(kWidth, stretch) - pool.reach(kWidth, 1) + 1) * channels > loads * width)
+      --stretch;
+    const double in_stretches =
+        (3 * links + 10) * ceil_div(targets[kWidth], stretch) / targets[kWidth] / channels;
+    const double copied = 1 + 1.0 * volume(sources, kDepth) / volume(targets, kDepth);
+    const double in_planes = (2 * links + width * copied) * ceil_div(targets[kPlanes], width) /
+                             std::max<Size>(1, targets[kPlanes]);
+    return in_stretches < in_planes ? Lanes::kStretch : Lanes::kPlanes;
+  }
+
+  // Halves too large a tile along the axis that spares it the most reading, if one spares enough.
+  bool halve(const Pool& pool, const Shape& least) {
+    Shape read;
+    for (int i = 0; i < 5; ++i) read[i] = pool.reach(i, tile_[i]);
+    const double row_links =
+        tile_[kDepth] * pool.links(kDepth) * tile_[kHeight] * pool.links(kHeight);
+    if (volume(tile_) + volume(read) + 4 * row_links <= kMostValues) return false;
+    const auto half_of = [&](int i) {
+      if (i == kPlanes) return ceil_div(tile_[i], 2 * least[i]) * least[i];
+      return tile_[i] < 2 * least[i] ? tile_[i] : ceil_div(tile_[i], 2);
+    };
+    int best = -1;
+    double least_share = 0.8;
+    for (int i = 0; i < 5; ++i) {
+      const Size half = half_of(i);
+      if (half >= tile_[i]) continue;
+      const double share = 1.0 * pool.reach(i, half) / read[i] * tile_[i] / (2 * half);
+      const double score =
+          (read[i] == 1 ? 0.5 : share) + (i >= kWidth ? 0.06 : 0);  // long runs are worth a little
+      if (score < least_share - 0.01) best = i, least_share = score;
+    }
+    if (best >= 0) tile_[best] = half_of(best);
+    return best >= 0;
+  }
+
+  Shape targets_, tile_, pieces_;
+};
+
+}  // namespace jaxpool

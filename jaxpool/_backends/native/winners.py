@@ -1,0 +1,134 @@
+"""The kernels of `Winners` and of a transposed `Collect`, as calls to the library."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxpool._dtypes import from_comparable
+from jaxpool._geometry.bins import offset_strides, resolve
+from jaxpool._geometry.limits import offset_dtype
+from jaxpool._geometry.positions import wrapped
+from jaxpool._geometry.windows import Plan, Window
+from jaxpool._jobs import Collect, Job, Winners
+from jaxpool._reductions import Reduction
+from jaxpool._types import DType, HostArray, Shape
+
+RANK = 3  # the axes that the library pools
+
+_Job = TypeVar("_Job", bound=Job)
+
+
+def _without_single_cells(job: _Job) -> _Job:
+    """As the last axis, one of a single cell would make every row that short."""
+    plan = tuple(each for each in job.plan if max(each.length, each.outputs) > 1)
+    return dataclasses.replace(job, plan=plan or job.plan)
+
+
+def _windows(plan: Plan, index_strides: Sequence[int]) -> HostArray:
+    """For each of three axes: its size, stride, dilation, padding, offset and index strides."""
+    geometry = resolve(plan)
+    rows: list[Shape] = [(1, 1, 1, 0, 0, 0)] * (RANK - len(plan))
+    for each, placed, *strides in zip(
+        plan, geometry, offset_strides(geometry), index_strides, strict=True
+    ):
+        if isinstance(each, Window):
+            window = each.trimmed()
+            rows.append((window.size, window.stride, window.dilation, window.low, *strides))
+        else:
+            rows.append((placed.size, 0, 1, 0, *strides))
+    return np.array(rows, np.int64).ravel()
+
+
+def _order(plan: Plan, ndim: int) -> list[int]:
+    """Brings the pooled axes together, in the order of the plan. They mostly are so already."""
+    pooled = [each.axis for each in plan]
+    others = [axis for axis in range(ndim) if axis not in pooled]
+    before = sum(axis < max(pooled) for axis in others)
+    return [*others[:before], *pooled, *others[before:]]
+
+
+def _five_axes(shape: Shape, plan: Plan) -> Shape:
+    """Planes, three pooled axes, and channels."""
+    channels = math.prod(shape[max(each.axis for each in plan) + 1 :])
+    lengths = [1] * (RANK - len(plan)) + [shape[each.axis] for each in plan]
+    return math.prod(shape) // math.prod(lengths) // channels, *lengths, channels
+
+
+def _call(
+    target: str, job: Job, arrays: Sequence[Array], dtypes: Sequence[DType], **attributes: object
+) -> list[Array]:
+    shape, order = job.result_shape(arrays[0].shape), _order(job.plan, arrays[0].ndim)
+    types = [jax.ShapeDtypeStruct(_five_axes(shape, job.plan), dtype) for dtype in dtypes]
+    operands = [a.transpose(order).reshape(_five_axes(a.shape, job.plan)) for a in arrays]
+    results = jax.ffi.ffi_call(target, types)(*operands, **attributes)
+    return [y.reshape([shape[a] for a in order]).transpose(np.argsort(order)) for y in results]
+
+
+def _as_float(x: Array) -> Array:
+    """The library reads three floats. Any other dtype that it is given is exact in float32."""
+    return x.astype(x.dtype if x.dtype in (jnp.bfloat16, np.float16) else np.float32)
+
+
+def _library_offset_dtype(plan: Plan) -> DType:
+    return np.dtype(np.uint8 if offset_dtype(plan) == np.uint8 else np.uint32)
+
+
+def find(instruction_set: int, job: Winners, x: Array, mask: Array | None = None) -> list[Array]:
+    job = _without_single_cells(job)
+    index_strides = {
+        axis: math.prod(x.shape[later] for later in job.index_axes[place + 1 :])
+        for place, axis in enumerate(job.index_axes)
+        if x.shape[axis] > 1
+    }
+    windows = _windows(job.plan, [index_strides.pop(each.axis, 0) for each in job.plan])
+
+    def search(cells: Array, reduction: Reduction) -> list[Array]:
+        dtypes = [cells.dtype, _library_offset_dtype(job.plan), np.dtype(np.int32)]
+        return _call(
+            "jaxpool_search",
+            job,
+            [cells],
+            dtypes[: 3 if job.index_axes else 2],
+            instruction_set=np.int64(instruction_set),
+            windows=windows,
+            is_min=reduction is Reduction.MIN,
+        )
+
+    cells = _as_float(x)
+    worst = job.reduction.identity(cells.dtype)
+    values, *places = search(
+        cells if mask is None else jnp.where(mask, cells, worst), job.reduction
+    )
+    if mask is not None:
+        # Where nothing beats the masked cells, the first of the others wins, if there is one.
+        found, *firsts = search(jnp.broadcast_to(mask, x.shape).astype(jnp.bfloat16), Reduction.MAX)
+        firsts = [jnp.where(found > 0, first, ~jnp.zeros_like(first)) for first in firsts]
+        places = [jnp.where(values == worst, *pair) for pair in zip(firsts, places, strict=True)]
+    offsets, *indices = places
+    for axis, stride in index_strides.items():  # those that are not pooled
+        start = lax.broadcasted_iota(np.int32, values.shape, axis) * wrapped(stride)
+        indices = [jnp.where(each < 0, each, each + start) for each in indices]
+    offsets = offsets.astype(offset_dtype(job.plan))
+    return [from_comparable(values, x.dtype), *indices, *[offsets] * job.with_offsets]
+
+
+def send_back(
+    instruction_set: int, job: Collect, y: Array, offsets: Array, **unread: Array
+) -> Array:
+    job, cotangent = _without_single_cells(job), _as_float(y)
+    offsets = jnp.broadcast_to(offsets, y.shape).astype(_library_offset_dtype(job.plan))
+    (gradient,) = _call(
+        "jaxpool_send_back",
+        job,
+        [cotangent, offsets],
+        [cotangent.dtype],
+        instruction_set=np.int64(instruction_set),
+        windows=_windows(job.plan, [0] * len(job.plan)),
+    )
+    return gradient.astype(y.dtype)
