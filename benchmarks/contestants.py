@@ -8,10 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 import torch
 
+import jaxpool
 from benchmarks import stock
+from benchmarks.report import OURS, STOCK, WITHOUT_NATIVE
 from benchmarks.timing import ON_GPU, Contestant, compiled
+from jaxpool._backends import routes
 
 TRAINING, INFERENCE, INDICES = "value and gradient", "inference", "with indices"
+UNPOOLING = "then unpooled, value and gradient"
+_WITH_GRADIENT = TRAINING, UNPOOLING
 
 
 def _channels_first(case, array):
@@ -24,20 +29,40 @@ def make_input(case):
 
 
 def _jax_job(pool, job, x, cotangent):
-    if job == TRAINING:
+    if job in _WITH_GRADIENT:
         return compiled(stock.with_gradient(pool), x, cotangent)
     return compiled(lambda x: jax.tree.leaves(pool(x)), x)
 
 
+def _our_pool(case, kind, job, x):
+    if job not in (INDICES, UNPOOLING):
+        return case.pool(kind, x)
+    pair = case.pool(kind, x, return_indices=True)
+    if job == INDICES:
+        return pair
+    return jaxpool.max_unpool(*pair, output_size=case.shape[2:], axes=case.axes)
+
+
+def _ours(case, kind, job, x, cotangent):
+    return _jax_job(functools.partial(_our_pool, case, kind, job), job, x, cotangent)
+
+
+def _without_native_kernels(*arguments):
+    with routes.following("cpu"):
+        return None if ON_GPU else _ours(*arguments)
+
+
 def _stock(case, kind, job, x, cotangent):
-    size, stride, (low, high) = case.size, case.stride, case.padding
-    if case.bins:
-        size = stride = case.shape[-1] // case.bins
+    lengths, size, stride = case.shape[2:], case.size, case.stride
     has_no_gradient = kind == "max" and job == TRAINING and case.dilation > 1
-    if job == INDICES or has_no_gradient or (case.bins and case.shape[-1] % case.bins):
+    is_uneven = case.bins and any(length % case.bins for length in lengths)
+    if job in (INDICES, UNPOOLING) or has_no_gradient or is_uneven:
         return None
+    if case.bins:
+        size = stride = [length // case.bins for length in lengths]
+    low, high = case.padding
     if case.ceil_mode:
-        high += -(case.shape[-1] + low + high - size) % stride
+        high += -(lengths[0] + low + high - size) % stride
 
     def pool(x):
         return stock.pool(kind, x, size, stride, (low, high), case.axes, case.dilation)
@@ -54,9 +79,14 @@ def _tensor(case, array):
 
 def _torch_pool(case, kind, job, x):
     functional = torch.nn.functional
+    if job == UNPOOLING:
+        window = case.size, case.stride, case.padding[0], case.shape[2:]
+        pair = _torch_pool(case, kind, INDICES, x)
+        return getattr(functional, f"max_unpool{case.rank}d")(*pair, *window)
+    options = {"return_indices": True} if job == INDICES else {}
     if case.bins:
-        return getattr(functional, f"adaptive_{kind}_pool{case.rank}d")(x, case.bins)
-    options = {"dilation": case.dilation, "return_indices": job == INDICES} if kind == "max" else {}
+        return getattr(functional, f"adaptive_{kind}_pool{case.rank}d")(x, case.bins, **options)
+    options |= {"dilation": case.dilation} if kind == "max" else {}
     pool = getattr(functional, f"{kind}_pool{case.rank}d")
     low, high = case.padding
     if low == high:
@@ -67,23 +97,43 @@ def _torch_pool(case, kind, job, x):
     return (y[0], y[1].sub_(low)) if job == INDICES else y
 
 
+def _torch_job(pool, job, x, cotangent):
+    x.requires_grad_(job in _WITH_GRADIENT)
+
+    def run():
+        y = pool(x)
+        if job in _WITH_GRADIENT:
+            return y, *torch.autograd.grad(y, x, cotangent)
+        return y if job == INDICES else (y,)
+
+    return Contestant(run, lambda _: torch.cuda.synchronize() if ON_GPU else None)
+
+
 def _torch(case, kind, job, x, cotangent, compile=False):
     has_no_kernel = kind == "avg" and case.dilation > 1
-    if has_no_kernel or (compile and (ON_GPU or job == INDICES)):
+    if has_no_kernel or (compile and (ON_GPU or job in (INDICES, UNPOOLING))):
         return None
     pool = functools.partial(_torch_pool, case, kind, job)
     if compile:
         torch.compiler.reset()
         pool = torch.compile(pool, dynamic=False)
-    x, cotangent = _tensor(case, x).requires_grad_(job == TRAINING), _tensor(case, cotangent)
+    return _torch_job(pool, job, _tensor(case, x), _tensor(case, cotangent))
 
-    def run():
-        y = pool(x)
-        if job == TRAINING:
-            return y, *torch.autograd.grad(y, x, cotangent)
-        return y if job == INDICES else (y,)
 
-    return Contestant(run, lambda _: torch.cuda.synchronize() if ON_GPU else None)
+def _onednn(case, kind, job, x, cotangent, blocked=False):
+    """Its training kernel, through torch. Its arrays are made beforehand, and stay its own.
+
+    They are channels first, or else in the blocks of channels that its convolutions give.
+    """
+    is_plain = case.dtype == "float32" and case.dilation == 1 and not case.bins
+    if ON_GPU or (kind, job) != ("max", TRAINING) or not is_plain or case.rank == 1:
+        return None
+    arrays = [_tensor(case, array).contiguous().to_mkldnn() for array in (x, cotangent)]
+    if blocked:
+        identity = torch.eye(case.shape[1]).reshape(case.shape[1], -1, *[1] * case.rank)
+        convolve = getattr(torch.nn.functional, f"conv{case.rank}d")
+        arrays = [convolve(array, identity.to_mkldnn()) for array in arrays]
+    return _torch_job(functools.partial(_torch_pool, case, kind, job), job, *arrays)
 
 
 def _onnx_runtime(case, kind, job, x, cotangent):
@@ -119,8 +169,11 @@ def _onnx_runtime(case, kind, job, x, cotangent):
 
 
 PEERS = {
-    "stock JAX": _stock,
+    WITHOUT_NATIVE: _without_native_kernels,
+    STOCK: _stock,
     "torch": _torch,
+    "oneDNN": _onednn,
+    "oneDNN, blocked": functools.partial(_onednn, blocked=True),
     "torch.compile": functools.partial(_torch, compile=True),
     "ONNX Runtime": _onnx_runtime,
 }
@@ -129,7 +182,7 @@ PEERS = {
 def _answers(case, contestant):
     def as_numpy(result):
         if isinstance(result, torch.Tensor):
-            return result.detach().float().cpu().numpy()
+            return result.detach().to_dense().float().cpu().numpy()
         if isinstance(result, jax.Array):
             return _channels_first(case, np.asarray(result, np.float32))
         return result
@@ -137,28 +190,29 @@ def _answers(case, contestant):
     return [as_numpy(result) for result in contestant.run()]
 
 
-def _floor(job, x, y):
+def _copy(job, x, y):
     """A copy of half the bytes that the job must read or write."""
-    moved = {
-        TRAINING: 2 * (x.nbytes + y.nbytes),
-        INFERENCE: x.nbytes + y.nbytes,
-        INDICES: x.nbytes + y.nbytes + 4 * y.size,
-    }
-    return compiled(jnp.negative, jnp.ones(moved[job] // 8, np.float32))
+    moved = x.nbytes + y.nbytes + 4 * y.size * (job == INDICES)
+    moved *= 2 if job in _WITH_GRADIENT else 1
+    return compiled(jnp.negative, jnp.ones(moved // 8, np.float32))
 
 
-def line_up(case, kind, job, peers=PEERS):
-    options = {"return_indices": True} if job == INDICES else {}
+def line_up(case, kind, job, peers):
     x = make_input(case)
-    cotangent = jax.random.normal(jax.random.key(1), case.pool(kind, x).shape, x.dtype)
-    ours = _jax_job(lambda x: case.pool(kind, x, **options), job, x, cotangent)
+    like = x if job == UNPOOLING else jax.eval_shape(functools.partial(case.pool, kind), x)
+    cotangent = jax.random.normal(jax.random.key(1), like.shape, x.dtype)
+    ours = _ours(case, kind, job, x, cotangent)
     expected = _answers(case, ours)
-    contestants = {"jaxpool": ours, "floor": _floor(job, x, cotangent)}
-    tolerance = 1e-3 if case.dtype == "float32" else 0.1
+    if job == UNPOOLING and case.size > case.stride:
+        expected.pop()  # torch's gradient counts a winner once for each window that chose it
+    contestants = {OURS: ours, "copy": _copy(job, x, cotangent)}
+    # Some peers add up gradients in half precision.
+    tolerance = 1e-3 if case.dtype == "float32" else 0.05
     for name in peers:
         if peer := PEERS[name](case, kind, job, x, cotangent):
-            for theirs, answer in zip(_answers(case, peer), expected, strict=True):
-                if theirs.shape != answer.shape or not np.abs(theirs - answer).max() <= tolerance:
+            for theirs, answer in zip(_answers(case, peer), expected, strict=False):
+                allowed = tolerance * (1 if job == INDICES else max(1, np.abs(answer).max()))
+                if theirs.shape != answer.shape or not np.abs(theirs - answer).max() <= allowed:
                     raise RuntimeError(f"{name} and jaxpool disagree on {kind}, {job}, {case}")
             contestants[name] = peer
     return contestants

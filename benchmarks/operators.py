@@ -1,24 +1,26 @@
 """Races each operator against the peers, case by case."""
 
 import math
-import statistics
 
 import jax.numpy as jnp
 import torch
 
-from benchmarks.cases import ADAPTIVE, NETWORKS, OTHERS
-from benchmarks.contestants import INDICES, INFERENCE, PEERS, TRAINING, line_up
-from benchmarks.report import print_header, print_row, short
+from benchmarks.cases import ADAPTIVE, HALF, NETWORKS, UNPOOLED, UNUSUAL, in_both_layouts
+from benchmarks.contestants import INDICES, INFERENCE, TRAINING, UNPOOLING, line_up
+from benchmarks.report import WITHOUT_NATIVE, Table
 from benchmarks.timing import ON_GPU, race
 
 TABLES = {
-    "max-training": ("max", TRAINING),
-    "avg-training": ("avg", TRAINING),
-    "max-inference": ("max", INFERENCE),
-    "avg-inference": ("avg", INFERENCE),
-    "max-indices": ("max", INDICES),
+    "max-training": ("max", TRAINING, NETWORKS),
+    "max-indices": ("max", INDICES, NETWORKS + ADAPTIVE),
+    "max-adaptive": ("max", TRAINING, ADAPTIVE),
+    "max-unpooling": ("max", UNPOOLING, UNPOOLED),
+    "max-half": ("max", TRAINING, HALF),
+    "max-unusual": ("max", TRAINING, UNUSUAL),
+    "max-inference": ("max", INFERENCE, NETWORKS + ADAPTIVE),
+    "avg-training": ("avg", TRAINING, NETWORKS + ADAPTIVE),
+    "avg-inference": ("avg", INFERENCE, NETWORKS + ADAPTIVE),
 }
-LAYOUTS = {"last": True, "first": False}
 
 
 def _past_the_cache(case):
@@ -28,35 +30,20 @@ def _past_the_cache(case):
     return case._replace(shape=(copies * case.shape[0], *case.shape[1:]))
 
 
-def _cases(kind):
-    cases = NETWORKS + OTHERS + (ADAPTIVE if kind == "avg" else [])
-    return [_past_the_cache(case) for case in cases] if ON_GPU else cases
-
-
-def _speedups(seconds):
-    """How many times longer each of the others takes than jaxpool."""
-    ratios = {name: time / seconds["jaxpool"] for name, time in seconds.items()}
-    peers = [ratios[name] for name in PEERS if name in ratios]
-    return ratios | ({"best peer": min(peers)} if peers else {})
-
-
-def run(table):
-    """Prints one table, and returns its speed-ups for each layout and case."""
-    kind, job = TABLES[table]
-    rows = {}
-    for layout, channels_last in LAYOUTS.items():
-        for case in _cases(kind):
-            seconds = race(line_up(case._replace(channels_last=channels_last), kind, job))
-            rows[layout, case.name] = _speedups(seconds) | {"jaxpool": seconds["jaxpool"] * 1e3}
-    peers = [name for name in PEERS if any(name in row for row in rows.values())]
-    columns = [*peers, "best peer", "floor"] if len(peers) > 1 else [*peers, "floor"]
-    print_header(f"{kind.capitalize()}, {job}", "Case", "Channels", "jaxpool, ms", *columns)
-    for layout in LAYOUTS:
-        for case in _cases(kind):
-            row = rows[layout, case.name]
-            cells = [short(row[name]) if name in row else "" for name in ("jaxpool", *columns)]
-            print_row(case.name, layout, *cells)
-        networks = [rows[layout, case.name] for case in NETWORKS]
-        means = [statistics.geometric_mean(row[name] for row in networks) for name in columns]
-        print_row("**Mean of the first seven**", layout, "", *(f"**{short(m)}**" for m in means))
-    return rows
+def run(name, peers, drawn=None):
+    """Prints one table, for its own cases or for those `drawn`, and returns it."""
+    kind, job, cases = TABLES[name]
+    if drawn:
+        cases = [case._replace(dtype=cases[0].dtype) for case in drawn]
+    if kind != "max" or job == INFERENCE:
+        peers = [peer for peer in peers if peer != WITHOUT_NATIVE]  # that is the only route
+    if (kind, job, cases[0].dtype) != ("max", TRAINING, "float32"):
+        peers = [peer for peer in peers if not peer.startswith("oneDNN")]
+    table = Table(f"{name}: {job}", [*peers, "copy"])
+    for case in in_both_layouts(map(_past_the_cache, cases) if ON_GPU else cases):
+        table.add(case.name, case.layout, race(line_up(case, kind, job, peers)))
+    table.summarize()
+    if name == "max-training":
+        plain = {case.name for case in cases if (case.size, case.stride) in [(2, 2), (3, 2)]}
+        table.summarize_one("k2 s2 and k3 s2", "copy", names=plain)
+    return table

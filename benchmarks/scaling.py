@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 import jaxpool
 from benchmarks import stock
-from benchmarks.cases import ADAPTIVE, CAUSAL, NETWORKS, OTHERS, RESNET, VGG
+from benchmarks.cases import CAUSAL, NETWORKS, RESNET, UNUSUAL, in_both_layouts
 from benchmarks.contestants import make_input
 from benchmarks.report import print_header, print_row, short
 from benchmarks.stock import with_gradient
@@ -40,32 +40,23 @@ def _growth(kind, small, large):
     return map(short, [seconds["large"] / seconds["small"], *ratios])
 
 
-def _in_both_layouts(cases):
-    return [case._replace(channels_last=last) for case in cases for last in (True, False)]
-
-
-def _layout(case):
-    return "last" if case.channels_last else "first"
-
-
 def growth():
     columns = "Change", "Pool", "Channels", "Run time", "Memory", "Compile time"
     print_header("Growth of value and gradient", *columns)
     for kind in ("max", "avg"):
-        for case in _in_both_layouts([CAUSAL]):
+        for case in in_both_layouts([CAUSAL]):
             pair = [case._replace(size=size, padding=(size - 1, 0)) for size in (32, 2048)]
-            print_row("causal window, 32 to 2,048", kind, _layout(case), *_growth(kind, *pair))
-    for kind, case in [("max", RESNET), ("avg", VGG)]:
-        for laid_out in _in_both_layouts([case]):
-            pair = [laid_out._replace(shape=(batch, *case.shape[1:])) for batch in (24, 240)]
-            change = f"{case.name}, batch 24 to 240"
-            print_row(change, kind, _layout(laid_out), *_growth(kind, *pair))
+            print_row("causal window, 32 to 2,048", kind, case.layout, *_growth(kind, *pair))
+        for case in in_both_layouts([RESNET]):
+            pair = [case._replace(shape=(batch, *case.shape[1:])) for batch in (24, 240)]
+            print_row(f"{case.name}, batch 24 to 240", kind, case.layout, *_growth(kind, *pair))
 
 
 def compiling():
     print_header("Tracing and compiling, with the gradient", "Pool", "Median, s", "Slowest, s")
-    for kind, cases in [("max", NETWORKS + OTHERS), ("avg", NETWORKS + OTHERS + ADAPTIVE)]:
-        seconds = sorted((_step(case, kind)[2], case.name) for case in _in_both_layouts(cases))
+    cases = NETWORKS[::3] + UNUSUAL
+    for kind in ("max", "avg"):
+        seconds = sorted((_step(case, kind)[2], case.name) for case in in_both_layouts(cases))
         (median, _), (slowest, name) = seconds[len(seconds) // 2], seconds[-1]
         print_row(kind, short(median), f"{short(slowest)} ({name})")
 

@@ -1,27 +1,32 @@
 """Pooling as Flax, Haiku and Equinox do it: one `lax.reduce_window`, with JAX's own gradient."""
 
+import math
+
 import jax
 import numpy as np
 from jax import lax
 
+_REDUCTIONS = {"max": (-np.inf, lax.max), "min": (np.inf, lax.min), "avg": (0, lax.add)}
+
 
 def pool(kind, x, size, stride, padding, axes, dilation=1):
-    """`padding` is one `(low, high)` pair for all the axes."""
+    """`size`, `stride` and a `(low, high)` pair of `padding` are for all the axes, or for each."""
 
     def per_axis(pooled, carried):
-        return [pooled if axis in axes else carried for axis in range(x.ndim)]
+        entries = np.broadcast_to(pooled, (len(axes), *np.shape(carried))).tolist()
+        return [entries[axes.index(axis)] if axis in axes else carried for axis in range(x.ndim)]
 
-    start, combine = (-np.inf, lax.max) if kind == "max" else (0, lax.add)
+    start, combine = _REDUCTIONS[kind]
     y = lax.reduce_window(
         x,
         np.asarray(start, x.dtype),
         combine,
         per_axis(size, 1),
         per_axis(stride, 1),
-        per_axis(padding, (0, 0)),
+        list(map(tuple, per_axis(padding, (0, 0)))),
         window_dilation=per_axis(dilation, 1),
     )
-    return y if kind == "max" else y / size ** len(axes)
+    return y / math.prod(per_axis(size, 1)) if kind == "avg" else y
 
 
 def with_gradient(function):

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import jax
 
 ON_GPU = jax.default_backend() == "gpu"
-_SAMPLE_SECONDS = 0.03
-_PAUSE_SECONDS = 0.03  # the last contestant's threads spin for a while
+_SAMPLE_SECONDS = 0.02
+_PAUSE_SECONDS = 0.02  # the last contestant's threads spin for a while
+_LONG_SECONDS = 0.04  # a longer call needs no warming up, and gets fewer turns
 
 
 class Contestant(NamedTuple):
@@ -34,10 +35,10 @@ def race(contestants, rounds=7):
     samples = {name: [] for name in contestants}
     for _ in range(rounds):
         for name, contestant in contestants.items():
-            if first[name] > 0.3 and len(samples[name]) == 3:
+            if first[name] > _LONG_SECONDS and len(samples[name]) == max(3, rounds - 4):
                 continue
             time.sleep(_PAUSE_SECONDS)
-            once = _seconds_per_call(contestant, 1) if first[name] < 0.3 else first[name]
+            once = _seconds_per_call(contestant, 1) if first[name] < _LONG_SECONDS else first[name]
             calls = max(1, min(round(_SAMPLE_SECONDS / once), 1000))
             samples[name].append(_seconds_per_call(contestant, calls))
     return {name: statistics.median(times) for name, times in samples.items()}

@@ -15,6 +15,7 @@ import jaxpool
 from benchmarks.report import print_header, print_row, short
 from benchmarks.stock import with_gradient
 from benchmarks.timing import Contestant, race
+from jaxpool._backends import routes
 from jaxpool._backends.xla import cpu
 from jaxpool._backends.xla.cpu import CpuTuning
 from jaxpool._backends.xla.gathering import Gathering
@@ -83,7 +84,7 @@ def _ratios(function, arrays):
     texts, contestants = [], {}
     for name, change in {None: contextlib.nullcontext(), **CHANGES}.items():
         jax.clear_caches()
-        with change:
+        with change, routes.following("cpu"):
             lowered = jax.jit(function).lower(*arrays)
         if not texts or lowered.as_text() != texts[0]:
             texts.append(lowered.as_text())
