@@ -69,7 +69,7 @@ POOLS = {
     "channels in flight, and a last vector that overlaps": ((2, 9, 11, 85), 3, 2, 1),
     "planes in flight, and some left over": ((7, 8, 9, 21), 3, 1, 1),
     "tiles of channels": ((1, 9, 9, 1301), 7, 1, 3),
-    "tiles of rows": ((5, 70, 90, 64), 2, 2, 0),
+    "a gradient that streams past the caches": ((5, 116, 115, 64), 2, 2, 0),
     "stretches that spill from plane to plane": ((67, 13, 27, 1), 3, 2, 0),
     "stretches of few channels": ((5, 30, 45, 3), 2, 2, 0),
     "stretches in tiles of a row": ((5, 70_001, 1), 4, 3, 2),
@@ -203,10 +203,10 @@ def test_either_route_follows_the_offsets_of_the_other(window):
     assert_equal(on("cpu", backward, *native), on(None, backward, *portable))
 
 
-def send_back(y, offsets, shape, windows):
+def send_back(y, offsets, shape, windows, first=1):
     call = jax.ffi.ffi_call("jaxpool_send_back", jax.ShapeDtypeStruct(shape, np.float32))
     sets = range(len(routes.INSTRUCTION_SETS) + 1)  # one more than any processor has
-    windows = np.array(windows, np.int64).ravel()
+    windows = np.array([first, *np.ravel(windows)], np.int64)
     return [
         np.asarray(call(y, offsets, windows=windows, instruction_set=np.int64(n))) for n in sets
     ]
@@ -239,6 +239,9 @@ def test_windows_that_miss_the_array_stay_within_it(last):
         {"shape": (2, *CELLS[1:])},
         {"shape": CELLS[1:]},
         {"windows": PLAIN[1:]},
+        {"windows": PLAIN * 2},
+        {"first": -1},
+        {"first": 3},
         {"windows": [*PLAIN[:2], (2, -1, 1, 0, 1, 0)]},
         {"windows": [*PLAIN[:2], (2, 2, 0, 0, 1, 0)]},
         {"windows": [*PLAIN[:2], (2**31, 2, 2**31, 0, 1, 0)]},

@@ -14,6 +14,7 @@ from jaxpool._geometry.windows import Adaptive, Plan, Window
 from jaxpool._jobs import Collect, Job, Kernel, Unpool, Winners
 from jaxpool._tracing import ShapedArray
 
+_MOST_AXES = 3
 _MOST_SPANNED = 2**16  # cells under one window, which a thread may have to copy for each lane
 _MOST_TAPS = 40  # along one axis, for each cell. Past that XLA's runs win, since windows share them
 
@@ -33,7 +34,7 @@ def _takes_windows(plan: Plan) -> bool:
         if placed.size * each.outputs > _MOST_TAPS * each.length:
             return False
         spanned *= (placed.size - 1) * placed.dilation + 1
-    return len(plan) <= winners.RANK and spanned <= _MOST_SPANNED
+    return len(plan) <= _MOST_AXES and spanned <= _MOST_SPANNED
 
 
 def kernel_for(job: Job, arrays: Sequence[ShapedArray], instruction_set: str) -> Kernel | None:

@@ -17,9 +17,7 @@ from jaxpool._geometry.positions import wrapped
 from jaxpool._geometry.windows import Plan, Window
 from jaxpool._jobs import Collect, Job, Winners
 from jaxpool._reductions import Reduction
-from jaxpool._types import DType, HostArray, Shape
-
-RANK = 3  # the axes that the library pools
+from jaxpool._types import DType, HostArray
 
 _Job = TypeVar("_Job", bound=Job)
 
@@ -31,43 +29,36 @@ def _without_single_cells(job: _Job) -> _Job:
 
 
 def _windows(plan: Plan, index_strides: Sequence[int]) -> HostArray:
-    """For each of three axes: its size, stride, dilation, padding, offset and index strides."""
-    geometry = resolve(plan)
-    rows: list[Shape] = [(1, 1, 1, 0, 0, 0)] * (RANK - len(plan))
+    """The first pooled axis. Then each one's size, stride, dilation, padding, and two strides."""
+    geometry, numbers = resolve(plan), [_first_axis(plan)]
     for each, placed, *strides in zip(
         plan, geometry, offset_strides(geometry), index_strides, strict=True
     ):
         if isinstance(each, Window):
             window = each.trimmed()
-            rows.append((window.size, window.stride, window.dilation, window.low, *strides))
+            numbers += window.size, window.stride, window.dilation, window.low, *strides
         else:
-            rows.append((placed.size, 0, 1, 0, *strides))
-    return np.array(rows, np.int64).ravel()
+            numbers += placed.size, 0, 1, 0, *strides
+    return np.array(numbers, np.int64)
 
 
-def _order(plan: Plan, ndim: int) -> list[int]:
-    """Brings the pooled axes together, in the order of the plan. They mostly are so already."""
-    pooled = [each.axis for each in plan]
-    others = [axis for axis in range(ndim) if axis not in pooled]
-    before = sum(axis < max(pooled) for axis in others)
-    return [*others[:before], *pooled, *others[before:]]
-
-
-def _five_axes(shape: Shape, plan: Plan) -> Shape:
-    """Planes, three pooled axes, and channels."""
-    channels = math.prod(shape[max(each.axis for each in plan) + 1 :])
-    lengths = [1] * (RANK - len(plan)) + [shape[each.axis] for each in plan]
-    return math.prod(shape) // math.prod(lengths) // channels, *lengths, channels
+def _first_axis(plan: Plan) -> int:
+    return max(each.axis for each in plan) + 1 - len(plan)
 
 
 def _call(
     target: str, job: Job, arrays: Sequence[Array], dtypes: Sequence[DType], **attributes: object
 ) -> list[Array]:
-    shape, order = job.result_shape(arrays[0].shape), _order(job.plan, arrays[0].ndim)
-    types = [jax.ShapeDtypeStruct(_five_axes(shape, job.plan), dtype) for dtype in dtypes]
-    operands = [a.transpose(order).reshape(_five_axes(a.shape, job.plan)) for a in arrays]
-    results = jax.ffi.ffi_call(target, types)(*operands, **attributes)
-    return [y.reshape([shape[a] for a in order]).transpose(np.argsort(order)) for y in results]
+    """Brings the pooled axes together, in the order of the plan. They mostly are so already.
+
+    There is no reshape, which would keep XLA from reusing a buffer in place.
+    """
+    shape, pooled = job.result_shape(arrays[0].shape), [each.axis for each in job.plan]
+    order = [axis for axis in range(len(shape)) if axis not in pooled]
+    order[_first_axis(job.plan) : _first_axis(job.plan)] = pooled
+    types = [jax.ShapeDtypeStruct([shape[axis] for axis in order], dtype) for dtype in dtypes]
+    results = jax.ffi.ffi_call(target, types)(*(a.transpose(order) for a in arrays), **attributes)
+    return [y.transpose(np.argsort(order)) for y in results]
 
 
 def _as_float(x: Array) -> Array:

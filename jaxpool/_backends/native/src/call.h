@@ -48,6 +48,12 @@ struct View {
     return last;
   }
 
+  // Whether its values are whole cache lines, and too many to stay in a cache anyway.
+  bool is_worth_streaming() const {
+    return volume(shape) >= 1 << 22 && shape[kChannels] % kMostLanes == 0 &&
+           reinterpret_cast<uintptr_t>(arrays[0].data) % (4 * kMostLanes) == 0;
+  }
+
   // The first axis of those that the box holds in one piece of memory.
   int contiguous_from() const {
     int i = kChannels;

@@ -46,30 +46,37 @@ Array array_of(const AnyBuffer& buffer, int place) {
   return {};
 }
 
-// `windows` has the rest of an `Axis`, for each of the three that are pooled.
+// `windows` has the first pooled axis of the buffers, and then the rest of an `Axis` for each.
 std::optional<Pool> pool_of(Numbers from, Numbers to, Numbers windows, bool backward) {
   constexpr Size kMost = Size{1} << 31;  // so that no product of two overflows
-  if (from.size() != 5 || to.size() != 5 || windows.size() != 18) return {};
+  const Size ndim = from.size(), rank = windows.size() / 6;
+  if (to.size() != from.size() || windows.size() % 6 != 1 || rank < 1 || rank > 3) return {};
+  const Size first = windows[0];
+  if (first < 0 || first > ndim - rank) return {};
   Pool pool{{}, backward};
-  for (const int i : {kPlanes, kChannels}) {
-    if (from[i] != to[i] || from[i] < 1) return {};
-    pool.axes[i] = {from[i], to[i], 1, 1, 1, 0, 0, 0};
-  }
-  for (const int i : {kDepth, kHeight, kWidth}) {
-    const int64_t* const rest = windows.begin() + 6 * (i - kDepth);
-    const Axis& axis = pool.axes[i] = {from[i],
-                                       to[i],
-                                       rest[0],
-                                       rest[1],
-                                       rest[2],
-                                       rest[3],
-                                       static_cast<uint32_t>(rest[4]),
-                                       static_cast<uint32_t>(rest[5])};
+  pool.axes.fill({1, 1, 1, 1, 1, 0, 0, 0});
+  for (Size i = 0; i < ndim; ++i) {
+    if (i < first || i >= first + rank) {
+      Axis& axis = pool.axes[i < first ? kPlanes : kChannels];
+      if (from[i] != to[i] || from[i] < 1) return {};
+      axis.outputs = axis.length *= from[i];
+      continue;
+    }
+    const int64_t* const rest = windows.begin() + 1 + 6 * (i - first);
+    const Axis axis{from[i],
+                    to[i],
+                    rest[0],
+                    rest[1],
+                    rest[2],
+                    rest[3],
+                    static_cast<uint32_t>(rest[4]),
+                    static_cast<uint32_t>(rest[5])};
     for (const Size count : {axis.length, axis.outputs, axis.size, axis.dilation})
       if (count < 1 || count > kMost) return {};
     if (axis.stride < 0 || axis.stride > kMost || axis.low < -kMost || axis.low > kMost ||
         axis.span() > kMost)
       return {};
+    pool.axes[kChannels - rank + i - first] = axis;
   }
   return pool;
 }

@@ -64,6 +64,7 @@ void sweep_channels(const Sweep& sweep, Place start, Size planes, Place apart, S
   const Sources from = sweep.sources;
   const std::array<Array, 3> to = sweep.to.arrays;
   const Size channels = sweep.to.box[kChannels].size(), width = sweep.to.box[kWidth].size();
+  const bool streams = sweep.to.is_worth_streaming();
   const Place cell{sweep.from.shape[kChannels], sweep.to.shape[kChannels]};
   const Place plane{volume(sweep.from.shape, kDepth), volume(sweep.to.shape, kDepth)};
   for (; planes--; start.source += plane.source, start.target += plane.target)
@@ -79,8 +80,10 @@ void sweep_channels(const Sweep& sweep, Place start, Size planes, Place apart, S
                                    start.source + c + a.source + b.source * cell.source,
                                    step.source};
               },
-              [&](auto* array, int i, Words v)
-                  ALWAYS { store(array + target + c + i * step.target, v); });
+              [&](auto* array, int i, Words v) ALWAYS {
+                auto* const at = array + target + c + i * step.target;
+                Fold::kResults == 1 && streams ? stream(at, v) : store(at, v);
+              });
         };
         Size c = 0;
         if constexpr (kCount == 1)
@@ -89,6 +92,7 @@ void sweep_channels(const Sweep& sweep, Place start, Size planes, Place apart, S
         for (; c < channels; c += kLanes)  // the last overlaps the one before
           fold_from(std::integral_constant<int, kCount>(), std::min(c, channels - kLanes), apart);
       }
+  if (streams) finish_streams();
 }
 
 #if LANES > 4

@@ -80,6 +80,23 @@ INLINE void store(BFloat16* to, Words v) {
   write(to, to_halves((v + 0x7FFF + (v >> 16 & 1)) >> 16));
 }
 
+// A store that passes the caches by, and so need not read its line first. It must be aligned.
+template <class T>
+INLINE void stream(T* to, Words v) {
+#if LANES == 16
+  if (sizeof(T) == 4) return _mm512_stream_si512(reinterpret_cast<__m512i*>(to), (__m512i)v);
+#elif LANES == 8
+  if (sizeof(T) == 4) return _mm256_stream_si256(reinterpret_cast<__m256i*>(to), (__m256i)v);
+#endif
+  store(to, v);
+}
+
+INLINE void finish_streams() {
+#if LANES > 4
+  _mm_sfence();
+#endif
+}
+
 // Calls `use` with a pointer of the array's own type. Its place in a view narrows those down.
 template <class Use>
 INLINE void typed(int place, Array array, Use use) {
