@@ -63,6 +63,8 @@ def _stock(case, kind, job, x, cotangent):
     low, high = case.padding
     if case.ceil_mode:
         high += -(lengths[0] + low + high - size) % stride
+    if kind == "avg" and high != case.padding[1]:
+        return None  # it would count what `ceil_mode` hangs over the end
 
     def pool(x):
         return stock.pool(kind, x, size, stride, (low, high), case.axes, case.dilation)
