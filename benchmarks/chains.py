@@ -61,6 +61,7 @@ CHAINS = {
     "SPPF, three of k5": (_repeated("max", 5, 3), (8, 256, 20, 20)),
     "RefineNet, four of k5": (_repeated("max", 5, 4), (1, 64, 63, 63)),
     "eight dilations of k3": (_repeated("max", 3, 8), (4, 3, 150, 150)),
+    "six 1-D blurs of k7": (_repeated("avg", (1, 7), 6), (8, 16, 1, 2000)),
     "six box blurs of k3": (_repeated("avg", 3, 6), (4, 3, 150, 150)),
 }
 

@@ -46,6 +46,9 @@ CHANGES = {
     "Half precision reduced as it is": _inheriting("best_values"),
     "Whole axes searched by reductions": _inheriting("tune_geometry"),
     "Indices fused with the search": _inheriting("offsets_for_indices"),
+    "Selects in every search": _inheriting("selects_winners"),
+    "Narrow offsets in every backward pass": _inheriting("offsets_for_covers"),
+    "A barrier between gathers": _inheriting("between_stages"),
     "Gathers for few bins too": mock.patch.object(Gathering, "_asks_each_bin", False),
 }
 

@@ -59,8 +59,13 @@ class Winners(_Indexed):
     reduction: Reduction
     with_offsets: bool = False
 
+    @property
+    def searches(self) -> bool:
+        """Whether it needs to know which cell wins."""
+        return bool(self.index_axes or self.with_offsets)
+
     def result_dtypes(self, dtype: DType) -> list[DType]:
-        if not (self.index_axes or self.with_offsets):
+        if not self.searches:
             return [dtype]
         offsets = [limits.offset_dtype(self.plan)]  # a search for indices has the same limit
         return [dtype] + [np.dtype(np.int32)] * bool(self.index_axes) + offsets * self.with_offsets

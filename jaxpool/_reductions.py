@@ -4,12 +4,18 @@ import enum
 import functools
 from collections.abc import Callable, Iterable
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jaxpool import _dtypes
 from jaxpool._types import Axes, DType, HostArray
+
+# A bug in XLA on CPU: it hands a plain maximum to a library that drops NaN, if it is a large
+# reduction, or if its windows do not overlap. They cease to where each device has one.
+# `tests/test_upstream_bugs.py` shows it.
+DROPS_NAN = jax.__version_info__ < (0, 12)
 
 
 class Reduction(enum.IntEnum):
@@ -22,12 +28,7 @@ class Reduction(enum.IntEnum):
         return {Reduction.MAX: lax.max, Reduction.MIN: lax.min, Reduction.SUM: lax.add}[self]
 
     def keeping_nan(self, a: Array, b: Array) -> Array:
-        """`combine`, in a form that LLVM recognises and XLA does not.
-
-        A bug in XLA on CPU, before JAX 0.12: it hands a plain maximum to a library that drops NaN,
-        if the windows do not overlap. They cease to where each device has one.
-        `tests/test_upstream_bugs.py` shows it.
-        """
+        """`combine`, in a form that LLVM recognises and XLA does not."""
         return -(lax.min if self is Reduction.MAX else lax.max)(-a, -b)
 
     def identity(self, dtype: DType) -> HostArray:
@@ -46,7 +47,7 @@ class Reduction(enum.IntEnum):
             self, lax.reduce_sum
         )
         result: Array = reduce(total, stacked)
-        if self is Reduction.SUM or not _dtypes.is_float(total.dtype):
+        if self is Reduction.SUM or not (DROPS_NAN and _dtypes.is_float(total.dtype)):
             return result
-        # That library takes large reductions too.
-        return jnp.where(jnp.isnan(total).any(stacked), np.nan, result)
+        # A sum of squares is NaN only if a term is, and that library adds faster than XLA tests.
+        return jnp.where(jnp.isnan(lax.reduce_sum(total * total, stacked)), np.nan, result)

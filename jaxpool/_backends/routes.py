@@ -1,6 +1,5 @@
 """Chooses the kernel for a job. Nothing else in the package asks which platform it is on."""
 
-import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -63,7 +62,8 @@ def choose(
     kernel = _KERNELS[type(job)]
     if platform == "tpu" and isinstance(job, Winners | Collect) and may_read_inputs(job):
         kernel = tpu.find if isinstance(job, Winners) else tpu.collect
-    return functools.partial(kernel, _TUNINGS.get(platform or "", Tuning()), job)
+    tuning = _TUNINGS.get(platform or "", Tuning())
+    return lambda x, **operands: tuning.finished(job, kernel(tuning, job, x, **operands))
 
 
 def may_read_inputs(job: Winners | Collect) -> bool:

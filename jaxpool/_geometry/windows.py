@@ -50,6 +50,13 @@ class Window(NamedTuple):
         return self.is_symbolic or self.low > 0 or self.overhang > 0
 
     @property
+    def padded_taps(self) -> int:
+        """How many taps lie in the padding for the first window, plus those for the last."""
+        if self.is_symbolic:
+            return 2 * self.size
+        return sum(ceil_div(max(0, cells), self.dilation) for cells in (self.low, self.overhang))
+
+    @property
     def overlaps(self) -> bool:
         return self.span > self.stride
 

@@ -49,7 +49,7 @@ def kernel_for(job: Job, arrays: Sequence[ShapedArray], instruction_set: str) ->
         return functools.partial(unpool.unpool, job) if is_in_order and has_dtypes else None
     if not (dtype.itemsize <= 2 or dtype == np.float32):  # the narrow ones are exact in float32
         return None
-    if isinstance(job, Winners) and (job.index_axes or job.with_offsets):
+    if isinstance(job, Winners) and job.searches:
         return functools.partial(winners.find, number, job) if _takes_windows(job.plan) else None
     if isinstance(job, Collect) and job.transposed and _takes_windows(job.plan):
         return functools.partial(winners.send_back, number, job)

@@ -30,13 +30,21 @@ class _Candidate(NamedTuple):
 
 
 # Jitted so that all the taps of a stage call one copy of its text.
-@functools.partial(jax.jit, static_argnums=0)
-def _argmax_combine(reduction: Reduction, earlier: _Candidate, later: _Candidate) -> _Candidate:
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _argmax_combine(
+    reduction: Reduction, selects: bool, earlier: _Candidate, later: _Candidate
+) -> _Candidate:
     """The rule for winners: the first best cell, or else the last NaN."""
     wins = (lax.gt if reduction is Reduction.MAX else lax.lt)(later.value, earlier.value)
     if is_float(later.value.dtype):
         wins = lax.bitwise_or(wins, lax.ne(later.value, later.value))
-    return _Candidate(*map(functools.partial(lax.select, wins), later, earlier))
+    if selects:
+        return _Candidate(*map(functools.partial(lax.select, wins), later, earlier))
+    # A later candidate that wins never has the lower offset.
+    offset = lax.mul(lax.convert_element_type(wins, later.offset.dtype), later.offset)
+    return _Candidate(
+        reduction.combine(earlier.value, later.value), lax.max(earlier.offset, offset)
+    )
 
 
 def _argmax_along(reduction: Reduction, candidates: _Candidate, axes: Axes) -> _Candidate:
@@ -53,16 +61,18 @@ def _argmax_stage(
     tuning: Tuning,
     stage: Stage,
     reduction: Reduction,
+    selects: bool,
     entrants: _Candidate,
     fallback: Array | None = None,
 ) -> _Candidate:
     """The winners of one stage. Where nothing beats the padding, the offset is `fallback`."""
     x, inner = entrants
+    combine = functools.partial(_argmax_combine, reduction, selects)
 
     def play(values: list[Array], offsets: list[Array], fallback: Array | None) -> _Candidate:
         firsts = [cast_count(span.first, inner.dtype) for span in stage.tap_ranges()]
         candidates = map(_Candidate, values, map(lax.add, offsets, firsts))
-        winner = functools.reduce(functools.partial(_argmax_combine, reduction), candidates)
+        winner = functools.reduce(combine, candidates)
         if stage.tap_axes:
             winner = _argmax_along(reduction, winner, stage.tap_axes)
         if fallback is None:
@@ -87,9 +97,10 @@ def _argmax(
 ) -> _Candidate:
     *early, last = stages_for(Task.ARGMAX, tuning, geometry, x.shape)
     entrants = _Candidate(x, lax.full_like(x, 0, fallback.dtype, shape=()))
+    selects = tuning.selects_winners(geometry, x.shape)
     for stage in early:
-        entrants = tuning.materialize(_argmax_stage(tuning, stage, reduction, entrants))
-    return _argmax_stage(tuning, last, reduction, entrants, fallback)
+        entrants = tuning.materialize(_argmax_stage(tuning, stage, reduction, selects, entrants))
+    return _argmax_stage(tuning, last, reduction, selects, entrants, fallback)
 
 
 def _first_real_offsets(geometry: Geometry, shape: Shape, dtype: DType) -> Array:

@@ -1,7 +1,9 @@
 """What XLA's CPU compiler needs to vectorise a kernel, and to get it right."""
 
 import dataclasses
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -10,18 +12,32 @@ from jax import Array, lax
 from jax.export import is_symbolic_dim
 
 from jaxpool._backends.xla.fusion import Arrays, loop_barrier, plain_barrier, unfolded
+from jaxpool._backends.xla.gathering import Gathering
 from jaxpool._backends.xla.sliding import Sliding
 from jaxpool._backends.xla.stage import Pipeline, Stage
 from jaxpool._backends.xla.tuning import Task, Tuning
 from jaxpool._dtypes import accumulator
 from jaxpool._geometry.bins import Bins, Geometry
 from jaxpool._geometry.windows import Window
-from jaxpool._reductions import Reduction
+from jaxpool._jobs import Job, Linear, Winners
+from jaxpool._reductions import DROPS_NAN, Reduction
 from jaxpool._types import Shape, Table
+
+_MOST_PADS = 2  # LLVM makes a loop for each mix of so many tests for padding
 
 
 def _minor_axis(shape: Shape) -> int:
     return max((axis for axis, length in enumerate(shape) if length != 1), default=0)
+
+
+def _fills_vectors(windows: Iterable[Window | Bins], shape: Shape) -> bool:
+    """Whether the axes after these are long enough to be vectors. LLVM unrolls shorter ones."""
+    channels = math.prod(shape[max(window.axis for window in windows) + 1 :])
+    return not is_symbolic_dim(channels) and channels > 16
+
+
+def _has_few_pads(windows: Sequence[Window], shape: Shape) -> bool:
+    return _fills_vectors(windows, shape) and sum(w.padded_taps for w in windows) <= _MOST_PADS
 
 
 def _as_taps(window: Window | Bins) -> Window | Bins:
@@ -30,13 +46,14 @@ def _as_taps(window: Window | Bins) -> Window | Bins:
     return Window(window.axis, window.length, 1, window.length, window.length)
 
 
-def _prefers_taps(task: Task, windows: Sequence[Window], minor: int) -> bool:
+def _prefers_taps(task: Task, windows: Sequence[Window], shape: Shape) -> bool:
     """Whether they can be 1.3 times as fast as `lax.reduce_window`."""
     if len(windows) != 1:
         return True
     (window,) = windows
-    is_plain = window.stride == 1 and window.overlaps and window.axis != minor
-    return not is_plain or (task.is_sum and window.has_empty_ends)
+    is_plain = window.stride == 1 and window.overlaps and window.axis != _minor_axis(shape)
+    is_short = window.size <= 3 and _has_few_pads(windows, shape)
+    return not is_plain or is_short or (task.is_sum and window.has_empty_ends)
 
 
 def _has_many_pads(pipeline: Pipeline) -> bool:
@@ -49,6 +66,14 @@ def _has_many_pads(pipeline: Pipeline) -> bool:
         return False
     (window,) = stage.windows
     return window.is_padded and window.overlaps and window.size > 4
+
+
+def _masks_loads(stage: Stage, minor: int) -> bool:
+    """Whether its covers need masked loads or gathers, which AVX2 lacks for bytes."""
+    if not isinstance(stage, Sliding):
+        return isinstance(stage, Gathering) and stage.bins.axis == minor
+    padded = stage.padded_covers()
+    return padded.get(minor, 0) > 0 or sum(padded.values()) > _MOST_PADS
 
 
 def _padded_early(pipeline: Pipeline) -> Pipeline:
@@ -74,7 +99,9 @@ class CpuTuning(Tuning):
 
     def in_one_pass(self, task: Task, windows: Sequence[Window], shape: Shape) -> bool:
         if task.is_backward:
-            return task.terms(windows) <= 8
+            return task.terms(windows) <= (
+                9 if task.is_sum and _fills_vectors(windows, shape) else 8
+            )
         if len(windows) == 1:
             return False  # there is no other axis, and the window's length decides
         overlapping = [window for window in windows if window.overlaps]
@@ -82,21 +109,25 @@ class CpuTuning(Tuning):
             return False  # separate passes share their work, and each has few pads to branch on
         if not task.is_sum and any(window.axis == _minor_axis(shape) for window in overlapping):
             return False  # so many strided loads keep the search for winners from vectorising
+        if overlapping and _fills_vectors(windows, shape) and not _has_few_pads(windows, shape):
+            return False
         return task.terms(windows) <= 16
 
-    def tune_geometry(self, task: Task, geometry: Geometry) -> Geometry:
-        # It searches far faster by taps than by reductions.
-        return tuple(map(_as_taps, geometry)) if task is Task.ARGMAX else geometry
+    def tune_geometry(self, task: Task, geometry: Geometry, shape: Shape) -> Geometry:
+        # It searches far faster by taps than by reductions. Values too, where those check for NaN.
+        checks_for_nan = task is Task.VALUES and DROPS_NAN
+        by_taps = task is Task.ARGMAX or (checks_for_nan and _fills_vectors(geometry, shape))
+        return tuple(map(_as_taps, geometry)) if by_taps else geometry
 
     def tune_stage(self, task: Task, stage: Sliding, shape: Shape) -> Sliding:
         minor, windows = _minor_axis(shape), stage.windows
         stage = super().tune_stage(task, stage, shape)
         return dataclasses.replace(
             stage,
-            windowed=stage.windowed and not _prefers_taps(task, windows, minor),
+            windowed=stage.windowed and not _prefers_taps(task, windows, shape),
             # Flattening blocks on the minor axis inside a kernel stops it from vectorising.
             materializes_blocks=any(w.axis == minor and w.stride > 1 for w in windows),
-            guards_nan=not task.is_sum and jax.__version_info__ < (0, 12),
+            guards_nan=not task.is_sum and DROPS_NAN,
         )
 
     def tune_pipeline(self, task: Task, pipeline: Pipeline, shape: Shape) -> Pipeline:
@@ -104,7 +135,23 @@ class CpuTuning(Tuning):
             return pipeline
         if task is Task.ARGMAX and _has_many_pads(pipeline):
             pipeline = (Sliding(len(shape), (), (), 1), *pipeline)  # a pass only to pad
+        stages = [stage for stage in pipeline if isinstance(stage, Sliding)]
+        if task is not Task.ARGMAX and all(_has_few_pads(s.windows, shape) for s in stages):
+            return pipeline
         return _padded_early(pipeline)
+
+    def between_stages(self, pipeline: Pipeline, x: Array) -> Array:
+        # A gather transposes an array that was written out, which costs more than its taps do.
+        sizes = [s.bins.size for s in pipeline if isinstance(s, Gathering) and not s.tap_axes]
+        is_fused = len(sizes) == len(pipeline) and math.prod(sizes) <= 128
+        return x if is_fused else loop_barrier(x)
+
+    def finished(self, job: Job, y: Arrays) -> Arrays:
+        # Stride-1 pools come in chains, where XLA would compute each again for every tap or cover
+        # of the next. Values alone cost less to compute again than to write out.
+        slides = any(isinstance(w, Window) and w.stride == 1 and w.overlaps for w in job.plan)
+        is_costly = job.searches if isinstance(job, Winners) else cast(Linear, job).transposed
+        return loop_barrier(y) if slides and is_costly else y
 
     def wide_taps(self, stage: Stage, reduction: Reduction, x: Array) -> list[Array]:
         """They are cut from the bits of `x`.
@@ -122,6 +169,10 @@ class CpuTuning(Tuning):
             return stage.reduce(x, reduction)
         return reduction.fold(self.wide_taps(stage, reduction, x), stage.tap_axes).astype(x.dtype)
 
+    def selects_winners(self, geometry: Geometry, shape: Shape) -> bool:
+        # A loop along a pooled axis may not vectorise, and would then branch at each select.
+        return all(window.axis != _minor_axis(shape) for window in geometry)
+
     def shares_a_loop(self, stage: Stage, shape: Shape) -> bool:
         # That loop does not vectorise around padding on the minor axis.
         windows = stage.windows if isinstance(stage, Sliding) else ()
@@ -130,6 +181,11 @@ class CpuTuning(Tuning):
 
     def offsets_for_indices(self, fused: Array, materialized: Array) -> Array:
         return materialized
+
+    def offsets_for_covers(self, stages: Sequence[Stage], shape: Shape, offsets: Array) -> Array:
+        if offsets.dtype.itemsize < 4 and any(_masks_loads(s, _minor_axis(shape)) for s in stages):
+            return loop_barrier(offsets.astype(np.uint32))
+        return offsets
 
     def divide(self, sums: Array, divisors: Table) -> Array:
         """True division. XLA would multiply by a reciprocal, which rounds twice.

@@ -54,6 +54,7 @@ def send_back(
 ) -> Array:
     """Adds each entry of `y` to the cell that its offset names, in zeros of `shape` and `dtype`."""
     first, *later = stages_for(Task.COLLECT_BACK, tuning, geometry, shape)
+    offsets = tuning.offsets_for_covers([first, *later], shape, offsets)
     for stage in reversed(later):
         y = stage.spread(_value_share, (offsets, y), Reduction.SUM, y.dtype)
         y, offsets = tuning.materialize((y, _offsets_before(stage, offsets)))

@@ -65,7 +65,7 @@ def pipeline_for(task: Task, tuning: Tuning, geometry: Geometry, shape: Shape) -
             return (Whole(ndim, (window,), (stride,)),)
         return (Gathering(ndim, window, stride),)
 
-    geometry = tuning.tune_geometry(task, geometry)
+    geometry = tuning.tune_geometry(task, geometry, shape)
     if is_global(geometry):
         return (Whole(ndim, tuple(w for w in geometry if isinstance(w, Bins)), tuple(strides)),)
     windows = [window for window in geometry if isinstance(window, Window)]

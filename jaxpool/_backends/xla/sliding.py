@@ -36,6 +36,12 @@ class _Blocks(NamedTuple):
         blocks = max_dim(ceil_div(window.length + lead, window.stride), 1)
         return cls(window, lead, blocks, sorted({start // window.stride for start in starts}))
 
+    @property
+    def ends(self) -> int:
+        if self.window.is_symbolic:
+            return 2 * len(self.lags)
+        return sum((lag > 0) + (self.blocks - lag > self.window.outputs) for lag in self.lags)
+
 
 @dataclasses.dataclass(frozen=True)
 class Sliding:
@@ -78,6 +84,10 @@ class Sliding:
         if self.windowed:
             return reduce_window(x, self.windows, reduction, self.guards_nan)
         return reduction.fold(self.taps(x, reduction.identity(x.dtype)), ())
+
+    def padded_covers(self) -> dict[int, int]:
+        """For each axis, how many times a cover runs past the first or the last window."""
+        return {window.axis: _Blocks.of(window).ends for window in self.windows}
 
     def _blocked(self, shape: Shape) -> tuple[Shape, Axes]:
         """`shape` with the cells of a block after each strided axis, and where its axes went."""

@@ -1,5 +1,7 @@
 """The kernel of `Sum`, in both directions."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -21,7 +23,7 @@ from jaxpool._reductions import Reduction
 def window_sums(tuning: Tuning, x: Array, plan: Plan) -> Array:
     plan, repeats = without_repeats(plan)
     pipeline = pipeline_for(Task.SUM, tuning, resolve(plan), x.shape)
-    sums = walk(pipeline, x, _reduce, lax.add, tuning.materialize)
+    sums = walk(pipeline, x, _reduce, lax.add, functools.partial(tuning.between_stages, pipeline))
     return restored(sums, repeats, 0)
 
 

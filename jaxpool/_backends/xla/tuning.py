@@ -13,6 +13,7 @@ from jaxpool._backends.xla.stage import Pipeline, Stage
 from jaxpool._dtypes import accumulator
 from jaxpool._geometry.bins import Geometry
 from jaxpool._geometry.windows import Window, ceil_div
+from jaxpool._jobs import Job
 from jaxpool._reductions import Reduction
 from jaxpool._types import Shape, Table
 
@@ -57,7 +58,7 @@ class Tuning:
         """Whether to take all the axes at once, or one after another with an array between."""
         return task.terms(windows) <= 32  # a GPU waits for memory, and has registers to spare
 
-    def tune_geometry(self, task: Task, geometry: Geometry) -> Geometry:
+    def tune_geometry(self, task: Task, geometry: Geometry, shape: Shape) -> Geometry:
         return geometry
 
     def tune_stage(self, task: Task, stage: Sliding, shape: Shape) -> Sliding:
@@ -68,6 +69,14 @@ class Tuning:
         """For a pipeline that takes its axes one after another."""
         return pipeline
 
+    def between_stages(self, pipeline: Pipeline, x: Array) -> Array:
+        """For a pipeline that goes forward, with values alone."""
+        return self.materialize(x)
+
+    def finished(self, job: Job, y: Arrays) -> Arrays:
+        """A kernel's results, as the rest of the program gets them."""
+        return y
+
     def wide_taps(self, stage: Stage, reduction: Reduction, x: Array) -> list[Array]:
         """The taps in float32 at least."""
         taps = stage.taps(x, reduction.identity(x.dtype))
@@ -76,6 +85,10 @@ class Tuning:
     def best_values(self, stage: Stage, reduction: Reduction, x: Array) -> Array:
         return stage.reduce(x, reduction)
 
+    def selects_winners(self, geometry: Geometry, shape: Shape) -> bool:
+        """Whether a search selects each winner, or else takes maxima of values and of offsets."""
+        return True
+
     def shares_a_loop(self, stage: Stage, shape: Shape) -> bool:
         """Whether to force the winners and their offsets into one pass over the input."""
         return False
@@ -83,6 +96,10 @@ class Tuning:
     def offsets_for_indices(self, fused: Array, materialized: Array) -> Array:
         """Which offsets to make indices of. With `fused`, one kernel gives values and indices."""
         return fused
+
+    def offsets_for_covers(self, stages: Sequence[Stage], shape: Shape, offsets: Array) -> Array:
+        """The offsets that a backward pass through `stages` reads."""
+        return offsets
 
     def sums_back_by_reduce_window(self, geometry: Geometry) -> bool:
         """Whether a sum's gradient is JAX's own transpose, instead of a pass over covers."""

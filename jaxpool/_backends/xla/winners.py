@@ -1,5 +1,7 @@
 """The kernels of `Winners` and `Collect`, for every kind of window."""
 
+import functools
+
 import jax.numpy as jnp
 from jax import Array
 
@@ -30,7 +32,7 @@ def find(
     plan, repeats = without_repeats(job.plan)
     geometry, reduction, cells = resolve(plan, samples), job.reduction, contestants(x, mask, job)
     others = []
-    if job.index_axes or job.with_offsets:
+    if job.searches:
         dtype = offset_dtype(job.plan)
         mask = None if mask is None else jnp.broadcast_to(mask, x.shape)
         values, fused = argmax.search(tuning, geometry, reduction, cells, mask, dtype)
@@ -42,12 +44,13 @@ def find(
         if job.with_offsets:
             others.append(restored(offsets, repeats, argmax.no_winner(dtype)))
     else:
+        pipeline = pipeline_for(Task.VALUES, tuning, geometry, x.shape)
         values = walk(
-            pipeline_for(Task.VALUES, tuning, geometry, x.shape),
+            pipeline,
             cells,
             lambda stage, x: tuning.best_values(stage, reduction, x),
             reduction.combine,
-            tuning.materialize,
+            functools.partial(tuning.between_stages, pipeline),
         )
     values = restored(values, repeats, reduction.identity(values.dtype))
     return [from_comparable(values, x.dtype), *others]

@@ -1,5 +1,6 @@
 // What a target makes of its links. `results` are its value, and then any offset and index.
-// `fetch(array)` gives what a link names in one of the source's arrays.
+// `fetch(array)` gives what a link names in one of the source's arrays. A stretch picks its
+// lanes from up to `kMostLoads` vectors, or with 0 takes them as they lie.
 #pragma once
 
 #include "vectors.h"
@@ -14,7 +15,7 @@ struct Sources {
 template <class Value, bool kIsMin, bool kWithIndices, bool kSecond>
 struct Search {
   static constexpr int kResults = 2 + kWithIndices;
-  static constexpr bool kMayLoadTwice = !kSecond;
+  static constexpr int kMostLoads = kSecond ? 0 : 2;
   Words results[kResults];
 
   INLINE void clear() {
@@ -40,7 +41,7 @@ struct Search {
 template <class Value, class Offset, bool kToRows>
 struct SendBack {
   static constexpr int kResults = 1 + kToRows;
-  static constexpr bool kMayLoadTwice = false;
+  static constexpr int kMostLoads = kToRows ? 0 : 1;
   Words results[kResults];
 
   INLINE void clear() {

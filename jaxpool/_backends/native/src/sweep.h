@@ -108,6 +108,7 @@ struct StretchLink {
       return kIsNearEnd ? load_before(array, first, end) : load(array + first);
     };
     const Size first = at + i * step;
+    if (kLoads == 0) return vector(first);
     return kLoads == 1 ? pick(vector(first), picks)
                        : pick(vector(first), vector(first + kLanes), picks);
   }
@@ -155,9 +156,9 @@ void run_sweep(const Sweep& sweep) {
   Size each = sweep.flies_planes ? planes / kInFlight : 0;
 #if LANES > 4
   if (sweep.stretches) {
-    constexpr int kMost = Fold::kMayLoadTwice ? 2 : 1;
-    alone = sweep.loads == 1 ? sweep_stretches<Fold, 1, 1> : sweep_stretches<Fold, 1, kMost>;
-    together = sweep.loads == 1 ? sweep_stretches<Fold, kInFlight, 1>
+    constexpr int kMost = Fold::kMostLoads, kLeast = std::min(kMost, 1);
+    alone = sweep.loads == 1 ? sweep_stretches<Fold, 1, kLeast> : sweep_stretches<Fold, 1, kMost>;
+    together = sweep.loads == 1 ? sweep_stretches<Fold, kInFlight, kLeast>
                                 : sweep_stretches<Fold, kInFlight, kMost>;
     // Only a plane that goes alone looks out for the end of its array.
     const Size excess = sweep.from.last() + sweep.loads * kLanes - end - sweep.from.spare;

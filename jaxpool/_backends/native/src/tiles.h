@@ -109,7 +109,7 @@ class Tiling {
     const double rows = 1.0 * depth.size * height.size;
     const double rows_read = 1.0 * depth.length * height.length / depth.outputs / height.outputs;
     return width.fills_every_window() &&
-           rows * width.size > rows_read * (width.size + 3) + 1.5 * rows;
+           rows * width.size > rows_read * (width.size + 3) + 1.5 * rows + 6;
   }
 
   // Long planes make several streams, which memory serves faster than one. A wide window has
