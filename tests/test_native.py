@@ -186,7 +186,7 @@ def test_a_gradient_has_the_same_bits_on_every_instruction_set():
 
 
 @pytest.mark.parametrize(
-    "window", [(3, 2, 1), (7, 1, 3), (17, 4, 8), (2, 5, 3), (20, 1, 12)], ids=str
+    "window", [(3, 2, 1), (7, 1, 3), (17, 4, 8), (2, 5, 3), (12, 1, 7)], ids=str
 )
 def test_either_route_follows_the_offsets_of_the_other(window):
     x = awkward(sampling.generator(window), (3, 20, 23, 5), "float32")

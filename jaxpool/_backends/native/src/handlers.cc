@@ -94,10 +94,12 @@ ffi::Future launch(ffi::ThreadPool& threads, Size instruction_set, Numbers windo
       pool_of(cells.dimensions(), pooled[0].dimensions(), windows, backward);
   if (!pool || cells.element_type() != pooled[0].element_type()) return refused();
   // The program may have been compiled on a processor that has more.
-  const InstructionSet set =
-      kInstructionSets[std::clamp<Size>(instruction_set, 0, kInstructionSets.size() - 1)];
-  const Call call{*pool, Tiling(*pool, set.lanes), is_min, backward ? small : large,
-                  backward ? large : small};
+  Size number = std::clamp<Size>(instruction_set, 0, kInstructionSets.size() - 1);
+  const Size channels = pool->axes[kChannels].length;
+  if (channels > 8 && channels < kInstructionSets[number].lanes) --number;  // those lanes they fill
+  const InstructionSet set = kInstructionSets[number];
+  const Call call{*pool, Tiling(*pool, set.lanes, std::max<Size>(1, threads.num_threads())), is_min,
+                  backward ? small : large, backward ? large : small};
   return in_parallel<Workspace>(
       threads, call.tiling.count(), cells.size_bytes() + pooled[0].size_bytes(),
       [call, set](Range tiles, Workspace& work) { set.run(call, tiles, work); });

@@ -45,6 +45,8 @@ struct Pool {
 
 constexpr int kInFlight = 4;  // vectors that are folded at once
 
+constexpr Size kSmallPlane = 512;  // a vector's worth of such planes fits the first cache
+
 // What the lanes of a vector hold.
 enum class Lanes {
   kChannels,
@@ -62,7 +64,7 @@ class Tiling {
   // Whether the vectors in flight come from different planes, or else from neighbouring channels.
   const bool flies_planes;
 
-  Tiling(const Pool& pool, Size width)
+  Tiling(const Pool& pool, Size width, Size threads)
       : is_separate(pays_to_separate(pool)),
         loads(!pool.backward && pool.axes[kWidth].stride != 1 ? 2 : 1),
         lanes(cheapest_lanes(pool, width)),
@@ -76,7 +78,8 @@ class Tiling {
                       : flies_planes ? kInFlight
                                      : 1,
                       1, 1, ceil_div(transposes ? 128 : 512, step), is_separate ? 64 : 256};
-    while (halve(pool, least)) continue;
+    const Size share = (volume(targets_) + volume(pool.sources())) / (2 * threads);
+    while (halve(pool, least, std::clamp(share, kMostValues / 8, kMostValues))) continue;
     for (int i = 0; i < 5; ++i) pieces_[i] = ceil_div(targets_[i], tile_[i]);
   }
 
@@ -132,27 +135,31 @@ class Tiling {
     while (stretch > 1 &&
            (pool.reach(kWidth, stretch) - pool.reach(kWidth, 1) + 1) * channels > loads * width)
       --stretch;
+    const double pick = loads == 2 && width == 8 ? 6 : 4;  // AVX2 cannot pick from two at once
     const double in_stretches =
-        (3 * links + 10) * ceil_div(targets[kWidth], stretch) / targets[kWidth] / channels;
-    const double copied = 1 + 1.0 * volume(sources, kDepth) / volume(targets, kDepth);
-    const double in_planes = (2 * links + width * copied) * ceil_div(targets[kPlanes], width) /
-                             std::max<Size>(1, targets[kPlanes]);
+        (pick * links + 8) * ceil_div(targets[kWidth], stretch) / targets[kWidth] / channels;
+    const double copy_in = 12.0 * volume(sources, kDepth) / volume(targets, kDepth);
+    const double copy_out = volume(targets, kDepth) <= kSmallPlane ? 14 : 28;
+    const double in_planes =
+        (3 * links + copy_in + copy_out) * ceil_div(targets[kPlanes], width) / targets[kPlanes];
     return in_stretches < in_planes ? Lanes::kStretch : Lanes::kPlanes;
   }
 
   // Halves too large a tile along the axis that spares it the most reading, if one spares enough.
-  bool halve(const Pool& pool, const Shape& least) {
+  bool halve(const Pool& pool, const Shape& least, Size most) {
     Shape read;
     for (int i = 0; i < 5; ++i) read[i] = pool.reach(i, tile_[i]);
     const double row_links =
         tile_[kDepth] * pool.links(kDepth) * tile_[kHeight] * pool.links(kHeight);
-    if (volume(tile_) + volume(read) + 4 * row_links <= kMostValues) return false;
+    const double values = volume(tile_) + volume(read) + 4 * row_links;
+    if (values <= most) return false;
     const auto half_of = [&](int i) {
       if (i == kPlanes) return ceil_div(tile_[i], 2 * least[i]) * least[i];
       return tile_[i] < 2 * least[i] ? tile_[i] : ceil_div(tile_[i], 2);
     };
     int best = -1;
-    double least_share = 0.8;
+    // What two tiles both read, a separate pass also pools twice.
+    double least_share = is_separate && values < 4 * most ? 0.62 : 0.8;
     for (int i = 0; i < 5; ++i) {
       const Size half = half_of(i);
       if (half >= tile_[i]) continue;

@@ -51,7 +51,7 @@ void transpose_box(const View& view, const View& scratch) {
   const Size count = volume(size, first), origin = view.origin();
   const Size end = kToScratch ? volume(view.shape) : is_whole ? origin + volume(size) : 0;
   // What to prefetch: the next planes if they are small, or else further along these.
-  const Size next = is_whole && count <= 512 ? kLanes * count : 64;
+  const Size next = is_whole && count <= kSmallPlane ? kLanes * count : 64;
   for (int i = 0; i < 3 && view.arrays[i].data && count; ++i)
     typed(i, view.arrays[i], [&](auto* array) {
       uint32_t* copy = static_cast<uint32_t*>(scratch.arrays[i].data);
