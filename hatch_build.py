@@ -65,7 +65,10 @@ def build(root: Path) -> Path:
 
 class Hook(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        made = build(Path(self.root))
+        try:
+            made = build(Path(self.root))
+        except OSError:  # the tree is read-only
+            return
         build_data["artifacts"].append(f"/{made.relative_to(self.root).as_posix()}")
         if made.suffix == ".so":
             platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")

@@ -117,3 +117,17 @@ def test_a_call_for_values_alone_computes_no_offsets(pool, platform):
 
     assert not has_offsets(pool)
     assert has_offsets(lambda x: pool(x, return_indices=True))
+
+
+@pytest.mark.parametrize("route", ["cpu"])
+@pytest.mark.parametrize("pool", [jaxpool.min_pool, jaxpool.avg_pool], ids=["min", "avg"])
+def test_the_gradient_of_a_chain_computes_each_pool_once(route, pool):
+    def operations(rounds):
+        def chain(x):
+            for _ in range(rounds):
+                x = jnp.minimum(*(pool(x, 3, 1, 1, axes=axis) for axis in AXES))
+            return x
+
+        return compiled(jax.jit(with_gradient(chain)), X).cost_analysis()["flops"]
+
+    assert operations(6) < 1.25 * 6 * operations(1)

@@ -86,3 +86,12 @@ def test_complex_numbers_can_be_summed_and_averaged():
 def test_64_bit_numpy_input_narrows_without_x64(wide, narrow):
     values = jaxpool.max_pool(np.array([1, 2], wide), 1, 1, [(1, 0)], axes=0)
     assert_equal(values, np.array([oracle.limits(narrow)[0], 1, 2], narrow))
+
+
+@pytest.mark.parametrize("route", ["cpu", "cuda", None])
+@pytest.mark.parametrize("dtype", ["bool", "int4", "uint8", "int16", "float8_e4m3fn"])
+def test_a_sliding_search_of_a_narrow_dtype(route, dtype):
+    x = np.array([0, 1, 0, 0, 0, 1], jnp.dtype(dtype))
+    values, indices = jaxpool.max_pool(x, 3, 1, axes=0, return_indices=True)
+    assert_equal(values, np.array([1, 1, 0, 1], x.dtype))
+    assert indices.tolist() == [1, 1, 2, 5]

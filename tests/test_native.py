@@ -82,6 +82,7 @@ POOLS = {
     "255 taps": ((3, 15, 40, 17), (15, 17), 6, 0),
     "256 taps": ((3, 16, 40, 17), 16, 6, 0),
     "empty windows and skipped cells": ((6, 20, 50, 1), 2, 5, 3),
+    "two windows far apart": ((1, 300_000, 2, 1), 2, (200_000, 2), 0),
     "an axis of one cell": ((6, 200, 1, 1), 3, 1, 1),
     "uneven bins": ((18, 23, 61, 1), (5, 37)),
     "more bins than cells": ((3, 4, 19, 1), (9, 50)),

@@ -11,6 +11,10 @@ from jax import Array, lax
 Arrays = TypeVar("Arrays")  # any tree of them
 
 
+def _changed(x: Array) -> Array:
+    return lax.bitwise_not(x) if x.dtype == np.bool_ else lax.add(x, x)
+
+
 def loop_barrier(x: Arrays) -> Arrays:
     """For CPU, which fuses through `optimization_barrier`.
 
@@ -18,7 +22,7 @@ def loop_barrier(x: Arrays) -> Arrays:
     `cond` would copy it. Its predicate depends on no data, so it needs no collective.
     """
     never = lax.optimization_barrier(False)
-    return lax.while_loop(lambda _: never, lambda x: jax.tree.map(lax.add, x, x), x)
+    return lax.while_loop(lambda _: never, functools.partial(jax.tree.map, _changed), x)
 
 
 def plain_barrier(x: Arrays) -> Arrays:

@@ -164,8 +164,8 @@ class Tiling {
       const Size half = half_of(i);
       if (half >= tile_[i]) continue;
       const double share = 1.0 * pool.reach(i, half) / read[i] * tile_[i] / (2 * half);
-      const double score =
-          (read[i] == 1 ? 0.5 : share) + (i >= kWidth ? 0.06 : 0);  // long runs are worth a little
+      const double score = (tile_[i] >= 2 * read[i] ? 0.5 : share) +
+                           (i >= kWidth ? 0.06 : 0);  // long runs are worth a little
       if (score < least_share - 0.01) best = i, least_share = score;
     }
     if (best >= 0) tile_[best] = half_of(best);
