@@ -59,7 +59,7 @@ def training(pool, with_indices):
         y, pullback, indices = jax.vjp(pair, x, has_aux=True)
         # Whole numbers, whose sums are exact in any order.
         cotangent = (jnp.arange(y.size) % 301).reshape(y.shape).astype(y.dtype)
-        return y, indices, pullback(cotangent)
+        return y, indices, pullback(cotangent), pair(x) if with_indices else None
 
     return step
 

@@ -80,12 +80,13 @@ def find(instruction_set: int, job: Winners, x: Array, mask: Array | None = None
     windows = _windows(job.plan, [index_strides.pop(each.axis, 0) for each in job.plan])
 
     def search(cells: Array, reduction: Reduction) -> list[Array]:
-        dtypes = [cells.dtype, _library_offset_dtype(job.plan), np.dtype(np.int32)]
+        dtypes = [cells.dtype, *[_library_offset_dtype(job.plan)] * job.with_offsets]
+        dtypes += [np.dtype(np.int32)] * bool(job.index_axes)
         return _call(
             "jaxpool_search",
             job,
             [cells],
-            dtypes[: 3 if job.index_axes else 2],
+            dtypes,
             instruction_set=np.int64(instruction_set),
             windows=windows,
             is_min=reduction is Reduction.MIN,
@@ -101,12 +102,12 @@ def find(instruction_set: int, job: Winners, x: Array, mask: Array | None = None
         found, *firsts = search(jnp.broadcast_to(mask, x.shape).astype(jnp.bfloat16), Reduction.MAX)
         firsts = [jnp.where(found > 0, first, ~jnp.zeros_like(first)) for first in firsts]
         places = [jnp.where(values == worst, *pair) for pair in zip(firsts, places, strict=True)]
-    offsets, *indices = places
+    offsets, indices = places[: job.with_offsets], places[job.with_offsets :]
     for axis, stride in index_strides.items():  # those that are not pooled
         start = lax.broadcasted_iota(np.int32, values.shape, axis) * wrapped(stride)
         indices = [jnp.where(each < 0, each, each + start) for each in indices]
-    offsets = offsets.astype(offset_dtype(job.plan))
-    return [from_comparable(values, x.dtype), *indices, *[offsets] * job.with_offsets]
+    offsets = [each.astype(offset_dtype(job.plan)) for each in offsets]
+    return [from_comparable(values, x.dtype), *indices, *offsets]
 
 
 def send_back(

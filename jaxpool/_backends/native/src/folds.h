@@ -15,6 +15,7 @@ struct Sources {
 template <class Value, bool kIsMin, bool kWithIndices, bool kSecond>
 struct Search {
   static constexpr int kResults = 2 + kWithIndices;
+  static constexpr bool kReadsCells = !kSecond;
   static constexpr int kMostLoads = kSecond ? 0 : 2;
   Words results[kResults];
 
@@ -41,6 +42,7 @@ struct Search {
 template <class Value, class Offset, bool kToRows>
 struct SendBack {
   static constexpr int kResults = 1 + kToRows;
+  static constexpr bool kReadsCells = false;
   static constexpr int kMostLoads = kToRows ? 0 : 1;
   Words results[kResults];
 

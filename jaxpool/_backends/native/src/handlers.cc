@@ -81,18 +81,20 @@ std::optional<Pool> pool_of(Numbers from, Numbers to, Numbers windows, bool back
   return pool;
 }
 
-// `pooled` are the values, their offsets, and perhaps their indices.
+// `pooled` are the values, and then their offsets, their indices, or both.
 ffi::Future launch(ffi::ThreadPool& threads, Size instruction_set, Numbers windows, bool backward,
                    bool is_min, const AnyBuffer& cells, const std::vector<AnyBuffer>& pooled) {
   if (pooled.size() < 2 || pooled.size() > 3) return refused();
+  const bool indexes_alone =
+      !backward && pooled.size() == 2 && pooled[1].element_type() == ffi::S32;
   std::array<Array, 3> large{array_of(cells, 0)}, small;
-  for (int i = 0; i < static_cast<int>(pooled.size()); ++i)
-    if (!(small[i] = array_of(pooled[i], i)).data ||
-        !(pooled[i].dimensions() == pooled[0].dimensions()))
-      return refused();
-  const std::optional<Pool> pool =
-      pool_of(cells.dimensions(), pooled[0].dimensions(), windows, backward);
+  for (int i = 0; i < static_cast<int>(pooled.size()); ++i) {
+    small[i] = array_of(pooled[i], i + (i && indexes_alone));
+    if (!small[i].data || !(pooled[i].dimensions() == pooled[0].dimensions())) return refused();
+  }
+  std::optional<Pool> pool = pool_of(cells.dimensions(), pooled[0].dimensions(), windows, backward);
   if (!pool || cells.element_type() != pooled[0].element_type()) return refused();
+  for (Axis& axis : pool->axes) axis.indexes_alone = indexes_alone;
   // The program may have been compiled on a processor that has more.
   Size number = std::clamp<Size>(instruction_set, 0, kInstructionSets.size() - 1);
   const Size channels = pool->axes[kChannels].length;

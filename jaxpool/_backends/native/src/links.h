@@ -22,6 +22,7 @@ struct Range {
 struct Axis {
   Size length, outputs, size, stride, dilation, low;
   uint32_t offset_stride, index_stride;  // what a tap adds to an offset, and a cell to an index
+  bool indexes_alone = false;            // no offset is wanted, so the index travels in its place
 
   bool is_adaptive() const { return stride == 0; }
   Size span() const { return (size - 1) * dilation + 1; }
@@ -98,10 +99,10 @@ class Links {
     std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
     links_.resize(starts_.back());
     axis.each_tap(windows, cells, [&](Size window, Size cell, Size tap) {
+      const uint32_t offset = static_cast<uint32_t>(tap) * axis.offset_stride;
+      const uint32_t index = static_cast<uint32_t>(cell) * axis.index_stride;
       links_[starts_[(backward ? cell : window) - targets.begin + 1]++] = {
-          (backward ? window : cell) - sources.begin,
-          static_cast<uint32_t>(tap) * axis.offset_stride,
-          static_cast<uint32_t>(cell) * axis.index_stride};
+          (backward ? window : cell) - sources.begin, axis.indexes_alone ? index : offset, index};
     });
   }
 

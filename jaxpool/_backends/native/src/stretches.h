@@ -21,11 +21,11 @@ struct alignas(64) LaneLinks {
   }
 };
 
-// The targets of one vector. Its links count from its own `source` and `index`, so that the
+// The targets of one vector. Its links count from its own source, offset and index, so that the
 // stretches away from the ends of a row can share them.
 struct Stretch {
   Size source, target, count;
-  uint32_t index;
+  uint32_t offset, index;
   Range links;
 };
 
@@ -77,7 +77,8 @@ class Stretches {
           const Size pick = (link.source - least) * channels + channel;
           if (pick >= loads * lanes) return links.resize(known), false;
           each.picks[lane] = static_cast<int32_t>(pick < lanes ? pick : pick - 32);
-          each.offsets[lane] = link.offset, each.indices[lane] = link.index - origin.index;
+          each.offsets[lane] = link.offset - origin.offset,
+          each.indices[lane] = link.index - origin.index;
         }
     }
     Range own{known, known + longest};
@@ -85,7 +86,7 @@ class Stretches {
         std::equal(links.begin() + known, links.end(), links.begin() + all.back().links.begin))
       own = all.back().links, links.resize(known);
     all.push_back({origin.source * channels, targets.begin * channels, targets.size() * channels,
-                   origin.index, own});
+                   origin.offset, origin.index, own});
     return true;
   }
 

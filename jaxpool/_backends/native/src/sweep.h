@@ -48,12 +48,15 @@ INLINE void fold(const Sources& from, const std::array<Array, 3>& to, List<Link>
     });
 }
 
+template <bool kLooksAhead>
 struct ChannelLink {
   Words offset, index;
   Size at, step;
 
   template <class T>
   INLINE Words fetch(const T* array, int i) const {
+    // A large window is too many streams for the processor to foresee its next channels.
+    if (kLooksAhead) prefetch(array + at + i * step, kInFlight * kLanes);
     return load(array + at + i * step);
   }
 };
@@ -73,12 +76,13 @@ void sweep_channels(const Sweep& sweep, Place start, Size planes, Place apart, S
         const List<Link> rows = row.links, columns = sweep.columns[w];
         const Size target = start.target + row.target + w * cell.target;
         const auto fold_from = [&](auto count, Size c, Place step) ALWAYS {
+          constexpr bool kLooksAhead = Fold::kReadsCells && decltype(count)::value != kCount;
           fold<Fold, count>(
               from, to, rows, columns,
               [&](const Link& a, const Link& b) ALWAYS {
-                return ChannelLink{splat(a.offset + b.offset), splat(a.index + b.index),
-                                   start.source + c + a.source + b.source * cell.source,
-                                   step.source};
+                return ChannelLink<kLooksAhead>{
+                    splat(a.offset + b.offset), splat(a.index + b.index),
+                    start.source + c + a.source + b.source * cell.source, step.source};
               },
               [&](auto* array, int i, Words v) ALWAYS {
                 auto* const at = array + target + c + i * step.target;
@@ -132,7 +136,7 @@ void sweep_stretches(const Sweep& sweep, Place start, Size planes, Place apart, 
             from, to, row.links,
             List<LaneLinks>{links + stretch.links.begin, links + stretch.links.end},
             [&](const Link& a, const LaneLinks& b) ALWAYS {
-              return StretchLink<kLoads, kCount == 1>{load(b.offsets) + a.offset,
+              return StretchLink<kLoads, kCount == 1>{load(b.offsets) + (a.offset + stretch.offset),
                                                       load(b.indices) + (a.index + stretch.index),
                                                       read<Ints>(b.picks),
                                                       source + a.source + b.source,

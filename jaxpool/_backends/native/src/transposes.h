@@ -29,10 +29,7 @@ void transpose_cells(T* array, const Size (&starts)[kLanes], Size count, Size en
     UNROLL
     for (int i = 0; i < kLanes; ++i) {
       // The processor does not foresee so many streams.
-      __builtin_prefetch(
-          reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(array + starts[i] + at) +
-                                  next * sizeof(T)),
-          0, 3);
+      prefetch(array + starts[i] + at, next);
       rows[i] = kToScratch ? load(array + starts[i] + at) : load(scratch + (at + i) * kLanes);
     }
     transpose(rows);

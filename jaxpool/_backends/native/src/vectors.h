@@ -80,6 +80,13 @@ INLINE void store(BFloat16* to, Words v) {
   write(to, to_halves((v + 0x7FFF + (v >> 16 & 1)) >> 16));
 }
 
+// So many cells further on, which may lie past the array.
+template <class T>
+INLINE void prefetch(const T* from, Size cells) {
+  __builtin_prefetch(
+      reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(from) + cells * sizeof(T)));
+}
+
 // A store that passes the caches by, and so need not read its line first. It must be aligned.
 template <class T>
 INLINE void stream(T* to, Words v) {
