@@ -113,7 +113,7 @@ def test_only_a_tpu_trains_with_the_arithmetic_of_stock_pooling(window, dtype):
 def test_a_call_for_values_alone_computes_no_offsets(pool, platform):
     def has_offsets(function):
         lowered = jax.jit(function).trace(X).lower(lowering_platforms=(platform,))
-        return "xui8>" in lowered.as_text()
+        return any(word in lowered.as_text() for word in ("xui8>", "@jaxpool_search"))
 
     assert not has_offsets(pool)
     assert has_offsets(lambda x: pool(x, return_indices=True))
