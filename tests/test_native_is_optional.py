@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import routes
 from agreement import assert_equal
-from jax.experimental.compute_on import compute_on
+from jax.experimental import compute_on
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 from operators import OPERATORS
@@ -57,7 +57,9 @@ def test_an_export_is_portable(platforms):
 @with_kernels
 @pytest.mark.parametrize("platforms", [("cuda",), ("cpu", "cuda")], ids=str)
 def test_a_program_for_another_platform_has_none_even_on_its_host(platforms):
-    on_host = jax.jit(lambda x: compute_on("device_host")(jax.jit(STEP))(x))
+    offload = getattr(compute_on, "compute_on2", compute_on.compute_on)  # its name in JAX 0.10
+    where = {"compute_type": "device_host", "out_memory_spaces": jax.memory.Space.Device}
+    on_host = jax.jit(offload(lambda x: STEP(x)[2], **where))
     for step in (jax.jit(STEP), on_host):
         assert calls(step.trace(X).lower(lowering_platforms=platforms)) == 0
 
