@@ -7,6 +7,7 @@ import numpy as np
 from jax import lax
 
 _REDUCTIONS = {"max": (-np.inf, lax.max), "min": (np.inf, lax.min), "avg": (0, lax.add)}
+_REDUCTIONS["sum"] = _REDUCTIONS["avg"]
 
 
 def pool(kind, x, size, stride, padding, axes, dilation=1):

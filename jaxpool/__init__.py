@@ -3,11 +3,13 @@
 import sys as _sys
 
 from jaxpool import flax as flax
-from jaxpool._api.cells import masked_fill, max_unpool
+from jaxpool._api.cells import masked_fill, max_unpool, take_winners
 from jaxpool._api.maxima import max_pool, min_pool
-from jaxpool._api.shapes import output_shape
+from jaxpool._api.segments import segment_avg_pool, segment_max_pool
+from jaxpool._api.shapes import output_lengths, output_shape
 from jaxpool._api.sized import adaptive_avg_pool, adaptive_max_pool, fractional_max_pool
-from jaxpool._api.sums import avg_pool, lp_pool, sum_pool
+from jaxpool._api.statistics import gem_pool, logsumexp_pool, median_pool, std_pool, var_pool
+from jaxpool._api.sums import avg_pool, blur_pool, lp_pool, sum_pool
 from jaxpool._api.torch.adaptive import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
@@ -34,6 +36,7 @@ from jaxpool._api.torch.maxima import (
     max_pool3d_with_indices,
 )
 from jaxpool._api.torch.unpool import max_unpool1d, max_unpool2d, max_unpool3d
+from jaxpool._api.whole import global_avg_pool, global_max_pool
 
 __all__ = [
     "adaptive_avg_pool",
@@ -48,9 +51,14 @@ __all__ = [
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
+    "blur_pool",
     "fractional_max_pool",
     "fractional_max_pool2d",
     "fractional_max_pool3d",
+    "gem_pool",
+    "global_avg_pool",
+    "global_max_pool",
+    "logsumexp_pool",
     "lp_pool",
     "lp_pool1d",
     "lp_pool2d",
@@ -67,9 +75,16 @@ __all__ = [
     "max_unpool1d",
     "max_unpool2d",
     "max_unpool3d",
+    "median_pool",
     "min_pool",
+    "output_lengths",
     "output_shape",
+    "segment_avg_pool",
+    "segment_max_pool",
+    "std_pool",
     "sum_pool",
+    "take_winners",
+    "var_pool",
 ]
 
 # A pickled function names the module that held it, and saved models name these. Each is answered by

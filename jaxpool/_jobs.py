@@ -1,22 +1,26 @@
 """What a primitive is asked to do. A job is hashable, holds no arrays, and names no platform.
 
-Beside the array that it works on, a job may take further operands, by name. They have no
-derivative, have an axis for each of that array's, and broadcast along those that are not pooled:
+Beside the array that it works on, a job may take further operands, by name. They have an axis
+for each of that array's, and broadcast along those that are not pooled:
 
 - `mask`: false where a cell is absent. It may broadcast along pooled axes too.
 - `samples`: those of fractional windows, with a last axis more.
 - `offsets`: each winner's number within its window.
 - `inputs`: the array in which the winners were found.
 - `indices`: where to unpool to.
+- `ids`: the segment of each cell.
+- `p`: the power of a `PowerMean`, with length 1 on the pooled axes.
+- `residuals`, `directions`: lists, for the derivatives of a `Statistic`.
 """
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Self, TypeAlias
+from typing import ClassVar, Self, TypeAlias
 
 import numpy as np
 from jax import Array
 
+from jaxpool._dtypes import accumulator, mean_dtype
 from jaxpool._geometry import limits
 from jaxpool._geometry.windows import Plan, pooled_shape, unpooled_shape
 from jaxpool._reductions import Reduction
@@ -24,6 +28,7 @@ from jaxpool._types import Axes, DType, Shape
 
 # Does a job. It takes the job's array, and its other operands by name.
 Kernel: TypeAlias = Callable[..., Array | Sequence[Array]]
+Operand: TypeAlias = Array | Sequence[Array] | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,10 +114,90 @@ class Average(Sum):
 
 
 @dataclasses.dataclass(frozen=True)
+class Blur(Sum):
+    """With binomial weights."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Extend(Linear):
+    """Writes out a boundary. Transposed, it adds each copy to its cell."""
+
+
+@dataclasses.dataclass(frozen=True)
 class Unpool(Linear, _Indexed):
     """Writes each value at its index. Transposed, it reads back those that were kept."""
 
-    spoils_mistakes: bool = True  # a plane with an index out of range is NaN, or else zero
+    keeps_all: bool = False  # the values at a repeated index add up, or else the last is kept
+    spoils_mistakes: bool = True  # an index out of range gives NaN, or else zero
 
     def derivative(self) -> Self:
         return dataclasses.replace(self, spoils_mistakes=False)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Statistic(Job):
+    """A function `f` of each window's cells, or one of its derivatives.
+
+    With `directions` `u, v...` it is `f''(x)[u, v...]`. Transposed, the first direction is a
+    cotangent `c`, and the result is the gradient of `c . f'(x)[v...]`. Derivatives are symmetric,
+    so those two forms hold each other's transposes, at every order.
+    """
+
+    order: int = 0  # the number of directions
+    p_order: int = 0  # how often it is differentiated in `p` too
+    transposed: bool = False
+    with_residuals: bool = False  # `f` also gives what its first derivative needs of each window
+
+    @property
+    def is_derivative(self) -> bool:
+        return bool(self.order or self.p_order)
+
+    def result_shape(self, shape: Shape) -> Shape:
+        return shape if self.transposed else pooled_shape(shape, self.plan)
+
+    def result_dtypes(self, dtype: DType) -> list[DType]:
+        """Directions and derivatives are in float32 at least."""
+        wide = accumulator(mean_dtype(dtype))
+        if self.is_derivative:
+            return [wide]
+        return [mean_dtype(dtype), *self.residual_dtypes(wide) * self.with_residuals]
+
+    def residual_dtypes(self, wide: DType) -> list[DType]:
+        return [wide] * 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Power(Statistic):
+    p: float | None  # above 0. None if it is an operand, which may hold any number
+
+
+@dataclasses.dataclass(frozen=True)
+class Norm(Power):
+    like_torch: bool  # take no absolute value, and scale a partial window up to a full one
+
+
+@dataclasses.dataclass(frozen=True)
+class PowerMean(Power):
+    eps: float
+
+    NEAR_ZERO: ClassVar = 1 / 32  # under it, terms are too near 1 to tell apart: `p` is an operand
+
+
+@dataclasses.dataclass(frozen=True)
+class LogSumExp(Statistic):
+    pass
+
+
+@dataclasses.dataclass(frozen=True)
+class Variance(Statistic):
+    ddof: float
+    is_root: bool
+
+    def residual_dtypes(self, wide: DType) -> list[DType]:
+        return [wide] * (4 if self.is_root else 2)
+
+
+@dataclasses.dataclass(frozen=True)
+class Median(Statistic):
+    def residual_dtypes(self, wide: DType) -> list[DType]:
+        return [np.dtype(np.uint32)] * 2

@@ -38,7 +38,7 @@ class Reduction(enum.IntEnum):
         lowest, highest = _dtypes.extremes(dtype)
         return np.asarray(lowest if self is Reduction.MAX else highest, dtype)
 
-    def fold(self, terms: Iterable[Array], stacked: Axes) -> Array:
+    def fold(self, terms: Iterable[Array], stacked: Axes, keeps_nan: bool = True) -> Array:
         """Combines `terms` with each other, and then along their `stacked` axes."""
         total: Array = functools.reduce(self.combine, terms)
         if not stacked:
@@ -47,7 +47,7 @@ class Reduction(enum.IntEnum):
             self, lax.reduce_sum
         )
         result: Array = reduce(total, stacked)
-        if self is Reduction.SUM or not (DROPS_NAN and _dtypes.is_float(total.dtype)):
+        if self is Reduction.SUM or not (keeps_nan and DROPS_NAN and _dtypes.is_float(total.dtype)):
             return result
         # A sum of squares is NaN only if a term is, and that library adds faster than XLA tests.
         return jnp.where(jnp.isnan(lax.reduce_sum(total * total, stacked)), np.nan, result)

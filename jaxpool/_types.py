@@ -13,6 +13,8 @@ Ints: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 ExplicitPadding: TypeAlias = SupportsIndex | Sequence[SupportsIndex | Sequence[SupportsIndex]]
 Padding: TypeAlias = str | ExplicitPadding
 OutputSize: TypeAlias = SupportsIndex | Sequence[SupportsIndex | None] | None
+KernelSize: TypeAlias = OutputSize  # None is a whole axis
+Boundary: TypeAlias = str | Sequence[str | None] | None
 WithIndices: TypeAlias = tuple[jax.Array, jax.Array]
 
 Shape: TypeAlias = tuple[int, ...]

@@ -78,8 +78,7 @@ def test_operators_reach_the_back_ends_only_through_the_primitives():
     outside = {
         module for module in users_of("jaxpool._backends") if depth(module) < depth("_backends")
     }
-    # JAX differentiates the stages of a norm, and the demo says which route is in use.
-    assert outside == {"_primitives", "_ops.norms", "__main__"}
+    assert outside == {"_primitives", "__main__"}  # the demo says which route is in use
 
 
 @pytest.mark.parametrize(

@@ -3,15 +3,20 @@
 Each takes the name of the public function, and `x_name` is what that calls its input.
 """
 
+import math
 import sys
 from typing import SupportsIndex
 
 from jax import Array
+from jax.typing import ArrayLike
 
-from jaxpool._arguments import checks, operands, plans
+from jaxpool._arguments import checks, fills, operands, plans, windows
 from jaxpool._arguments.shown import shown
+from jaxpool._arguments.statistics import positive_power
 from jaxpool._geometry.windows import Plan, pooled_shape
-from jaxpool._ops import cells, norms, sums
+from jaxpool._jobs import Norm, Statistic
+from jaxpool._ops import cells, statistics, sums
+from jaxpool._ops.entry import computed_dtype
 from jaxpool._ops.winners import best
 from jaxpool._reductions import Reduction
 from jaxpool._types import Input, Ints, WithIndices
@@ -24,16 +29,22 @@ def winners(
     return_indices: bool = False,
     index_axes: Ints | None = None,
     where: Input | None = None,
-    samples: Input | None = None,
+    placing: Input | None = None,
     reduction: Reduction = Reduction.MAX,
     x_name: str = "x",
+    empty_value: ArrayLike | None = None,
 ) -> Array | WithIndices:
     checks.real(x_name, x)
     return_indices = checks.flag("return_indices", return_indices)
     if return_indices or index_axes is not None:
         index_axes = plans.index_axes(x.shape, tuple([w.axis for w in plan]), index_axes)
+        windows.check_indices(x.shape, plan, index_axes)
     mask = operands.mask(where, x)
-    return best(name, x, mask, samples, plan, reduction, index_axes if return_indices else ())
+    if empty_value is not None:
+        empty_value = fills.scalar("empty_value", empty_value, computed_dtype(x))
+    return best(
+        name, x, mask, placing, empty_value, plan, reduction, index_axes if return_indices else ()
+    )
 
 
 def total(name: str, x: Input, plan: Plan, where: Input | None) -> Array:
@@ -61,15 +72,17 @@ def average(
     return sums.average(name, x, mask, plan, count_include_pad, divisor_override)
 
 
+def statistic(job: Statistic, x: Input, where: Input | None, p: Input | None = None) -> Array:
+    checks.real("x", x)
+    return statistics.statistic(job.name, x, operands.mask(where, x), p, job)
+
+
 def norm(
     name: str, x: Input, plan: Plan, p: float, where: Input | None = None, like_torch: bool = False
 ) -> Array:
     x_name, p_name = ("input", "norm_type") if like_torch else ("x", "p")
     checks.real(x_name, x)
-    power = checks.number(p_name, p)
-    if not power > 0:
-        raise ValueError(f"{p_name} must be above 0 (math.inf is allowed), got {shown(p)}")
-    return norms.norm(name, x, operands.mask(where, x), plan, power, like_torch)
+    return statistic(Norm(name, plan, positive_power(p_name, p), like_torch), x, where)
 
 
 def unpool(
@@ -80,10 +93,17 @@ def unpool(
     output_size: Ints,
     axes: Ints,
     index_axes: Ints | None,
+    keeps_all: bool = False,
 ) -> Array:
     axes = plans.pooled_axes(checks.shape_of(x_name, x), axes, x_name)
-    operands.indices(x_name, x, indices)
+    operands.integers("indices", indices)
+    checks.broadcasts("indices", indices.shape, x.shape, f"the shape of {x_name}")
     plan = plans.unpooling(x.shape, output_size, axes)
-    index_axes = plans.index_axes(pooled_shape(x.shape, plan), axes, index_axes)
-    operands.index_range(x_name, indices, plan, index_axes)
-    return cells.unpool(name, x, indices, plan, index_axes)
+    shape = pooled_shape(x.shape, plan)
+    index_axes = plans.index_axes(shape, axes, index_axes)
+    values, room = (math.prod(each[axis] for axis in index_axes) for each in (x.shape, shape))
+    checks.fits_int32(f"the last position of {x_name} over index_axes={index_axes}", values - 1)
+    given = f"output_size={tuple(each.outputs for each in plan)}"
+    if x.size != 0:
+        operands.index_range(indices, room, given, "the lengths from before pooling as output_size")
+    return cells.unpool(name, x, indices, plan, index_axes, keeps_all)

@@ -1,31 +1,43 @@
-"""The functions that have no windows: unpooling, and `masked_fill`."""
+"""The functions that have no windows: unpooling, `take_winners` and `masked_fill`."""
+
+import math
+from typing import Literal
 
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxpool._api import calls
-from jaxpool._arguments import checks, fills
+from jaxpool._arguments import checks, fills, operands, plans
+from jaxpool._arguments.shown import shown
+from jaxpool._geometry.windows import pooled_shape
 from jaxpool._ops import cells
 from jaxpool._ops.entry import computed_dtype
 from jaxpool._types import Input, Ints
 
 
 def max_unpool(
-    x: Input, indices: Input, *, output_size: Ints, axes: Ints, index_axes: Ints | None = None
+    x: Input,
+    indices: Input,
+    *,
+    output_size: Ints,
+    axes: Ints,
+    index_axes: Ints | None = None,
+    repeated: Literal["last", "sum"] = "last",
 ) -> Array:
     """Writes each value of `x` at its index, into zeros.
 
-    Among equal indices, the last in the row-major order of `x` wins, and it alone gets the
-    gradient. An index of -1 is skipped. Any other index out of range raises a `ValueError`; under
-    a trace, where nothing can raise, its plane is NaN instead (an integer value is dropped).
+    An index of -1 is skipped. Any other index out of range raises a `ValueError`; under a trace,
+    where nothing can raise, its plane is NaN instead (an integer value is dropped).
 
     Args:
         x: The values, of any dtype.
-        indices: Integers in the shape of `x`, as `max_pool` returns them.
+        indices: Integers that broadcast to `x`, as `max_pool` returns them.
         output_size: The lengths of `axes` before pooling.
         axes: The axes that were pooled.
         index_axes: The axes that the indices run over, as given to `max_pool`.
+        repeated: Among equal indices, `"last"` keeps the last in the row-major order of `x`, which
+            alone gets the gradient. `"sum"` adds them up, and is the transpose of `take_winners`.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -34,7 +46,49 @@ def max_unpool(
         >>> print(jaxpool.max_unpool(values, indices, output_size=5, axes=0))
         [0 5 0 4 0]
     """
-    return calls.unpool("max_unpool", "x", x, indices, output_size, axes, index_axes)
+    if not (isinstance(repeated, str) and repeated in ("last", "sum")):
+        raise ValueError(f"repeated must be 'last' or 'sum', got {shown(repeated)}")
+    adds = repeated == "sum"
+    return calls.unpool("max_unpool", "x", x, indices, output_size, axes, index_axes, adds)
+
+
+def take_winners(
+    x: Input,
+    indices: Input,
+    *,
+    axes: Ints,
+    index_axes: Ints | None = None,
+    empty_value: ArrayLike = 0,
+) -> Array:
+    """Reads `x` where the indices of a pool point. That pool may have been of another array.
+
+    An index of -1 gives `empty_value`. Any other index out of range raises a `ValueError`; under
+    a trace it gives NaN instead, or 0 from integers.
+
+    Args:
+        x: An array of any dtype, whose `axes` are as long as they were before pooling.
+        indices: Integers, as `max_pool` returns them. They and `x` broadcast along the other axes.
+        axes: The axes that were pooled.
+        index_axes: The axes that the indices run over, as given to `max_pool`.
+        empty_value: A scalar that fits the dtype of `x`.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxpool
+        >>> scores, labels = jnp.array([0.1, 0.9, 0.7, 0.2]), jnp.array([10, 11, 12, 13])
+        >>> _, indices = jaxpool.max_pool(scores, 2, axes=0, return_indices=True)
+        >>> print(jaxpool.take_winners(labels, indices, axes=0))
+        [11 12]
+    """
+    checks.array("x", x)
+    operands.integers("indices", indices)
+    shape, plan = plans.taking(x.shape, indices.shape, axes)
+    source = pooled_shape(shape, plan)
+    index_axes = plans.index_axes(source, tuple(each.axis for each in plan), index_axes)
+    if 0 not in shape:
+        room = math.prod(source[axis] for axis in index_axes)
+        operands.index_range(indices, room, f"x, of shape {x.shape},", "an x from before pooling")
+    empty_value = fills.scalar("empty_value", empty_value, computed_dtype(x))
+    return cells.take("take_winners", x, indices, empty_value, shape, plan, index_axes)
 
 
 def masked_fill(x: Input, mask: Input, value: ArrayLike) -> Array:
@@ -61,4 +115,4 @@ def masked_fill(x: Input, mask: Input, value: ArrayLike) -> Array:
             f"mask has shape {mask.shape}, which does not broadcast against x, of shape {x.shape}; "
             "shapes line up from the right, so add missing axes as in mask[..., None]"
         ) from None
-    return cells.fill("masked_fill", x, mask, fills.scalar(value, computed_dtype(x)))
+    return cells.fill("masked_fill", x, mask, fills.scalar("value", value, computed_dtype(x)))

@@ -3,18 +3,19 @@
 from typing import Literal, overload
 
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxpool._api import calls
-from jaxpool._arguments import plans
 from jaxpool._arguments.checks import shape_of
+from jaxpool._arguments.windows import sliding
 from jaxpool._reductions import Reduction
-from jaxpool._types import Input, Ints, Padding, WithIndices
+from jaxpool._types import Boundary, Input, Ints, KernelSize, Padding, WithIndices
 
 
 @overload
 def max_pool(
     x: Input,
-    kernel_size: Ints,
+    kernel_size: KernelSize,
     stride: Ints | None = None,
     padding: Padding = 0,
     *,
@@ -24,11 +25,13 @@ def max_pool(
     where: Input | None = None,
     return_indices: Literal[False] = False,
     index_axes: Ints | None = None,
+    boundary: Boundary = None,
+    empty_value: ArrayLike | None = None,
 ) -> Array: ...
 @overload
 def max_pool(
     x: Input,
-    kernel_size: Ints,
+    kernel_size: KernelSize,
     stride: Ints | None = None,
     padding: Padding = 0,
     *,
@@ -38,11 +41,13 @@ def max_pool(
     where: Input | None = None,
     return_indices: Literal[True],
     index_axes: Ints | None = None,
+    boundary: Boundary = None,
+    empty_value: ArrayLike | None = None,
 ) -> WithIndices: ...
 @overload
 def max_pool(
     x: Input,
-    kernel_size: Ints,
+    kernel_size: KernelSize,
     stride: Ints | None = None,
     padding: Padding = 0,
     *,
@@ -52,10 +57,12 @@ def max_pool(
     where: Input | None = None,
     return_indices: bool,
     index_axes: Ints | None = None,
+    boundary: Boundary = None,
+    empty_value: ArrayLike | None = None,
 ) -> Array | WithIndices: ...
 def max_pool(
     x: Input,
-    kernel_size: Ints,
+    kernel_size: KernelSize,
     stride: Ints | None = None,
     padding: Padding = 0,
     *,
@@ -65,6 +72,8 @@ def max_pool(
     where: Input | None = None,
     return_indices: bool = False,
     index_axes: Ints | None = None,
+    boundary: Boundary = None,
+    empty_value: ArrayLike | None = None,
 ) -> Array | WithIndices:
     """Takes the maximum of each window.
 
@@ -75,7 +84,8 @@ def max_pool(
 
     Args:
         x: A real array of any rank and dtype.
-        kernel_size: The taps of a window: an int, or one for each of `axes`.
+        kernel_size: The taps of a window: an int, or one for each of `axes`. `None` is the whole
+            length of an axis.
         stride: The step between windows, likewise. `None` means `kernel_size`.
         padding: Cells added at both ends: an int, or an int or a `(low, high)` pair for each
             axis. Or `"VALID"`; or, with an explicit `stride`, `"SAME"`, `"SAME_LOWER"` or
@@ -87,6 +97,10 @@ def max_pool(
         return_indices: Also return where the winners are.
         index_axes: The axes of `x` that an index runs over, row-major. They default to `axes`,
             and must contain them.
+        boundary: Fill the padding with cells, as `numpy.pad` does: `"wrap"`, `"reflect"`,
+            `"symmetric"`, `"edge"` or `"constant"`, or one of those or `None` for each axis.
+            An index, and the gradient, go to the cell that was copied.
+        empty_value: What a window with no real cell gives, instead of `-inf`.
 
     Returns:
         The maxima, in the dtype of `x` and the shape that `output_shape` gives. With
@@ -99,14 +113,17 @@ def max_pool(
         >>> print(values, indices)
         [5 4 3] [1 3 4]
     """
-    plan = plans.fixed(shape_of("x", x), kernel_size, stride, padding, axes, dilation, ceil_mode)
-    return calls.winners("max_pool", x, plan, return_indices, index_axes, where)
+    shape = shape_of("x", x)
+    plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
+    return calls.winners(
+        "max_pool", x, plan, return_indices, index_axes, where, empty_value=empty_value
+    )
 
 
 @overload
 def min_pool(
     x: Input,
-    kernel_size: Ints,
+    kernel_size: KernelSize,
     stride: Ints | None = None,
     padding: Padding = 0,
     *,
@@ -116,11 +133,13 @@ def min_pool(
     where: Input | None = None,
     return_indices: Literal[False] = False,
     index_axes: Ints | None = None,
+    boundary: Boundary = None,
+    empty_value: ArrayLike | None = None,
 ) -> Array: ...
 @overload
 def min_pool(
     x: Input,
-    kernel_size: Ints,
+    kernel_size: KernelSize,
     stride: Ints | None = None,
     padding: Padding = 0,
     *,
@@ -130,11 +149,13 @@ def min_pool(
     where: Input | None = None,
     return_indices: Literal[True],
     index_axes: Ints | None = None,
+    boundary: Boundary = None,
+    empty_value: ArrayLike | None = None,
 ) -> WithIndices: ...
 @overload
 def min_pool(
     x: Input,
-    kernel_size: Ints,
+    kernel_size: KernelSize,
     stride: Ints | None = None,
     padding: Padding = 0,
     *,
@@ -144,10 +165,12 @@ def min_pool(
     where: Input | None = None,
     return_indices: bool,
     index_axes: Ints | None = None,
+    boundary: Boundary = None,
+    empty_value: ArrayLike | None = None,
 ) -> Array | WithIndices: ...
 def min_pool(
     x: Input,
-    kernel_size: Ints,
+    kernel_size: KernelSize,
     stride: Ints | None = None,
     padding: Padding = 0,
     *,
@@ -157,6 +180,8 @@ def min_pool(
     where: Input | None = None,
     return_indices: bool = False,
     index_axes: Ints | None = None,
+    boundary: Boundary = None,
+    empty_value: ArrayLike | None = None,
 ) -> Array | WithIndices:
     """Takes the minimum of each window: `max_pool` mirrored, with the same arguments.
 
@@ -167,7 +192,15 @@ def min_pool(
         >>> print(jaxpool.min_pool(jnp.array([3, 1, 4, 5, 9]), 2, 1, "CAUSAL", axes=0))
         [3 1 1 4 5]
     """
-    plan = plans.fixed(shape_of("x", x), kernel_size, stride, padding, axes, dilation, ceil_mode)
+    shape = shape_of("x", x)
+    plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
     return calls.winners(
-        "min_pool", x, plan, return_indices, index_axes, where, reduction=Reduction.MIN
+        "min_pool",
+        x,
+        plan,
+        return_indices,
+        index_axes,
+        where,
+        reduction=Reduction.MIN,
+        empty_value=empty_value,
     )

@@ -1,17 +1,21 @@
-"""The shape of a pooled array, without the array."""
+"""The shape and the lengths of a pooled array, without the array."""
 
 from collections.abc import Sequence
 from typing import SupportsIndex
 
-from jaxpool._arguments import checks, plans
+from jax import Array
+
+from jaxpool._arguments import checks, operands, plans
 from jaxpool._arguments.shown import shown
+from jaxpool._arguments.windows import sliding
 from jaxpool._geometry.windows import pooled_shape
-from jaxpool._types import Ints, Padding
+from jaxpool._ops.lengths import window_counts
+from jaxpool._types import Input, Ints, KernelSize, Padding
 
 
 def output_shape(
     shape: Sequence[SupportsIndex],
-    kernel_size: Ints,
+    kernel_size: KernelSize,
     stride: Ints | None = None,
     padding: Padding = 0,
     *,
@@ -36,5 +40,29 @@ def output_shape(
         checks.length("shape", length, least=0) for length in checks.entries("shape", shape)
     )
     names = plans.Names(x="the input")
-    plan = plans.fixed(lengths, kernel_size, stride, padding, axes, dilation, ceil_mode, names)
+    plan = sliding(lengths, kernel_size, stride, padding, axes, dilation, ceil_mode, None, names)
     return pooled_shape(lengths, plan)
+
+
+def output_lengths(
+    lengths: Input | Ints,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    *,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+) -> Array:
+    """The length that each sequence of a padded batch would pool to alone; 0 if no window fits.
+
+    Args:
+        lengths: Integers of any shape, which may be traced. The other arguments are those of
+            `max_pool`, for one axis.
+
+    Example:
+        >>> import jaxpool
+        >>> print(jaxpool.output_lengths([12, 7, 6, 3], 3, 2, 1))
+        [6 4 3 2]
+    """
+    growth = plans.growth(kernel_size, stride, padding, dilation, ceil_mode)
+    return window_counts("output_lengths", operands.lengths(lengths), growth)

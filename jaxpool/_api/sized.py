@@ -3,6 +3,7 @@
 from typing import Literal, overload
 
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxpool._api import calls
 from jaxpool._arguments import operands, plans
@@ -43,6 +44,7 @@ def adaptive_max_pool(
     where: Input | None = None,
     return_indices: Literal[False] = False,
     index_axes: Ints | None = None,
+    empty_value: ArrayLike | None = None,
 ) -> Array: ...
 @overload
 def adaptive_max_pool(
@@ -53,6 +55,7 @@ def adaptive_max_pool(
     where: Input | None = None,
     return_indices: Literal[True],
     index_axes: Ints | None = None,
+    empty_value: ArrayLike | None = None,
 ) -> WithIndices: ...
 @overload
 def adaptive_max_pool(
@@ -63,6 +66,7 @@ def adaptive_max_pool(
     where: Input | None = None,
     return_indices: bool,
     index_axes: Ints | None = None,
+    empty_value: ArrayLike | None = None,
 ) -> Array | WithIndices: ...
 def adaptive_max_pool(
     x: Input,
@@ -72,6 +76,7 @@ def adaptive_max_pool(
     where: Input | None = None,
     return_indices: bool = False,
     index_axes: Ints | None = None,
+    empty_value: ArrayLike | None = None,
 ) -> Array | WithIndices:
     """Takes the maximum of each bin of `adaptive_avg_pool`, by the rules of `max_pool`.
 
@@ -81,7 +86,9 @@ def adaptive_max_pool(
         [7 8 8]
     """
     plan = plans.adaptive(shape_of("x", x), output_size, axes, "x")
-    return calls.winners("adaptive_max_pool", x, plan, return_indices, index_axes, where)
+    return calls.winners(
+        "adaptive_max_pool", x, plan, return_indices, index_axes, where, empty_value=empty_value
+    )
 
 
 @overload
@@ -156,5 +163,5 @@ def fractional_max_pool(
     plan = plans.fractional(shape_of("x", x), kernel_size, output_size, axes, "x")
     samples = operands.samples(x, plan, key, samples)
     return calls.winners(
-        "fractional_max_pool", x, plan, return_indices, index_axes, samples=samples
+        "fractional_max_pool", x, plan, return_indices, index_axes, placing=samples
     )

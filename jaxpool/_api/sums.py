@@ -1,18 +1,20 @@
-"""Sum, average and lp pooling with fixed windows, over any axes."""
+"""Sum, average, lp and blur pooling with fixed windows, over any axes."""
 
 from typing import SupportsIndex
 
 from jax import Array
 
 from jaxpool._api import calls
-from jaxpool._arguments import plans
+from jaxpool._arguments import checks
 from jaxpool._arguments.checks import shape_of
-from jaxpool._types import Input, Ints, Padding
+from jaxpool._arguments.windows import blurring, sliding
+from jaxpool._ops import sums
+from jaxpool._types import Boundary, Input, Ints, KernelSize, Padding
 
 
 def sum_pool(
     x: Input,
-    kernel_size: Ints,
+    kernel_size: KernelSize,
     stride: Ints | None = None,
     padding: Padding = 0,
     *,
@@ -20,6 +22,7 @@ def sum_pool(
     dilation: Ints = 1,
     ceil_mode: bool = False,
     where: Input | None = None,
+    boundary: Boundary = None,
 ) -> Array:
     """Adds up each window. The arguments are those of `max_pool`.
 
@@ -31,13 +34,14 @@ def sum_pool(
         >>> print(jaxpool.sum_pool(jnp.arange(5), 3, 1, "SAME", axes=0))
         [1 3 6 9 7]
     """
-    plan = plans.fixed(shape_of("x", x), kernel_size, stride, padding, axes, dilation, ceil_mode)
+    shape = shape_of("x", x)
+    plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
     return calls.total("sum_pool", x, plan, where)
 
 
 def avg_pool(
     x: Input,
-    kernel_size: Ints,
+    kernel_size: KernelSize,
     stride: Ints | None = None,
     padding: Padding = 0,
     *,
@@ -47,8 +51,9 @@ def avg_pool(
     where: Input | None = None,
     count_include_pad: bool = True,
     divisor_override: SupportsIndex | None = None,
+    boundary: Boundary = None,
 ) -> Array:
-    """Averages each window. The arguments up to `where` are those of `max_pool`.
+    """Averages each window. The other arguments are those of `max_pool`.
 
     The divisor is the number of real, unmasked cells. What `ceil_mode` hangs over the padding
     never counts. Floats are summed in float32 or wider, and keep their dtype. Integers and bool
@@ -64,13 +69,14 @@ def avg_pool(
         >>> print(jaxpool.avg_pool(x, 3, axes=0, where=~jnp.isnan(x)))
         [2.]
     """
-    plan = plans.fixed(shape_of("x", x), kernel_size, stride, padding, axes, dilation, ceil_mode)
+    shape = shape_of("x", x)
+    plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
     return calls.average("avg_pool", x, plan, count_include_pad, divisor_override, where)
 
 
 def lp_pool(
     x: Input,
-    kernel_size: Ints,
+    kernel_size: KernelSize,
     stride: Ints | None = None,
     padding: Padding = 0,
     *,
@@ -79,6 +85,7 @@ def lp_pool(
     dilation: Ints = 1,
     ceil_mode: bool = False,
     where: Input | None = None,
+    boundary: Boundary = None,
 ) -> Array:
     """Takes the p-norm of each window. The other arguments are those of `max_pool`.
 
@@ -93,5 +100,35 @@ def lp_pool(
         >>> print(jaxpool.lp_pool(jnp.array([3.0, -4.0, 0.0, 0.0]), 2, axes=0, p=2))
         [5. 0.]
     """
-    plan = plans.fixed(shape_of("x", x), kernel_size, stride, padding, axes, dilation, ceil_mode)
+    shape = shape_of("x", x)
+    plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
     return calls.norm("lp_pool", x, plan, p, where)
+
+
+def blur_pool(
+    x: Input,
+    kernel_size: Ints = 3,
+    stride: Ints | None = 2,
+    padding: Padding | None = None,
+    *,
+    axes: Ints,
+    boundary: Boundary = "reflect",
+) -> Array:
+    """Averages each window with binomial weights, which subsamples with little aliasing.
+
+    Along an axis, tap `j` of `k` weighs `comb(k - 1, j) / 2 ** (k - 1)`. See Zhang, "Making
+    Convolutional Networks Shift-Invariant Again" (2019). Dtypes are treated as in `avg_pool`, but
+    `x` must be real. The other arguments are those of `max_pool`.
+
+    Args:
+        padding: `None` is `(k - 1) // 2` before and `k // 2` after.
+        boundary: `None` pads with zeros.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxpool
+        >>> print(jaxpool.blur_pool(jnp.array([0.0, 4.0, 0.0, 0.0, 8.0]), axes=0))
+        [2. 1. 4.]
+    """
+    plan = blurring(shape_of("x", x), kernel_size, stride, padding, axes, boundary)
+    checks.real("x", x)
+    return sums.blur("blur_pool", x, plan)

@@ -1,4 +1,4 @@
-"""The check that the value of `masked_fill` fits the dtype."""
+"""The check that a value to fill cells with fits the dtype."""
 
 import cmath
 import math
@@ -15,25 +15,25 @@ from jaxpool._tracing import Tracer
 from jaxpool._types import DType, Input
 
 
-def scalar(value: object, dtype: DType) -> Input:
+def scalar(name: str, value: object, dtype: DType) -> Input:
     if isinstance(value, checks.ARRAY_TYPES):
-        checks.array("value", value)
+        checks.array(name, value)
         if value.ndim:
             raise ValueError(
-                f"value must be a scalar, got shape {value.shape}; to fill from an array, "
-                "use jnp.where(mask, value, x)"
+                f"{name} must be a scalar, got shape {value.shape}; to fill from an array, "
+                f"use jnp.where(mask, {name}, x)"
             )
         if isinstance(value, Tracer):
             if dtype.kind != "c":
-                checks.real("value", value)
+                checks.real(name, value)
             return value
         value = value.item()
     if not isinstance(value, numbers.Complex):
-        raise TypeError(f"value must be a number or a scalar array, got {shown(value)}")
+        raise TypeError(f"{name} must be a number or a scalar array, got {shown(value)}")
     held = _held(value, dtype)
     if held is None:
         raise ValueError(
-            f"value={shown(value)} does not fit x's dtype, {dtype}, which holds {_range(dtype)}; "
+            f"{name}={shown(value)} does not fit x's dtype, {dtype}, which holds {_range(dtype)}; "
             "choose a value in that range, or cast x first"
         )
     return _dtypes.constant(held, dtype)

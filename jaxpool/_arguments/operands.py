@@ -1,8 +1,7 @@
-"""Checks on the arrays that go with an input: its mask, samples and indices."""
+"""Checks on the arrays that go with an input: its mask, samples, indices and ids."""
 
 import contextlib
-import math
-from typing import cast
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -13,9 +12,9 @@ from jax.export import is_symbolic_dim
 from jaxpool import _dtypes
 from jaxpool._arguments import checks
 from jaxpool._arguments.shown import shown
-from jaxpool._geometry.windows import Plan, pooled_shape
+from jaxpool._geometry.windows import Plan
 from jaxpool._tracing import Tracer
-from jaxpool._types import Axes, Input
+from jaxpool._types import Input, Shape
 
 
 def mask(where: Input | None, x: Input) -> Input | None:
@@ -58,32 +57,67 @@ def samples(x: Input, plan: Plan, key: Input | None, samples: Input | None) -> I
     return samples
 
 
-def indices(name: str, x: Input, indices: Input) -> None:
-    if checks.shape_of("indices", indices) != x.shape:
-        raise ValueError(f"indices must have the shape of {name}, {x.shape}, got {indices.shape}")
-    if not jnp.issubdtype(indices.dtype, jnp.integer):
-        raise TypeError(f"indices must have an integer dtype, got {indices.dtype}")
+def integers(name: str, value: Input) -> None:
+    checks.array(name, value)
+    if not jnp.issubdtype(value.dtype, jnp.integer):
+        raise TypeError(f"{name} must have an integer dtype, got {value.dtype}")
 
 
-def _ends(indices: Array) -> tuple[Array, Array]:
-    """With x64 off, `Array.min` may take a 32-bit identity for 64-bit indices, and refuse it."""
-    axes = range(indices.ndim)
-    return lax.reduce_min(indices, axes), lax.reduce_max(indices, axes)
-
-
-def index_range(name: str, indices: Input, plan: Plan, index_axes: Axes) -> None:
-    values = math.prod(indices.shape[axis] for axis in index_axes)
-    checks.fits_int32(f"the last position of {name} over index_axes={index_axes}", values - 1)
-    cells = math.prod(pooled_shape(indices.shape, plan)[axis] for axis in index_axes)
-    output_size = tuple(each.outputs for each in plan)
-    if isinstance(indices, Tracer) or is_symbolic_dim(cells) or indices.size == 0:
-        return
-    with jax.ensure_compile_time_eval():
-        ends = _ends(indices) if isinstance(indices, Array) else (indices.min(), indices.max())
-        lowest, highest = map(int, jax.device_get(ends))
-    if lowest < -1 or highest >= cells:
+def segment_ids(ids: Input, shape: Shape, axis: int) -> Input:
+    integers("segment_ids", ids)
+    if ids.shape not in ((shape[axis],), shape[: axis + 1]):
+        packed = f" or {shape[: axis + 1]}" if axis else ""
         raise ValueError(
-            f"indices run from {lowest} to {highest}, but output_size={output_size} has room "
-            f"only for 0 to {cells - 1} (and -1, which is skipped); pass the lengths from before "
-            "pooling as output_size, and the index_axes that the pooling used"
+            f"segment_ids must have the shape {(shape[axis],)}{packed}, for axis {axis} of x, "
+            f"of shape {shape}; got {ids.shape}"
         )
+    if isinstance(ids, Array) or ids.dtype.itemsize < 8:
+        return ids
+    # JAX would wrap these into 32 bits, and so into range.
+    return np.where((ids < 0) | (ids > checks.INT32_MAX), -1, ids.astype(np.int32))
+
+
+def concrete_range(array: Input) -> tuple[Any, Any] | None:
+    """Its lowest and highest number, unless it is traced or empty."""
+    if isinstance(array, Tracer) or array.size == 0:
+        return None
+    if not isinstance(array, Array):
+        return array.min().item(), array.max().item()
+    # With x64 off, `Array.min` may take a 32-bit identity for 64-bit numbers, and refuse it.
+    with jax.ensure_compile_time_eval():
+        ends = [reduce(array, range(array.ndim)) for reduce in (lax.reduce_min, lax.reduce_max)]
+        lowest, highest = jax.device_get(ends)
+    return lowest.item(), highest.item()
+
+
+def index_range(indices: Input, cells: int, room: str, advice: str) -> None:
+    """`room` names the argument that says how many `cells` there are."""
+    ends = None if is_symbolic_dim(cells) else concrete_range(indices)
+    if ends and (ends[0] < -1 or ends[1] >= cells):
+        raise ValueError(
+            f"indices run from {ends[0]} to {ends[1]}, but {room} has room only for 0 to "
+            f"{cells - 1} (and -1, which is skipped); pass {advice}, and the index_axes that the "
+            "pooling used"
+        )
+
+
+def lengths(value: object) -> Input:
+    """Takes ints and lists of them too."""
+    if not isinstance(value, checks.ARRAY_TYPES):
+        leaves = jax.tree.leaves(value, is_leaf=lambda leaf: leaf is None)
+        for leaf in leaves:
+            if isinstance(leaf, checks.ARRAY_TYPES):
+                integers("lengths", cast(Input, leaf))
+            else:
+                checks.fits_int32("an entry of lengths", checks.integer("lengths", leaf, least=0))
+        is_traced = any(isinstance(leaf, Tracer) for leaf in leaves)
+        try:
+            value = jnp.asarray(value) if is_traced else np.asarray(value, np.int64)
+        except (TypeError, ValueError):
+            raise TypeError(f"lengths must form an array of integers, got {shown(value)}") from None
+    array = cast(Input, value)
+    integers("lengths", array)
+    if ends := concrete_range(array):
+        checks.integer("lengths", ends[0], least=0)
+        checks.fits_int32("an entry of lengths", ends[1])
+    return array if isinstance(array, Array) else array.astype(np.int32)

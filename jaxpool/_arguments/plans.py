@@ -5,13 +5,23 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar, cast
 
+import jax.numpy as jnp
 import numpy as np
 from jax.errors import InconclusiveDimensionOperation
 from jax.export import is_symbolic_dim
 
 from jaxpool._arguments import checks
 from jaxpool._arguments.shown import shown
-from jaxpool._geometry.windows import Adaptive, Fractional, Plan, Resize, Window, ceil_div
+from jaxpool._geometry.windows import (
+    Adaptive,
+    Fractional,
+    Growth,
+    Plan,
+    Resize,
+    Window,
+    ceil_div,
+    resized,
+)
 from jaxpool._tracing import max_dim, min_dim
 from jaxpool._types import Axes, Shape
 
@@ -160,6 +170,34 @@ def _check_fit(window: Window, ceil_mode: bool, shape: Shape, names: Names) -> N
     )
 
 
+def _padded_windows(
+    lengths: dict[int, int],
+    kernel_size: object,
+    stride: object,
+    padding: object,
+    dilation: object,
+    names: Names,
+) -> tuple[list[Window], bool]:
+    """For each axis, with no outputs yet; and whether the padding is a kind of `"SAME"`."""
+    sizes = checks.positive_per_axis(names.kernel_size, kernel_size, len(lengths))
+    spacings = strides(stride, sizes, names.stride)
+    dilations = checks.positive_per_axis("dilation", dilation, len(lengths))
+    unpadded = [
+        Window(axis, lengths[axis], 0, size, spacing, gap)
+        for axis, size, spacing, gap in zip(lengths, sizes, spacings, dilations, strict=True)
+    ]
+    mode = _padding_mode(padding, stride, names) if isinstance(padding, str) else ""
+    pairs = (
+        [_named_padding(mode, window) for window in unpadded]
+        if mode
+        else padding_pairs(padding, len(lengths))
+    )
+    windows = [
+        w._replace(low=low, high=high) for w, (low, high) in zip(unpadded, pairs, strict=True)
+    ]
+    return windows, mode.startswith("SAME")
+
+
 @cached_plan
 def fixed(
     shape: Shape,
@@ -171,25 +209,12 @@ def fixed(
     ceil_mode: object,
     names: Names = NATIVE_NAMES,
 ) -> Plan:
-    axes = pooled_axes(shape, axes, names.x)
-    sizes = checks.positive_per_axis(names.kernel_size, kernel_size, len(axes))
-    spacings = strides(stride, sizes, names.stride)
-    dilations = checks.positive_per_axis("dilation", dilation, len(axes))
+    lengths = {axis: shape[axis] for axis in pooled_axes(shape, axes, names.x)}
+    windows, is_same = _padded_windows(lengths, kernel_size, stride, padding, dilation, names)
     ceil_mode = checks.flag("ceil_mode", ceil_mode)
-    unpadded = [
-        Window(axis, shape[axis], 0, size, spacing, gap)
-        for axis, size, spacing, gap in zip(axes, sizes, spacings, dilations, strict=True)
-    ]
-    mode = _padding_mode(padding, stride, names) if isinstance(padding, str) else ""
-    pairs = (
-        [_named_padding(mode, window) for window in unpadded]
-        if mode
-        else padding_pairs(padding, len(axes))
-    )
     plan = []
-    for window, (low, high) in zip(unpadded, pairs, strict=True):
-        window = window._replace(low=low, high=high)
-        if mode.startswith("SAME"):
+    for window in windows:
+        if is_same:
             outputs = ceil_div(window.length, window.stride)
         else:
             _check_fit(window, ceil_mode, shape, names)
@@ -202,6 +227,21 @@ def fixed(
     return tuple(plan)
 
 
+def growth(
+    kernel_size: object, stride: object, padding: object, dilation: object, ceil_mode: object
+) -> Growth:
+    """How the number of fixed windows follows the length of one axis."""
+    (window,), is_same = _padded_windows({0: 1}, kernel_size, stride, padding, dilation, Names())
+    rounds_up, step = checks.flag("ceil_mode", ceil_mode), window.stride
+    slack = window.low + window.high - window.span + (step - 1) * rounds_up
+    # Every count is `(length + lead) // stride`. These are the terms of `_count_outputs`.
+    lead = max(slack, min(slack + step, window.low + step - 1)) if rounds_up else slack + step
+    shortest, lead = (1, step - 1) if is_same else (max(1, -slack), lead)
+    windows, rest = divmod(shortest + lead, step)
+    checks.fits_int32(f"with padding={shown(padding)}, the shortest output's length", windows)
+    return Growth(shortest, windows, shortest + step - rest, step)
+
+
 def _output_length(entry: object) -> int:
     outputs = checks.integer("output_size", entry, least=1)
     checks.fits_int32("an entry of output_size", outputs)
@@ -212,8 +252,8 @@ def concrete_length(shape: Shape, axis: int, name: str) -> int:
     if is_symbolic_dim(shape[axis]):
         raise ValueError(
             f"{name} has shape {shown(shape)}, but these windows need a concrete length "
-            f"for pooled axis {axis}; only fixed windows and an adaptive output_size of 1 "
-            "take a symbolic one"
+            f"for pooled axis {axis}; only a kernel_size in numbers, or one window of the whole "
+            "axis, takes a symbolic one"
         )
     return shape[axis]
 
@@ -263,6 +303,21 @@ def unpooling(shape: Shape, output_size: object, axes: Axes) -> Plan:
     for length in lengths:
         checks.fits_int32("an entry of output_size", length)
     return tuple(Resize(axis, shape[axis], n) for axis, n in zip(axes, lengths, strict=True))
+
+
+def taking(x: Shape, indices: Shape, axes: object) -> tuple[Shape, Plan]:
+    """The shape of what `indices` read from `x`, and the plan that would unpool it."""
+    rank = max(len(x), len(indices))
+    source, target = ((1,) * (rank - len(shape)) + shape for shape in (x, indices))
+    axes = pooled_axes(source, axes, "x")
+    try:
+        shape = jnp.broadcast_shapes(resized(source, dict.fromkeys(axes, 1)), target)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"indices have shape {indices}, which does not broadcast against x, of shape {x}, "
+            f"outside the pooled axes {axes}; shapes line up from the right"
+        ) from None
+    return shape, tuple(Resize(axis, shape[axis], source[axis]) for axis in axes)
 
 
 @cached_plan

@@ -1,16 +1,30 @@
 """Chooses the kernel for a job. Nothing else in the package asks which platform it is on."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
+from jax import Array
 
 from jaxpool._backends.native import kernels as native
 from jaxpool._backends.native import library
-from jaxpool._backends.xla import averages, sums, tpu, unpool, winners
+from jaxpool._backends.xla import averages, blur, boundaries, segments, sums, tpu, unpool, winners
 from jaxpool._backends.xla.cpu import CpuTuning
-from jaxpool._backends.xla.tuning import Tuning
-from jaxpool._jobs import Average, Collect, Job, Kernel, Sum, Unpool, Winners
+from jaxpool._backends.xla.statistics import derivatives
+from jaxpool._backends.xla.tuning import Plain, Tuning
+from jaxpool._geometry.windows import Segments
+from jaxpool._jobs import (
+    Average,
+    Blur,
+    Collect,
+    Extend,
+    Job,
+    Kernel,
+    Statistic,
+    Sum,
+    Unpool,
+    Winners,
+)
 from jaxpool._tracing import ShapedArray
 
 PLATFORMS = ("cpu", "tpu", None)  # None is any other: each is taken to be like a GPU
@@ -26,6 +40,14 @@ _KERNELS: dict[type[Job], Kernel] = {
     Sum: sums.total,
     Average: averages.average,
     Unpool: unpool.unpool,
+    Blur: blur.blur,
+    Extend: boundaries.extend,
+    Statistic: derivatives.statistic,
+}
+_SEGMENT_KERNELS: dict[type[Job], Kernel] = {
+    Winners: segments.find,
+    Collect: segments.collect,
+    Average: segments.average,
 }
 
 
@@ -59,13 +81,19 @@ def choose(
     instruction_set = _instruction_set(program)
     if instruction_set and (own := native.kernel_for(job, arrays, instruction_set)):
         return own
-    kernel = _KERNELS[type(job)]
+    kernels = _SEGMENT_KERNELS if isinstance(job.plan[0], Segments) else _KERNELS
+    kernel = next(kernels[kind] for kind in type(job).__mro__ if kind in kernels)
     if platform == "tpu" and isinstance(job, Winners | Collect) and may_read_inputs(job):
         kernel = tpu.find if isinstance(job, Winners) else tpu.collect
     tuning = _TUNINGS.get(platform or "", Tuning())
     return lambda x, **operands: tuning.finished(job, kernel(tuning, job, x, **operands))
 
 
+def in_plain_jax(job: Statistic, x: Array, **operands: Any) -> list[Array]:
+    """The kernel with no barrier in it, for an interpreter."""
+    return derivatives.evaluate(Plain(), job, x, **operands)
+
+
 def may_read_inputs(job: Winners | Collect) -> bool:
     """Whether the derivative's route on some platform reads the input, instead of offsets."""
-    return tpu.fits_select_and_scatter(job.plan)
+    return not isinstance(job.plan[0], Segments) and tpu.fits_select_and_scatter(job.plan)

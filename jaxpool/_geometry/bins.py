@@ -17,8 +17,8 @@ from jaxpool._geometry.windows import (
     Adaptive,
     Fractional,
     Plan,
-    Resize,
     Window,
+    Windowed,
     ceil_div,
 )
 from jaxpool._types import Table
@@ -92,6 +92,12 @@ def _real_taps(window: Window, i: Table) -> tuple[Table, Table]:
     return first, _taps_before(window, window.length, i) - first
 
 
+def real_cell_run(window: Window, i: Table) -> tuple[Table, Table]:
+    """The first cell of window `i`, and how many it has."""
+    skipped, count = _real_taps(window, i)
+    return line(i, window.stride, -window.low) + skipped * wrapped(window.dilation), count
+
+
 @dataclasses.dataclass(frozen=True)
 class _ClippedBins(Bins):
     """Fixed windows, less their padding."""
@@ -108,9 +114,7 @@ class _ClippedBins(Bins):
         return cls(axis, length, outputs, size, least_size, covers, cover_stride, dilation, window)
 
     def starts(self, i: Table) -> Table:
-        window = self.window
-        skipped = _taps_before(window, 0, i) * wrapped(window.dilation)
-        return line(i, window.stride, -window.low) + skipped
+        return real_cell_run(self.window, i)[0]
 
     def sizes(self, i: Table) -> int | Table:
         return _real_taps(self.window, i)[1]
@@ -163,7 +167,7 @@ class FractionalBins(Bins):
         return ramp(cells, intervals, rounded_up, last, self.outputs)
 
 
-def placed(window: Window | Adaptive | Fractional) -> Window | Bins | Fractional:
+def placed(window: Windowed) -> Window | Bins | Fractional:
     """The form that an axis is computed in. Fractional windows still wait for their samples."""
     if isinstance(window, Adaptive):
         return _AdaptiveBins.of(window)
@@ -181,7 +185,7 @@ def placed(window: Window | Adaptive | Fractional) -> Window | Bins | Fractional
 
 def resolve(plan: Plan, samples: Array | None = None) -> Geometry:
     """`samples` has the rank of the input, and then an axis with an entry for each pooled axis."""
-    forms = [placed(window) for window in plan if not isinstance(window, Resize)]
+    forms = [placed(window) for window in plan if isinstance(window, Windowed)]
     return tuple(
         FractionalBins.of(form, cast(Array, samples)[..., position])
         if isinstance(form, Fractional)

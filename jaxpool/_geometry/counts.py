@@ -10,7 +10,7 @@ from jax.export import is_symbolic_dim
 
 from jaxpool._dtypes import constant, extremes
 from jaxpool._geometry.bins import every_output, real_taps, resolve
-from jaxpool._geometry.windows import Plan, Window, ceil_div
+from jaxpool._geometry.windows import Plan, Segments, Window, ceil_div
 from jaxpool._tracing import min_dim
 from jaxpool._types import DType, Table
 
@@ -65,7 +65,8 @@ def rounds_sums(dtype: DType, real: DType, plan: Plan) -> bool:
 
 def largest_sum(dtype: DType, plan: Plan) -> float:
     """Of integers, in magnitude."""
-    taps = math.prod(window.size for window in resolve(plan))
+    is_segments = isinstance(plan[0], Segments)
+    taps = plan[0].length if is_segments else math.prod(window.size for window in resolve(plan))
     lowest, highest = map(int, extremes(dtype))
     return math.inf if is_symbolic_dim(taps) else max(-lowest, highest) * taps
 

@@ -8,12 +8,12 @@ from jax.export import is_symbolic_dim
 from jaxpool._geometry.bins import Bins, placed
 from jaxpool._geometry.positions import MOST_POSITIONS
 from jaxpool._geometry.repeats import without_repeats
-from jaxpool._geometry.windows import Fractional, Plan, Resize, Window
+from jaxpool._geometry.windows import Fractional, Plan, Segments, Window, Windowed
 from jaxpool._types import DType
 
 
 def _computed(plan: Plan) -> list[Window | Bins | Fractional]:
-    return [placed(each) for each in without_repeats(plan)[0] if not isinstance(each, Resize)]
+    return [placed(each) for each in without_repeats(plan)[0] if isinstance(each, Windowed)]
 
 
 def check_positions(plan: Plan) -> None:
@@ -55,6 +55,8 @@ def check_counts(plan: Plan) -> None:
 
 def offset_dtype(plan: Plan) -> DType:
     """The narrowest that numbers every tap, and has its highest value to spare for no winner."""
+    if isinstance(plan[0], Segments):
+        return np.dtype(np.int32)  # these offsets are the indices
     taps = math.prod(each.size for each in _computed(plan))
     if is_symbolic_dim(taps):
         return np.dtype(np.uint32)

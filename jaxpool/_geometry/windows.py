@@ -26,6 +26,7 @@ class Window(NamedTuple):
     dilation: int = 1
     low: int = 0
     high: int = 0  # as declared, which matters only to the divisor of an average
+    boundary: str | None = None  # what the padding holds. A kernel sees only None: no cells
 
     @property
     def span(self) -> int:
@@ -129,8 +130,39 @@ class Resize(NamedTuple):
     outputs: int
 
 
-# One entry for each pooled axis, in the order of `axes`.
-Plan: TypeAlias = tuple[Window | Adaptive | Fractional | Resize, ...]
+class Segments(NamedTuple):
+    """No windows: ids say to which of the `outputs` each cell belongs."""
+
+    axis: int
+    length: int
+    outputs: int
+
+
+class Extension(NamedTuple):
+    """No windows: the axis grows to `outputs` cells, `low` of them before it."""
+
+    axis: int
+    length: int
+    outputs: int
+    low: int
+    boundary: str
+
+
+class Growth(NamedTuple):
+    """The `shortest` axis that has any has so many `windows`.
+
+    The length `following` has one more, as has each `stride` after that.
+    """
+
+    shortest: int
+    windows: int
+    following: int
+    stride: int
+
+
+Windowed: TypeAlias = Window | Adaptive | Fractional
+Entry: TypeAlias = Windowed | Resize | Segments | Extension
+Plan: TypeAlias = tuple[Entry, ...]  # one for each pooled axis, in the order of `axes`
 
 
 def resized(shape: Shape, lengths: dict[int, int]) -> Shape:
@@ -143,3 +175,10 @@ def pooled_shape(shape: Shape, plan: Plan) -> Shape:
 
 def unpooled_shape(shape: Shape, plan: Plan) -> Shape:
     return resized(shape, {window.axis: window.length for window in plan})
+
+
+def is_whole_axis(entry: Entry) -> bool:
+    """Whether it is one window of every cell, and nothing else."""
+    if isinstance(entry, Window):
+        return (entry.outputs, entry.size, entry.dilation, entry.low) == (1, entry.length, 1, 0)
+    return isinstance(entry, Adaptive) and entry.outputs == 1

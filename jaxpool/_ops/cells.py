@@ -1,19 +1,56 @@
-"""The operators that have no windows: unpooling, and `masked_fill`."""
+"""The operators that have no windows. They only move, fill or reshape cells."""
 
+from typing import cast
+
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxpool import _primitives
-from jaxpool._geometry.windows import Plan
+from jaxpool._geometry.windows import Plan, pooled_shape, resized
 from jaxpool._jobs import Unpool
 from jaxpool._ops.entry import operator
 from jaxpool._sharding import keeping_sharding
-from jaxpool._types import Axes
+from jaxpool._types import Axes, Shape, WithIndices
+
+
+def _lined_up(indices: Array, shape: Shape, index_axes: Axes) -> Array:
+    """Kernels let indices broadcast only from one plane to another."""
+    indices = lax.broadcast_to_rank(indices, len(shape))
+    return jnp.broadcast_to(indices, resized(indices.shape, {a: shape[a] for a in index_axes}))
 
 
 @operator(arrays=2)
-def unpool(name: str, x: Array, indices: Array, plan: Plan, index_axes: Axes) -> Array:
-    return _primitives.linear(Unpool(name, plan, index_axes), x, indices=indices)
+def unpool(
+    name: str, x: Array, indices: Array, plan: Plan, index_axes: Axes, keeps_all: bool
+) -> Array:
+    job = Unpool(name, plan, index_axes, keeps_all)
+    return _primitives.linear(job, x, indices=_lined_up(indices, x.shape, index_axes))
+
+
+@operator(arrays=3)
+def take(
+    name: str,
+    x: Array,
+    indices: Array,
+    empty_value: Array,
+    shape: Shape,
+    plan: Plan,
+    index_axes: Axes,
+) -> Array:
+    """`shape` is that of the result."""
+    job = Unpool(name, plan, index_axes, keeps_all=True, transposed=True)
+    x, indices = (
+        jnp.broadcast_to(x, pooled_shape(shape, plan)),
+        _lined_up(indices, shape, index_axes),
+    )
+
+    def run(y: Array, indices: Array, empty_value: Array) -> Array:
+        return jnp.where((indices < 0) & (~indices == 0), empty_value.astype(y.dtype), y)
+
+    return keeping_sharding(
+        run, shape, _primitives.linear(job, x, indices=indices), indices, empty_value
+    )
 
 
 @operator(arrays=3)
@@ -25,3 +62,9 @@ def fill(name: str, x: Array, mask: Array, value: Array) -> Array:
         return jnp.where(mask, value.astype(x.dtype), x)
 
     return keeping_sharding(run, shape, x, mask, value)
+
+
+@operator(arrays=1)
+def without_pooled_axes(name: str, results: Array | WithIndices, plan: Plan) -> Array | WithIndices:
+    axes = [window.axis for window in plan]
+    return cast(Array | WithIndices, jax.tree.map(lambda array: lax.squeeze(array, axes), results))

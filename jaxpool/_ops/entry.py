@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._dtypes import is_canonical
+from jaxpool._geometry.windows import Plan
 from jaxpool._types import DType, Input
 
 _Result = TypeVar("_Result")
@@ -54,3 +55,9 @@ def operator(
 
 def lined_up(mask: Array | None, x: Array) -> Array | None:
     return None if mask is None else lax.broadcast_to_rank(mask, x.ndim)
+
+
+def lined_up_ids(ids: Array, x: Array, plan: Plan) -> Array:
+    """Segment ids end at the pooled axis."""
+    axis = plan[0].axis
+    return lax.expand_dims(ids, [*range(axis + 1 - ids.ndim), *range(axis + 1, x.ndim)])

@@ -8,9 +8,11 @@ from jax import Array, lax
 from jaxpool import _dtypes, _primitives
 from jaxpool._geometry import counts, limits
 from jaxpool._geometry.bins import is_global, resolve
+from jaxpool._geometry.boundaries import has_boundary
 from jaxpool._geometry.windows import Plan, pooled_shape
-from jaxpool._jobs import Average, Sum
-from jaxpool._ops.entry import lined_up, operator
+from jaxpool._jobs import Average, Blur, Sum
+from jaxpool._ops.boundaries import extended
+from jaxpool._ops.entry import lined_up, lined_up_ids, operator
 from jaxpool._sharding import keeping_sharding
 from jaxpool._types import DType, Table
 
@@ -21,8 +23,11 @@ def _whole_sums(x: Array, plan: Plan) -> Array:
     return lax.expand_dims(lax.reduce_sum(x, axes), axes)
 
 
-def window_sums(name: str, x: Array, mask: Array | None, plan: Plan) -> Array:
+@operator(arrays=2)
+def total(name: str, x: Array, mask: Array | None, plan: Plan) -> Array:
     dtype = _dtypes.sum_dtype(x.dtype)
+    if has_boundary(plan):
+        return total(name, *extended(name, x, mask, plan)).astype(dtype)
     if not is_global(resolve(plan)):
         return _primitives.linear(Sum(name, plan, dtype), x, mask=lined_up(mask, x))
 
@@ -32,7 +37,18 @@ def window_sums(name: str, x: Array, mask: Array | None, plan: Plan) -> Array:
     return keeping_sharding(run, pooled_shape(x.shape, plan), x, mask)
 
 
-total = operator(arrays=2)(window_sums)
+@operator(arrays=1)
+def blur(name: str, x: Array, plan: Plan) -> Array:
+    dtype = _dtypes.mean_dtype(x.dtype)
+    if has_boundary(plan):
+        x, _, plan = extended(name, x, None, plan)
+    return _primitives.linear(Blur(name, plan, _dtypes.mean_dtype(x.dtype)), x).astype(dtype)
+
+
+@operator(arrays=3)
+def segment_average(name: str, x: Array, mask: Array | None, ids: Array, plan: Plan) -> Array:
+    job = Average(name, plan, _dtypes.mean_dtype(x.dtype), False, None)
+    return _primitives.linear(job, x, mask=lined_up(mask, x), ids=lined_up_ids(ids, x, plan))
 
 
 def _unfolded_zeros(like: Array) -> Array:
@@ -77,6 +93,9 @@ def average(
     divisor: int | None,
 ) -> Array:
     dtype = _dtypes.mean_dtype(x.dtype)
+    if has_boundary(plan):
+        means = average(name, *extended(name, x, mask, plan), count_include_pad, divisor)
+        return means.astype(dtype)
     # Real cells are counted to leave the padding out, or to add it to a mask's count.
     if divisor is None and count_include_pad == (mask is not None):
         limits.check_counts(plan)

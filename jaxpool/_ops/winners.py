@@ -6,22 +6,27 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.custom_derivatives import zero_from_primal
 
 from jaxpool import _primitives
-from jaxpool._dtypes import accumulator
-from jaxpool._geometry.windows import Plan
+from jaxpool._dtypes import accumulator, from_comparable
+from jaxpool._geometry import counts, limits
+from jaxpool._geometry.boundaries import has_boundary
+from jaxpool._geometry.windows import Plan, Segments, Window, unpooled_shape
 from jaxpool._jobs import Collect, Winners
-from jaxpool._ops.entry import lined_up, operator
+from jaxpool._ops.boundaries import extended, source_indices
+from jaxpool._ops.entry import lined_up, lined_up_ids, operator
 from jaxpool._reductions import Reduction
-from jaxpool._sharding import varying_alike
+from jaxpool._sharding import keeping_sharding, varying_alike
 from jaxpool._types import Axes, WithIndices
 
 
 class _Operands(NamedTuple):
     mask: Array | None
-    samples: Array | None
+    samples: Array | None = None
+    ids: Array | None = None
 
 
 _Results = tuple[Array, Array | None]  # the values, and their indices if the job gives any
@@ -68,25 +73,67 @@ def _(
     return (values, indices), (tangent, zero_from_primal(indices, symbolic_zeros=True))
 
 
+def _has_cells(job: Winners, x: Array, operands: _Operands) -> Array | None:
+    """For each window, or None if all have. A value cannot tell: a cell may hold the worst."""
+    plan, (mask, _, ids) = job.plan, operands
+    if mask is None and ids is None:
+        if not any(isinstance(window, Window) and window.is_padded for window in plan):
+            return None
+        limits.check_counts(plan)
+        return jnp.asarray(counts.real_cells(plan, x.ndim, np.dtype(np.float32)) > 0)
+    mask = lax.full((1,) * x.ndim, True) if mask is None else mask
+    rows = mask.shape if ids is None else jnp.broadcast_shapes(mask.shape, ids.shape)
+    # The barrier keeps XLA from pooling a constant, very slowly, while it compiles.
+    cells = jnp.broadcast_to(lax.optimization_barrier(mask), unpooled_shape(rows, plan))
+    return _primitives.winners(Winners(job.name, plan, (), Reduction.MAX), cells, ids=ids)[0]
+
+
+def _filled(values: Array, has_cells: Array, empty_value: Array) -> Array:
+    fill = lax.full_like(values, empty_value.astype(values.dtype))  # as weakly typed as they are
+    return lax.select(jnp.broadcast_to(has_cells, values.shape), values, fill)
+
+
+def _search(job: Winners, x: Array, operands: _Operands, empty_value: Array | None) -> _Results:
+    # The cast is outside the `custom_vjp`, so that JAX's own transpose sums over the mesh.
+    x, *_ = varying_alike([x, *jax.tree.leaves(operands)])
+    values, indices = _every_mode(job, x, operands)
+    if empty_value is not None and (has_cells := _has_cells(job, x, operands)) is not None:
+        values = keeping_sharding(_filled, values.shape, values, has_cells, empty_value)
+    return values, indices
+
+
 # Inlined, so that a TPU gets stock JAX's very program: a call makes it schedule extra copies.
-@operator(arrays=3, inline=True)
+@operator(arrays=4, inline=True)
 def best(
     name: str,
     x: Array,
     mask: Array | None,
-    samples: Array | None,
+    placing: Array | None,
+    empty_value: Array | None,
     plan: Plan,
     reduction: Reduction,
     index_axes: Axes,
 ) -> Array | WithIndices:
-    """The winners' values, and their indices too if there are `index_axes`."""
-    operands = _Operands(
-        lined_up(mask, x), None if samples is None else _laid_out(samples, x, plan)
-    )
-    # The cast is outside the `custom_vjp`, so that JAX's own transpose sums over the mesh.
-    x, *_ = varying_alike([x, *jax.tree.leaves(operands)])
-    values, indices = _every_mode(Winners(name, plan, index_axes, reduction), x, operands)
-    return values if indices is None else (values, indices)
+    """The winners' values, and their indices too if there are `index_axes`.
+
+    `placing` is the samples of fractional windows, or the ids of segments.
+    """
+    cells, windows = x, plan
+    if has_boundary(plan):
+        cells, mask, windows = extended(name, x, mask, plan)
+    operands = _Operands(lined_up(mask, x))
+    if placing is not None and isinstance(plan[0], Segments):
+        operands = operands._replace(ids=lined_up_ids(placing, x, plan))
+    elif placing is not None:
+        operands = operands._replace(samples=_laid_out(placing, x, plan))
+    job = Winners(name, windows, index_axes, reduction)
+    values, indices = _search(job, cells, operands, empty_value)
+    values = from_comparable(values, x.dtype)
+    if indices is None:
+        return values
+    return values, source_indices(indices, x.shape, plan, index_axes) if has_boundary(
+        plan
+    ) else indices
 
 
 def _laid_out(samples: Array, x: Array, plan: Plan) -> Array:

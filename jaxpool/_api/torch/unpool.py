@@ -21,6 +21,10 @@ def _unpool(
     output_size: Ints | None,
 ) -> Array:
     axes = spatial_axes(rank, input, channels_last)
+    if checks.shape_of("indices", indices) != input.shape:
+        raise ValueError(
+            f"indices must have the shape of input, {input.shape}, got {indices.shape}"
+        )
     refuse_named_padding(padding, "max_unpool(x, indices, output_size=...", rank)
     sizes = checks.positive_per_axis("kernel_size", kernel_size, rank)
     strides = plans.strides(stride, sizes, "stride")

@@ -42,7 +42,7 @@ def kernel_for(job: Job, arrays: Sequence[ShapedArray], instruction_set: str) ->
     dtype, number = arrays[0].dtype, INSTRUCTION_SETS.index(instruction_set)
     if not all(array.size for array in arrays):
         return None
-    if isinstance(job, Unpool):
+    if isinstance(job, Unpool) and not job.keeps_all:
         first = job.index_axes[0]
         is_in_order = job.index_axes == tuple(range(first, first + len(job.index_axes)))
         has_dtypes = dtype in (np.float32, np.float16, jnp.bfloat16) and arrays[1].dtype == np.int32

@@ -1,5 +1,7 @@
 """The kernel of `Average`: a sum, divided by a count, and rounded once."""
 
+from collections.abc import Callable
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -29,9 +31,9 @@ def _counts(tuning: Tuning, job: Average, ndim: int, mask: Array | None) -> int 
     return jnp.maximum(cells, 1)
 
 
-def _divided(tuning: Tuning, sums: Array, cells: int | Table) -> Array:
+def divided(tuning: Tuning, sums: Array, cells: int | Table) -> Array:
     if sums.dtype.kind == "c":
-        return lax.complex(*(_divided(tuning, part, cells) for part in (sums.real, sums.imag)))
+        return lax.complex(*(divided(tuning, part, cells) for part in (sums.real, sums.imag)))
     divisors = as_real(cells, sums.dtype)
     return sums / divisors if counts.has_exact_reciprocal(cells) else tuning.divide(sums, divisors)
 
@@ -64,35 +66,42 @@ def _nearest(means: Array, low_bits: Array, divisors: Array, is_in_range: Array)
 
 
 def _integer_means(
-    tuning: Tuning, job: Average, x: Array, mask: Array | None, cells: int | Table
+    tuning: Tuning, job: Average, x: Array, add_up: Callable[[DType], Array], cells: int | Table
 ) -> Array:
     """For sums that a float would round, and that may not fit the widest integer either."""
     real = job.dtype
     integer, bits, digits = np.dtype(f"i{real.itemsize}"), 8 * real.itemsize, _digits(real)
 
-    def sums_in(dtype: DType) -> Array:
-        return tuning.materialize(window_sums(tuning, summands(x, mask, dtype), job.plan))
-
-    low_bits = sums_in(integer)
+    low_bits = tuning.materialize(add_up(integer))
     sums = low_bits.astype(real)
     if counts.largest_sum(x.dtype, job.plan) >= 2 ** (bits - 1):
         # A sum in floats is near enough to tell how often the other has wrapped around.
-        sums += jnp.round((sums_in(real) - sums) * 2.0**-bits) * 2.0**bits
+        sums += jnp.round((tuning.materialize(add_up(real)) - sums) * 2.0**-bits) * 2.0**bits
     divisors = jnp.asarray(as_real(cells, real))
     # `_nearest` reads their bits, and XLA would merge this division with one of its own.
-    means = unfolded(sums / divisors)
-    return _nearest(means, low_bits, divisors, abs(sums) < 2.0 ** (digits + bits - 4))
+    rough = unfolded(sums / divisors)
+    return _nearest(rough, low_bits, divisors, abs(sums) < 2.0 ** (digits + bits - 4))
 
 
 def _digits(dtype: DType) -> int:
     return int(np.finfo(dtype).nmant) + 1
 
 
+def means(
+    tuning: Tuning, job: Average, x: Array, add_up: Callable[[DType], Array], cells: int | Table
+) -> Array:
+    """`add_up` gives the sums of `x`, for a result of any dtype."""
+    if counts.rounds_sums(x.dtype, job.dtype, job.plan):
+        return _integer_means(tuning, job, x, add_up, cells)
+    return divided(tuning, add_up(job.dtype), cells).astype(job.dtype)
+
+
 def average(tuning: Tuning, job: Average, x: Array, mask: Array | None = None) -> Array:
     cells = _counts(tuning, job, x.ndim, mask)
     if job.transposed:  # a gradient need not round once, so it takes the cheapest division
-        return total(tuning, job, _divided(Tuning(), summands(x, None, job.dtype), cells), mask)
-    if counts.rounds_sums(x.dtype, job.dtype, job.plan):
-        return _integer_means(tuning, job, x, mask, cells)
-    sums = window_sums(tuning, summands(x, mask, job.dtype), job.plan)
-    return _divided(tuning, sums, cells).astype(job.dtype)
+        return total(tuning, job, divided(Tuning(), summands(x, None, job.dtype), cells), mask)
+
+    def add_up(dtype: DType) -> Array:
+        return window_sums(tuning, summands(x, mask, dtype), job.plan)
+
+    return means(tuning, job, x, add_up, cells)

@@ -1,9 +1,9 @@
 """What XLA's CPU compiler needs to vectorise a kernel, and to get it right."""
 
 import dataclasses
+import functools
 import math
-from collections.abc import Iterable, Sequence
-from typing import cast
+from collections.abc import Callable, Iterable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array, lax
 from jax.export import is_symbolic_dim
 
-from jaxpool._backends.xla.fusion import Arrays, loop_barrier, plain_barrier, unfolded
+from jaxpool._backends.xla.fusion import Arrays, in_one_loop, loop_barrier, plain_barrier, unfolded
 from jaxpool._backends.xla.gathering import Gathering
 from jaxpool._backends.xla.sliding import Sliding
 from jaxpool._backends.xla.stage import Pipeline, Stage
@@ -114,9 +114,10 @@ class CpuTuning(Tuning):
         return task.terms(windows) <= 16
 
     def tune_geometry(self, task: Task, geometry: Geometry, shape: Shape) -> Geometry:
-        # It searches far faster by taps than by reductions. Values too, where those check for NaN.
+        # Taps are far faster than reductions that compute anything, a check for NaN included.
         checks_for_nan = task is Task.VALUES and DROPS_NAN
-        by_taps = task is Task.ARGMAX or (checks_for_nan and _fills_vectors(geometry, shape))
+        by_taps = task in (Task.ARGMAX, Task.MERGE)
+        by_taps = by_taps or (checks_for_nan and _fills_vectors(geometry, shape))
         return tuple(map(_as_taps, geometry)) if by_taps else geometry
 
     def tune_stage(self, task: Task, stage: Sliding, shape: Shape) -> Sliding:
@@ -131,7 +132,7 @@ class CpuTuning(Tuning):
         )
 
     def tune_pipeline(self, task: Task, pipeline: Pipeline, shape: Shape) -> Pipeline:
-        if task.is_backward or task is Task.COLLECT:
+        if task.is_backward or task in (Task.COLLECT, Task.MERGE):
             return pipeline
         if task is Task.ARGMAX and _has_many_pads(pipeline):
             pipeline = (Sliding(len(shape), (), (), 1), *pipeline)  # a pass only to pad
@@ -150,8 +151,9 @@ class CpuTuning(Tuning):
         # Stride-1 pools come in chains, where XLA would compute each again for every tap or cover
         # of the next. Values alone cost less to compute again than to write out.
         slides = any(isinstance(w, Window) and w.stride == 1 and w.overlaps for w in job.plan)
-        is_costly = job.searches if isinstance(job, Winners) else cast(Linear, job).transposed
-        return loop_barrier(y) if slides and is_costly else y
+        is_cheap = isinstance(job, Linear) and not job.transposed
+        is_cheap |= isinstance(job, Winners) and not job.searches
+        return loop_barrier(y) if slides and not is_cheap else y
 
     def wide_taps(self, stage: Stage, reduction: Reduction, x: Array) -> list[Array]:
         """They are cut from the bits of `x`.
@@ -186,6 +188,17 @@ class CpuTuning(Tuning):
         if offsets.dtype.itemsize < 4 and any(_masks_loads(s, _minor_axis(shape)) for s in stages):
             return loop_barrier(offsets.astype(np.uint32))
         return offsets
+
+    @property
+    def loops_for_each_result(self) -> bool:
+        return True
+
+    def elementwise(self, kernel: Callable[..., Arrays], *arrays: object) -> Arrays:
+        # JAX cannot differentiate that loop if only some of its results have a tangent.
+        fused = jax.custom_jvp(functools.partial(in_one_loop, kernel))
+        fused.defjvp(functools.partial(jax.jvp, kernel))
+        shape = jnp.broadcast_shapes(*map(jnp.shape, jax.tree.leaves(arrays)))
+        return loop_barrier(fused(*jax.tree.map(lambda x: jnp.broadcast_to(x, shape), arrays)))
 
     def divide(self, sums: Array, divisors: Table) -> Array:
         """True division. XLA would multiply by a reciprocal, which rounds twice.

@@ -39,7 +39,7 @@ class Gathering:
         return self.bins.outputs <= MOST_UNROLLED
 
     @property
-    def _cover_axes(self) -> Axes:
+    def cover_axes(self) -> Axes:
         return (self.bins.axis + 1,) if _is_many(self.bins.covers) else ()
 
     def _counting(self, count: int, terms: int, stacked: Axes) -> Table:
@@ -86,7 +86,7 @@ class Gathering:
         if self._asks_each_bin:
             return list(range(bins.outputs))
         first = bins.first_covers(cells)
-        lags = self._count_up(bins.covers, self._cover_axes)
+        lags = self._count_up(bins.covers, self.cover_axes)
         return [first + lag * bins.cover_stride for lag in lags]
 
     def _cover(self, y: Array, outputs: int | Table) -> Array:
@@ -113,17 +113,29 @@ class Gathering:
         width = as_offsets(self.offset_stride)
         return OffsetRange(as_offsets(tap) * width, as_offsets(held) * width)
 
+    def _cover_offsets(self) -> list[tuple[OffsetRange, int | Table]]:
+        bins = self.bins
+        covers = bins.outputs if self._asks_each_bin else bins.covers
+        cells = _expand(self._counting(bins.length, covers, self.cover_axes), self.cover_axes)
+        return [(self._offsets_from(each, cells), each) for each in self._covering_bins(cells)]
+
     def spread(
         self, share: Share, ys: Sequence[Array], reduction: Reduction, dtype: DType
     ) -> Array:
-        bins = self.bins
-        covers = bins.outputs if self._asks_each_bin else bins.covers
-        cells = _expand(self._counting(bins.length, covers, self._cover_axes), self._cover_axes)
         terms = [
-            share(self._offsets_from(outputs, cells), *(self._cover(y, outputs) for y in ys))
-            for outputs in self._covering_bins(cells)
+            share(span, *(self._cover(y, outputs) for y in ys))
+            for span, outputs in self._cover_offsets()
         ]
-        return reduction.fold(terms, self._cover_axes).astype(dtype)
+        return reduction.fold(terms, self.cover_axes).astype(dtype)
+
+    def covers(self, y: Array, fill: Fill) -> list[Array]:
+        return [
+            jnp.where(span.width > 0, self._cover(y, outputs), constant(fill, y.dtype))
+            for span, outputs in self._cover_offsets()
+        ]
+
+    def flattened(self, blocks: Array) -> Array:
+        return blocks
 
 
 def _expand(table: Table, stacked: Axes) -> Table:

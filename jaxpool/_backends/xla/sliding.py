@@ -6,13 +6,16 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, cast
 
+import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.export import is_symbolic_dim
 
-from jaxpool._backends.xla.cuts import Cut, take, take_transposably
+from jaxpool._backends.xla.cuts import Cut, take
 from jaxpool._backends.xla.fusion import loop_barrier
 from jaxpool._backends.xla.stage import OffsetRange, Share, as_offsets
 from jaxpool._backends.xla.windowed import reduce_window
+from jaxpool._dtypes import constant
 from jaxpool._geometry.positions import along, counting, ramp, where
 from jaxpool._geometry.windows import Window, ceil_div, resized
 from jaxpool._reductions import Reduction
@@ -54,9 +57,9 @@ class Sliding:
     windowed: bool = False  # reduce with `lax.reduce_window`, not tap by tap
     materializes_blocks: bool = False  # write the blocks out before flattening them
     guards_nan: bool = False  # reduce with `Reduction.keeping_nan`
-    transposable: bool = False  # JAX differentiates the taps
 
     tap_axes: Axes = ()
+    cover_axes: Axes = ()
 
     def _positions(self) -> Iterable[tuple[int, ...]]:
         return itertools.product(*(range(window.size) for window in self.windows))
@@ -66,8 +69,7 @@ class Sliding:
             start = tap * window.dilation - window.low
             return Cut(window.axis, start, window.outputs, window.stride)
 
-        cut_out = take_transposably if self.transposable else take
-        return [cut_out(x, map(cut, self.windows, taps), fill) for taps in self._positions()]
+        return [take(x, map(cut, self.windows, taps), fill) for taps in self._positions()]
 
     def tap_ranges(self) -> list[OffsetRange]:
         return [self._range(taps) for taps in self._positions()]
@@ -125,23 +127,57 @@ class Sliding:
             ranges.append(OffsetRange(first, math.prod(map(as_offsets, lands)) * width))
         return ranges
 
+    def _cover_cuts(self) -> list[tuple[Cut, ...]]:
+        axes = map(_Blocks.of, self.windows)
+        cuts = ([Cut(a.window.axis, -lag, a.blocks) for lag in a.lags] for a in axes)
+        return list(itertools.product(*cuts))
+
+    def _across_blocks(self, cover: Array) -> Array:
+        return lax.broadcast_in_dim(cover, *self._blocked(cover.shape))
+
     def spread(
         self, share: Share, ys: Sequence[Array], reduction: Reduction, dtype: DType
     ) -> Array:
-        axes = [_Blocks.of(window) for window in self.windows]
-
-        def term(span: OffsetRange, lags: tuple[int, ...]) -> Array:
-            cuts = [Cut(a.window.axis, -lag, a.blocks) for a, lag in zip(axes, lags, strict=True)]
+        def term(span: OffsetRange, cuts: Sequence[Cut]) -> Array:
             if all(window.stride == 1 for window in self.windows):
                 return take(share(span, *ys), cuts, 0)  # one pad, not one for each of `ys`
-            covers = [take(y, cuts, 0) for y in ys]
-            return share(span, *(lax.broadcast_in_dim(c, *self._blocked(c.shape)) for c in covers))
+            return share(span, *(self._across_blocks(take(y, cuts, 0)) for y in ys))
 
-        terms = map(term, self._cover_offsets(), itertools.product(*(a.lags for a in axes)))
-        blocks = reduction.fold(terms, ()).astype(dtype)
+        terms = map(term, self._cover_offsets(), self._cover_cuts())
+        return self.flattened(reduction.fold(terms, ()).astype(dtype))
+
+    def covers(self, y: Array, fill: Fill) -> list[Array]:
+        def cover(span: OffsetRange, cuts: Sequence[Cut]) -> Array:
+            blocks, lands = self._across_blocks(take(y, cuts, fill)), span.width > 0
+            if not isinstance(lands, Array) and np.all(lands):
+                return blocks
+            return jnp.where(lands, blocks, constant(fill, y.dtype))
+
+        return list(map(cover, self._cover_offsets(), self._cover_cuts()))
+
+    def flattened(self, blocks: Array) -> Array:
+        axes = [_Blocks.of(window) for window in self.windows]
         if self.materializes_blocks:
             blocks = loop_barrier(blocks)
         _, moved = self._blocked((1,) * self.ndim)
         lengths = {axis.window.axis: axis.blocks * axis.window.stride for axis in axes}
         flat = blocks.reshape(resized(tuple(blocks.shape[axis] for axis in moved), lengths))
         return take(flat, [Cut(a.window.axis, a.lead, a.window.length) for a in axes], 0)
+
+    def with_padded_taps(self) -> tuple[list[Cut], "Sliding"]:
+        """How to pad the input so that no tap runs past it, and the stage for that array."""
+        cuts = [Cut(w.axis, -w.low, w.reach) for w in self.windows if w.is_padded]
+        windows = (w.without_padding()[1] if w.is_padded else w for w in self.windows)
+        return cuts, dataclasses.replace(self, windows=tuple(windows))
+
+    def with_padded_covers(self) -> tuple[list[Cut], "Sliding"]:
+        """The same for the output and the covers."""
+        cuts, windows = [], []
+        for axis in map(_Blocks.of, self.windows):
+            window, first, last = axis.window, axis.lags[0], axis.lags[-1]
+            if axis.ends and not window.is_symbolic:
+                outputs = axis.blocks + last - first
+                cuts.append(Cut(window.axis, -last, outputs))
+                window = window._replace(outputs=outputs, low=window.low + last * window.stride)
+            windows.append(window)
+        return cuts, dataclasses.replace(self, windows=tuple(windows))

@@ -58,6 +58,16 @@ class Stage(Protocol):
     ) -> Array:
         """Runs backwards: each cell combines the shares of `ys` from the windows that cover it."""
 
+    @property
+    def cover_axes(self) -> Axes:
+        """Axes of each cover along which further covers are stacked."""
+
+    def covers(self, y: Array, fill: Fill) -> list[Array]:
+        """With `fill` where there is no window. Their cells may be laid out in blocks."""
+
+    def flattened(self, blocks: Array) -> Array:
+        """Combined covers, in the shape of the input."""
+
 
 class Fork(NamedTuple):
     """Pipelines that share out the cells of a window between them."""

@@ -3,7 +3,7 @@
 import dataclasses
 import enum
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from jax import Array
 
@@ -29,14 +29,21 @@ class Task(enum.Enum):
     COLLECT_BACK = enum.auto()
     SUM = enum.auto()
     SUM_BACK = enum.auto()
+    MERGE = enum.auto()
+    MERGE_BACK = enum.auto()
 
     @property
     def is_sum(self) -> bool:
-        return self in (Task.SUM, Task.SUM_BACK)
+        """Whether it must count each cell once, and needs no offsets."""
+        return self in (Task.SUM, Task.SUM_BACK) or self.is_merge
+
+    @property
+    def is_merge(self) -> bool:
+        return self in (Task.MERGE, Task.MERGE_BACK)
 
     @property
     def is_backward(self) -> bool:
-        return self in (Task.COLLECT_BACK, Task.SUM_BACK)
+        return self in (Task.COLLECT_BACK, Task.SUM_BACK, Task.MERGE_BACK)
 
     def terms(self, windows: Sequence[Window]) -> float:
         """How many taps or covers one stage would unroll."""
@@ -105,5 +112,21 @@ class Tuning:
         """Whether a sum's gradient is JAX's own transpose, instead of a pass over covers."""
         return False
 
+    @property
+    def loops_for_each_result(self) -> bool:
+        """Whether XLA does, and so writes out whatever several results share, pads included."""
+        return False
+
+    def elementwise(self, kernel: Callable[..., Arrays], *arrays: object) -> Arrays:
+        """`kernel(*arrays)`, whose results share costly work. The arrays broadcast."""
+        return kernel(*arrays)
+
     def divide(self, sums: Array, divisors: Table) -> Array:
         return sums / divisors  # an accelerator's division is approximate anyway
+
+
+class Plain(Tuning):
+    """For an interpreter that knows no barrier."""
+
+    def materialize(self, x: Arrays) -> Arrays:
+        return x

@@ -1,4 +1,4 @@
-"""The kernel of `Unpool`. Both directions gather, so no float is scattered."""
+"""The kernel of `Unpool`. It scatters floats only if it has to add them up."""
 
 import math
 
@@ -8,16 +8,17 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._backends.xla.tuning import Tuning
+from jaxpool._dtypes import accumulator, sum_dtype
 from jaxpool._jobs import Unpool
 
 
-def _positions(indices: Array, cells: int) -> tuple[Array, Array]:
-    """`indices` in int32, with -1 for any out of range; and whether any was."""
+def positions(indices: Array, cells: int) -> tuple[Array, Array]:
+    """`indices` in int32, with -1 for any out of range; and which of those were not -1."""
     if indices.dtype.itemsize < 4:
         indices = indices.astype(np.int32)
     inside = (indices >= 0) & (indices <= cells - 1)
     is_mistake = ~inside & (indices != -1) if indices.dtype.kind == "i" else ~inside
-    return jnp.where(inside, indices.astype(np.int32), -1), is_mistake.any()
+    return jnp.where(inside, indices.astype(np.int32), -1), is_mistake
 
 
 def _read(vector: Array, positions: Array) -> Array:
@@ -26,8 +27,23 @@ def _read(vector: Array, positions: Array) -> Array:
     return jnp.where(positions >= 0, read, lax.full_like(read, 0))
 
 
-def _unpool_vector(job: Unpool, x: Array, indices: Array, cells: int) -> Array:
-    targets, has_mistake = _positions(indices, cells)
+def _added(x: Array, targets: Array, cells: int) -> Array:
+    wide = accumulator(x.dtype) if jnp.issubdtype(x.dtype, jnp.inexact) else sum_dtype(x.dtype)
+    zeros = lax.full_like(x, 0, wide, (cells,))
+    sums = zeros.at[targets].add(x.astype(wide), mode="drop", wrap_negative_indices=False)
+    return sums.astype(x.dtype)
+
+
+def _all_kept(job: Unpool, x: Array, indices: Array, cells: int) -> Array:
+    targets, is_mistake = positions(indices, cells)
+    y = _read(x, targets) if job.transposed else _added(x, targets, cells)
+    if not (job.spoils_mistakes and jnp.issubdtype(x.dtype, jnp.inexact)):
+        return y
+    return jnp.where(is_mistake if job.transposed else is_mistake.any(), np.nan, y)
+
+
+def _last_kept(job: Unpool, x: Array, indices: Array, cells: int) -> Array:
+    targets, is_mistake = positions(indices, cells)
     order = lax.iota(np.int32, indices.size)
     # The order of a scatter is undefined, but a maximum of integers does not depend on it.
     nothing = lax.full_like(targets, -1, shape=(cells,))
@@ -38,7 +54,7 @@ def _unpool_vector(job: Unpool, x: Array, indices: Array, cells: int) -> Array:
         y = _read(x, sources)
     if not jnp.issubdtype(x.dtype, jnp.inexact):
         return y
-    return jnp.where(has_mistake, np.nan if job.spoils_mistakes else 0, y)
+    return jnp.where(is_mistake.any(), np.nan if job.spoils_mistakes else 0, y)
 
 
 def unpool(tuning: Tuning, job: Unpool, x: Array, indices: Array) -> Array:
@@ -49,7 +65,9 @@ def unpool(tuning: Tuning, job: Unpool, x: Array, indices: Array) -> Array:
         # Values are in the order of the array's axes, and cells in that of `index_axes`.
         if job.transposed:
             x = x.transpose(np.argsort(np.argsort(axes)))
-        y = _unpool_vector(job, x.ravel(), indices.ravel(), math.prod(lengths))
+        y = (_all_kept if job.keeps_all else _last_kept)(
+            job, x.ravel(), indices.ravel(), math.prod(lengths)
+        )
         if job.transposed:
             return y.reshape(indices.shape)
         return y.reshape(lengths).transpose(np.argsort(axes))

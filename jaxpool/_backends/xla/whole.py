@@ -28,6 +28,10 @@ class Whole:
     def tap_axes(self) -> Axes:
         return tuple(axis + rank + 1 for rank, axis in enumerate(sorted(b.axis for b in self.bins)))
 
+    @property
+    def cover_axes(self) -> Axes:
+        return ()
+
     def _stack(self, x: Array) -> Array:
         return lax.expand_dims(x, [axis - 1 for axis in self.tap_axes])
 
@@ -50,6 +54,11 @@ class Whole:
     def spread(
         self, share: Share, ys: Sequence[Array], reduction: Reduction, dtype: DType
     ) -> Array:
-        shape = resized(ys[0].shape, {bins.axis: bins.length for bins in self.bins})
         span = OffsetRange(self._offsets(), as_offsets(self.offset_strides[-1]))
-        return share(span, *(jnp.broadcast_to(y, shape) for y in ys)).astype(dtype)
+        return share(span, *(self.covers(y, 0)[0] for y in ys)).astype(dtype)
+
+    def covers(self, y: Array, fill: Fill) -> list[Array]:
+        return [jnp.broadcast_to(y, resized(y.shape, {b.axis: b.length for b in self.bins}))]
+
+    def flattened(self, blocks: Array) -> Array:
+        return blocks

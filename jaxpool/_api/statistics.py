@@ -1,0 +1,162 @@
+"""Statistics of fixed windows, over any axes. Each takes real input, and has an average's dtype."""
+
+from jax import Array
+
+from jaxpool._api import calls
+from jaxpool._arguments.checks import shape_of
+from jaxpool._arguments.statistics import at_least_zero, mean_power
+from jaxpool._arguments.windows import sliding
+from jaxpool._jobs import LogSumExp, Median, PowerMean, Variance
+from jaxpool._types import Boundary, Input, Ints, KernelSize, Padding
+
+
+def var_pool(
+    x: Input,
+    kernel_size: KernelSize,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    *,
+    axes: Ints,
+    ddof: float = 0,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    where: Input | None = None,
+    boundary: Boundary = None,
+) -> Array:
+    """Takes the variance of each window. The other arguments are those of `max_pool`.
+
+    It is accurate far from zero, never negative, and exactly 0 on flat data.
+
+    Args:
+        ddof: The divisor is the number of cells less this. A window with no more gives 0.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxpool
+        >>> print(jaxpool.var_pool(jnp.array([2**30 + 1, 2**30 + 7, 5, 5]), 2, axes=0))
+        [9. 0.]
+    """
+    shape = shape_of("x", x)
+    plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
+    job = Variance("var_pool", plan, at_least_zero("ddof", ddof), is_root=False)
+    return calls.statistic(job, x, where)
+
+
+def std_pool(
+    x: Input,
+    kernel_size: KernelSize,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    *,
+    axes: Ints,
+    ddof: float = 0,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    where: Input | None = None,
+    boundary: Boundary = None,
+) -> Array:
+    """Takes the square root of `var_pool`, even where that would overflow or underflow.
+
+    Where it is 0, so is its gradient.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxpool
+        >>> print(jaxpool.std_pool(jnp.array([1.0, 7.0, 5.0, 5.0]), 2, axes=0))
+        [3. 0.]
+    """
+    shape = shape_of("x", x)
+    plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
+    job = Variance("std_pool", plan, at_least_zero("ddof", ddof), is_root=True)
+    return calls.statistic(job, x, where)
+
+
+def median_pool(
+    x: Input,
+    kernel_size: KernelSize,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    *,
+    axes: Ints,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    where: Input | None = None,
+    boundary: Boundary = None,
+) -> Array:
+    """Takes the median of each window. The arguments are those of `max_pool`.
+
+    Of an even number of cells it is the mean of the middle two, and each gets half the gradient.
+    Equal cells are ranked in row-major order over `axes`. A window with a NaN gives NaN, and one
+    with no cell gives 0. Neither passes back a gradient.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxpool
+        >>> x = jnp.array([1, 2, 90, 4, 5])
+        >>> print(jaxpool.median_pool(x, 3, 1, "SAME", axes=0, boundary="edge"))
+        [1. 2. 4. 5. 5.]
+    """
+    shape = shape_of("x", x)
+    plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
+    return calls.statistic(Median("median_pool", plan), x, where)
+
+
+def logsumexp_pool(
+    x: Input,
+    kernel_size: KernelSize,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    *,
+    axes: Ints,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    where: Input | None = None,
+    boundary: Boundary = None,
+) -> Array:
+    """Takes `log(sum(exp(x)))` of each window. The arguments are those of `max_pool`.
+
+    A window with no cell, or only `-inf`, gives `-inf`, and passes back no gradient.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxpool
+        >>> print(jaxpool.logsumexp_pool(jnp.array([900.0, 0.0, -900.0, -jnp.inf]), 2, axes=0))
+        [ 900. -900.]
+    """
+    shape = shape_of("x", x)
+    plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
+    return calls.statistic(LogSumExp("logsumexp_pool", plan), x, where)
+
+
+def gem_pool(
+    x: Input,
+    kernel_size: KernelSize = None,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    *,
+    axes: Ints,
+    p: float | Input = 3.0,
+    eps: float = 1e-6,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    where: Input | None = None,
+    boundary: Boundary = None,
+) -> Array:
+    """Takes the generalised mean of each window: `mean(max(x, eps) ** p) ** (1 / p)`.
+
+    See Radenovic, Tolias and Chum, "Fine-tuning CNN Image Retrieval with No Human Annotation"
+    (2018). It overflows or underflows only where the result does. A window with no cell gives 0.
+    The other arguments are those of `max_pool`.
+
+    Args:
+        p: A number, or an array that broadcasts to `x` and has length 1 on `axes`. It may be
+            traced, and has a gradient. It must be above 0 if it is concrete; a traced one may be
+            anything, and 0 gives the geometric mean.
+        eps: The floor of the cells, at least 0. Those under it get no gradient.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxpool
+        >>> print(jaxpool.gem_pool(jnp.array([1.0, 7.0]), axes=0, p=2))
+        [5.]
+    """
+    shape = shape_of("x", x)
+    plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
+    power, powers = mean_power(p, shape, plan)
+    job = PowerMean("gem_pool", plan, power, at_least_zero("eps", eps))
+    return calls.statistic(job, x, where, powers)

@@ -1,0 +1,78 @@
+"""Global pooling: one window of whole axes, which the result lacks."""
+
+from typing import Literal, cast, overload
+
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxpool._api import calls
+from jaxpool._arguments import plans
+from jaxpool._arguments.checks import shape_of
+from jaxpool._ops.cells import without_pooled_axes
+from jaxpool._types import Input, Ints, WithIndices
+
+
+def global_avg_pool(x: Input, *, axes: Ints, where: Input | None = None) -> Array:
+    """Averages over `axes`, and drops them. Otherwise it is `adaptive_avg_pool` to a size of 1.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxpool
+        >>> x = jnp.array([[1.0, 3.0, 9.0], [2.0, 2.0, 8.0]])
+        >>> print(jaxpool.global_avg_pool(x, axes=1, where=x < 9))
+        [2. 4.]
+    """
+    plan = plans.adaptive(shape_of("x", x), 1, axes, "x")
+    means = calls.average("global_avg_pool", x, plan, where=where)
+    return cast(Array, without_pooled_axes("global_avg_pool", means, plan))
+
+
+@overload
+def global_max_pool(
+    x: Input,
+    *,
+    axes: Ints,
+    where: Input | None = None,
+    return_indices: Literal[False] = False,
+    index_axes: Ints | None = None,
+    empty_value: ArrayLike | None = None,
+) -> Array: ...
+@overload
+def global_max_pool(
+    x: Input,
+    *,
+    axes: Ints,
+    where: Input | None = None,
+    return_indices: Literal[True],
+    index_axes: Ints | None = None,
+    empty_value: ArrayLike | None = None,
+) -> WithIndices: ...
+@overload
+def global_max_pool(
+    x: Input,
+    *,
+    axes: Ints,
+    where: Input | None = None,
+    return_indices: bool,
+    index_axes: Ints | None = None,
+    empty_value: ArrayLike | None = None,
+) -> Array | WithIndices: ...
+def global_max_pool(
+    x: Input,
+    *,
+    axes: Ints,
+    where: Input | None = None,
+    return_indices: bool = False,
+    index_axes: Ints | None = None,
+    empty_value: ArrayLike | None = None,
+) -> Array | WithIndices:
+    """Takes the maximum over `axes`, and drops them. The arguments are those of `max_pool`.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxpool
+        >>> x = jnp.array([[1, 7, 3], [9, 2, 9]])
+        >>> print(*jaxpool.global_max_pool(x, axes=1, return_indices=True))
+        [7 9] [1 0]
+    """
+    name, plan = "global_max_pool", plans.adaptive(shape_of("x", x), 1, axes, "x")
+    best = calls.winners(name, x, plan, return_indices, index_axes, where, empty_value=empty_value)
+    return without_pooled_axes(name, best, plan)

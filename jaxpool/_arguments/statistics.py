@@ -1,0 +1,43 @@
+"""Checks on the arguments that only a statistic has."""
+
+import math
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxpool._arguments import checks, operands
+from jaxpool._arguments.shown import shown
+from jaxpool._dtypes import is_float
+from jaxpool._geometry.windows import Plan, resized
+from jaxpool._jobs import PowerMean
+from jaxpool._types import Input, Shape
+
+
+def at_least_zero(name: str, value: object) -> float:
+    number = checks.number(name, value)
+    if not 0 <= number < math.inf:
+        raise ValueError(f"{name} must be finite, and at least 0, got {shown(value)}")
+    return number
+
+
+def positive_power(name: str, value: object) -> float:
+    power = checks.number(name, value)
+    if not power > 0:
+        raise ValueError(f"{name} must be above 0 (math.inf is allowed), got {shown(value)}")
+    return power
+
+
+def mean_power(p: object, shape: Shape, plan: Plan) -> tuple[float | None, Input | None]:
+    """As a static number, or else as an operand. A JAX array may change at every call."""
+    if not (isinstance(p, Array) or (isinstance(p, np.ndarray) and p.ndim)):
+        power = positive_power("p", p)
+        return (None, np.asarray(power)) if power < PowerMean.NEAR_ZERO else (power, None)
+    checks.array("p", p)
+    if not (is_float(p.dtype) or jnp.issubdtype(p.dtype, jnp.integer)):
+        raise TypeError(f"p must hold real numbers, got {p.dtype}")
+    planes = resized(shape, {window.axis: 1 for window in plan})
+    checks.broadcasts("p", p.shape, planes, "the shape of x with 1 on the pooled axes")
+    if ends := operands.concrete_range(p):
+        positive_power("p", ends[0])
+    return None, p

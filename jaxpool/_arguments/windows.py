@@ -1,0 +1,101 @@
+"""The plan of fixed windows over any axes, which may be whole axes, or have a boundary."""
+
+import math
+from typing import cast
+
+from jax.export import is_symbolic_dim
+
+from jaxpool._arguments import checks, plans
+from jaxpool._arguments.shown import shown
+from jaxpool._geometry.boundaries import BOUNDARIES, has_boundary, separated
+from jaxpool._geometry.windows import Adaptive, Plan, Window, is_whole_axis, pooled_shape, resized
+from jaxpool._types import Axes, Shape
+
+_OUR_NAMES = {
+    "nearest": "edge",  # SciPy's
+    "mirror": "reflect",
+    "grid-wrap": "wrap",
+    "grid-mirror": "symmetric",
+    "grid-constant": "constant",
+    "circular": "wrap",  # PyTorch's
+    "replicate": "edge",
+    "zeros": "constant",
+}
+
+
+def _boundary(entry: object) -> str | None:
+    if entry is None:
+        return None
+    if not isinstance(entry, str):
+        raise TypeError(
+            f"boundary must be one of {BOUNDARIES} or None, or a sequence with one for each "
+            f"pooled axis, got {shown(entry)}"
+        )
+    name = entry.lower()
+    if name in _OUR_NAMES:
+        raise ValueError(
+            f"boundary={shown(entry)} is another library's name; pass "
+            f"boundary={_OUR_NAMES[name]!r}, as numpy.pad spells it"
+        )
+    if name not in BOUNDARIES:
+        raise ValueError(f"boundary must be one of {BOUNDARIES} or None, got {shown(entry)}")
+    return name
+
+
+@plans.cached_plan
+def sliding(
+    shape: Shape,
+    kernel_size: object,
+    stride: object,
+    padding: object,
+    axes: object,
+    dilation: object,
+    ceil_mode: object,
+    boundary: object = None,
+    names: plans.Names = plans.NATIVE_NAMES,
+) -> Plan:
+    axes = plans.pooled_axes(shape, axes, names.x)
+    given = dict(zip(axes, checks.per_axis("kernel_size", kernel_size, len(axes)), strict=True))
+    boundaries = map(_boundary, checks.per_axis("boundary", boundary, len(axes)))
+    # A size must be a number, so another length stands in for a symbolic one.
+    lengths = {a: 2 if is_symbolic_dim(shape[a]) else shape[a] for a in axes if given[a] is None}
+    sizes = [lengths.get(axis, size) for axis, size in given.items()]
+    stand_in = resized(shape, lengths)
+    windows = plans.fixed(stand_in, sizes, stride, padding, axes, dilation, ceil_mode, names)
+    plan: list[Window | Adaptive] = []
+    for window, name in zip(cast(tuple[Window, ...], windows), boundaries, strict=True):
+        axis, is_padded = window.axis, (window.low, window.high) != (0, 0)
+        if axis in lengths and is_whole_axis(window) and not is_padded:
+            plan.append(Adaptive(axis, shape[axis], 1))
+            continue
+        if axis in lengths:
+            plans.concrete_length(shape, axis, names.x)
+        plan.append(window._replace(boundary=name if is_padded else None))
+    for extension in separated(tuple(plan))[0]:
+        what = f"with a boundary and padding={shown(padding)}, the length of axis {extension.axis}"
+        checks.fits_int32(what, extension.outputs)
+    return tuple(plan)
+
+
+def blurring(
+    shape: Shape,
+    kernel_size: object,
+    stride: object,
+    padding: object,
+    axes: object,
+    boundary: object,
+) -> Plan:
+    rank = len(plans.pooled_axes(shape, axes, "x"))
+    sizes = checks.positive_per_axis("kernel_size", kernel_size, rank)
+    padding = [((size - 1) // 2, size // 2) for size in sizes] if padding is None else padding
+    return sliding(shape, sizes, stride, padding, axes, 1, False, boundary)
+
+
+def check_indices(shape: Shape, plan: Plan, index_axes: Axes) -> None:
+    """Winners are first numbered in the extended array."""
+    if has_boundary(plan):
+        extended = pooled_shape(shape, separated(plan)[0])
+        checks.fits_int32(
+            f"with its boundary, the largest of the indices over index_axes={index_axes}",
+            math.prod(extended[axis] for axis in index_axes) - 1,
+        )

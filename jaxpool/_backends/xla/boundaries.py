@@ -1,0 +1,61 @@
+"""The kernel of `Extend`. It copies runs of cells, so its transpose scatters nothing."""
+
+import functools
+from typing import cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.export import is_symbolic_dim
+
+from jaxpool._backends.xla.tuning import Tuning
+from jaxpool._geometry.boundaries import sources
+from jaxpool._geometry.windows import Extension, ceil_div, resized
+from jaxpool._jobs import Extend
+
+
+def _tiled(cycle: Array, axis: int, start: int, cells: int) -> Array:
+    """Cells from `start` on, of an axis that repeats for ever."""
+    period = cycle.shape[axis]
+    start %= period
+    copies = ceil_div(start + cells, period)
+    cycles = jnp.tile(cycle, resized((1,) * cycle.ndim, {axis: copies}))
+    return lax.slice_in_dim(cycles, start, start + cells, axis=axis)
+
+
+def _extended(x: Array, extension: Extension) -> Array:
+    axis, length, outputs, low, boundary = extension
+    high, skipped = outputs - length - low, int(boundary == "reflect" and length != 1)
+
+    def run(start: int, stop: int) -> Array:
+        return lax.slice_in_dim(x, start, stop, axis=axis)
+
+    def repeated(cell: Array, count: int) -> Array:
+        return jnp.broadcast_to(cell, resized(x.shape, {axis: count}))
+
+    if boundary == "constant":
+        before, after = (repeated(lax.full_like(x, 0, shape=()), n) for n in (low, high))
+    elif boundary == "edge":
+        before, after = repeated(run(0, 1), low), repeated(run(length - 1, length), high)
+    elif is_symbolic_dim(length):  # the padding may or may not be longer than the axis
+        return jnp.take(x, sources(extension, lax.iota(np.int32, outputs)), axis, mode="clip")
+    elif max(low, high) > length - skipped:
+        mirrored = [lax.rev(run(skipped, length - skipped), [axis])] * (boundary != "wrap")
+        return _tiled(lax.concatenate([x, *mirrored], axis), axis, -low, outputs)
+    elif boundary == "wrap":
+        before, after = run(length - low, length), run(0, high)
+    else:
+        before = lax.rev(run(skipped, skipped + low), [axis])
+        after = lax.rev(run(length - skipped - high, length - skipped), [axis])
+    return lax.concatenate([part for part in (before, x, after) if part.shape[axis] != 0], axis)
+
+
+def extend(tuning: Tuning, job: Extend, x: Array) -> Array:
+    def forward(x: Array) -> Array:
+        return functools.reduce(_extended, cast(tuple[Extension, ...], job.plan), x)
+
+    if not job.transposed:
+        return tuning.materialize(forward(x))
+    (cells,) = jax.linear_transpose(forward, jax.typeof(x).update(job.result_shape(x.shape)))(x)
+    return cast(Array, cells)

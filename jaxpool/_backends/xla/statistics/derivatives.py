@@ -1,0 +1,104 @@
+"""The kernel of `Statistic`, at every order.
+
+First derivatives are written out. Higher ones are forward mode over those, so that JAX never
+transposes a stage: that would scatter, and XLA partitions some of its pads wrongly.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, cast
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxpool._backends.xla.fusion import unfolded
+from jaxpool._backends.xla.statistics import powers
+from jaxpool._backends.xla.statistics.formula import Formula
+from jaxpool._backends.xla.statistics.logsumexp import LogSumExps
+from jaxpool._backends.xla.statistics.long_medians import LongMedians
+from jaxpool._backends.xla.statistics.merging import Windows
+from jaxpool._backends.xla.statistics.short_medians import ShortMedians, fits_a_network
+from jaxpool._backends.xla.statistics.variances import Variances
+from jaxpool._backends.xla.tuning import Tuning
+from jaxpool._geometry.windows import Adaptive, Plan, is_whole_axis, pooled_shape, resized
+from jaxpool._jobs import Median, Power, Statistic, Variance
+
+_Function: TypeAlias = Callable[[Array, Any], Array]  # of `x` and `p`
+
+
+def _formula_for(job: Statistic) -> type[Formula[Any]]:
+    if isinstance(job, Power):
+        return powers.formula_for(job)
+    if isinstance(job, Median):
+        return ShortMedians if fits_a_network(job.plan) else LongMedians
+    return Variances if isinstance(job, Variance) else LogSumExps
+
+
+def _along(function: _Function, direction: Array) -> _Function:
+    return lambda x, p: jax.jvp(lambda x: function(x, p), (x,), (direction,))[1]
+
+
+def _along_p(function: _Function) -> _Function:
+    return lambda x, p: jax.jvp(lambda p: function(x, p), (p,), (jnp.ones_like(p),))[1]
+
+
+def evaluate(
+    tuning: Tuning,
+    job: Statistic,
+    x: Array,
+    mask: Array | None = None,
+    p: Array | None = None,
+    residuals: Sequence[Array] = (),
+    directions: Sequence[Array] = (),
+) -> list[Array]:
+    kind = _formula_for(job)
+    windows, (dtype, *_) = Windows(tuning, job.plan, x.shape), job.result_dtypes(x.dtype)
+    if not job.is_derivative:
+        values, kept = kind(job, windows, x, mask, p).values()
+        shape = pooled_shape(x.shape, job.plan)
+        kept = [jnp.broadcast_to(each, shape) for each in kept]
+        return [values.astype(dtype), *kept * job.with_residuals]
+
+    def first(x: Array, p: Array | None) -> Array:
+        formula = kind(job, windows, x, mask, p)
+        kept = residuals or formula.values()[1]
+        if not directions:
+            return cast(powers.OfLogarithms, formula).along_p(kept)
+        if job.transposed:
+            return formula.masked(formula.pull(kept, directions[0]), 0)
+        return formula.push(kept, formula.masked(directions[0], 0))
+
+    function: _Function = first
+    for direction in directions[1:]:
+        function, x = _along(function, direction), x.astype(dtype)
+    for _ in range(job.p_order - (not directions)):
+        function = _along_p(function)
+    return [function(x, p)]
+
+
+def statistic(tuning: Tuning, job: Statistic, x: Array, **operands: Any) -> list[Array]:
+    for name in {"p", "residuals"} & {*operands}:  # formulas read the bits of these, and of `x`
+        operands[name] = jax.tree.map(unfolded, operands[name])
+    axes = _one_run_of_whole_axes(job.plan)
+    if not axes:
+        return evaluate(tuning, job, unfolded(x), **operands)
+
+    def joined(array: Array) -> Array:
+        """Loops over one long axis vectorise, where those over short ones do not."""
+        if any(array.shape[axis] != 1 for axis in axes):
+            array = jnp.broadcast_to(array, resized(array.shape, {a: x.shape[a] for a in axes}))
+        return lax.collapse(array, axes.start, axes.stop)
+
+    plan = (Adaptive(axes.start, math.prod(x.shape[axis] for axis in axes), 1),)
+    flat = dataclasses.replace(job, plan=plan)
+    results = evaluate(tuning, flat, unfolded(joined(x)), **jax.tree.map(joined, operands))
+    return [result.reshape(job.result_shape(x.shape)) for result in results]
+
+
+def _one_run_of_whole_axes(plan: Plan) -> range | None:
+    """The pooled axes, if there is one window, and it holds a contiguous block."""
+    axes = range(plan[0].axis, plan[0].axis + len(plan))
+    is_whole = all(is_whole_axis(window) for window in plan)
+    return axes if is_whole and [window.axis for window in plan] == [*axes] else None

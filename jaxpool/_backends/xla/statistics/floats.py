@@ -1,0 +1,59 @@
+"""A float's exponent, read and written as bits. None of this has a derivative, or rounds."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxpool._types import DType
+
+
+def _integer(dtype: DType) -> DType:
+    return np.dtype(f"i{dtype.itemsize}")
+
+
+def _bits(number: float | np.floating, dtype: DType) -> int:
+    return int(np.asarray(number, dtype).view(_integer(dtype)))
+
+
+def _exponent_bits(x: Array) -> Array:
+    tiny = np.finfo(x.dtype).tiny
+    field = lax.bitcast_convert_type(lax.stop_gradient(x), _integer(x.dtype))
+    return jnp.clip(field & _bits(np.inf, x.dtype), _bits(tiny, x.dtype), _bits(1 / tiny, x.dtype))
+
+
+def binary_unit(x: Array) -> Array:
+    """A power of two at or just under `abs(x)`, which is normal, and whose reciprocal is."""
+    return lax.bitcast_convert_type(_exponent_bits(x), x.dtype)
+
+
+def exponent(x: Array) -> Array:
+    """That of the `binary_unit`."""
+    return ((_exponent_bits(x) - _bits(1, x.dtype)) >> np.finfo(x.dtype).nmant).astype(x.dtype)
+
+
+def reciprocal(unit: Array) -> Array:
+    """Of a `binary_unit`."""
+    bits = lax.bitcast_convert_type(unit, _integer(unit.dtype))
+    return lax.bitcast_convert_type(2 * _bits(1, unit.dtype) - bits, unit.dtype)
+
+
+def power_of_two(whole: Array) -> Array:
+    """0 and infinity beyond the normal floats."""
+    info = np.finfo(whole.dtype)
+    biased = jnp.clip(whole + (info.maxexp - 1), 0, 2 * info.maxexp - 1)
+    return lax.bitcast_convert_type(biased.astype(_integer(whole.dtype)) << info.nmant, whole.dtype)
+
+
+def leading(x: Array) -> Array:
+    """So few of the first digits of `x` that their product with an `exponent` is exact."""
+    bits = lax.bitcast_convert_type(lax.stop_gradient(x), _integer(x.dtype))
+    return lax.bitcast_convert_type(bits & -(2 ** np.finfo(x.dtype).nexp), x.dtype)
+
+
+def rounded(x: Array) -> Array:
+    return lax.round(lax.stop_gradient(x), lax.RoundingMethod.TO_NEAREST_EVEN)
+
+
+def finite(x: Array) -> Array:
+    info = np.finfo(x.dtype)
+    return jnp.clip(x, info.min, info.max)

@@ -1,0 +1,102 @@
+"""What a statistic must provide. Its other derivatives follow from that."""
+
+import abc
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, Self, TypeVar
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxpool._backends.xla.fusion import Arrays
+from jaxpool._backends.xla.statistics.merging import Windows
+from jaxpool._backends.xla.statistics.scales import Scale, Scaled
+from jaxpool._dtypes import accumulator, mean_dtype
+from jaxpool._jobs import Statistic
+from jaxpool._types import DType, Fill, Table
+
+_Job = TypeVar("_Job", bound=Statistic, covariant=True)
+
+
+@dataclasses.dataclass(frozen=True)
+class Formula(abc.ABC, Generic[_Job]):
+    """A statistic at `x`. Its methods must bear forward mode, in `x` and in `p`."""
+
+    job: _Job
+    windows: Windows
+    x: Array
+    mask: Array | None
+    p: Array | None
+
+    @property
+    def wide(self) -> DType:
+        """The dtype that it is computed in."""
+        return accumulator(mean_dtype(self.x.dtype))
+
+    def cell_by_cell(self, function: Callable[[Self], Arrays]) -> Arrays:
+        """For a function that looks at no window, and whose results share costly work."""
+
+        def kernel(x: Array, mask: Array | None, p: Array | None) -> Arrays:
+            return function(dataclasses.replace(self, x=x, mask=mask, p=p))
+
+        return self.windows.tuning.elementwise(kernel, self.x, self.mask, self.p)
+
+    def masked(self, cells: Array, fill: Fill | Array) -> Array:
+        return cells if self.mask is None else jnp.where(self.mask, cells, fill)
+
+    @abc.abstractmethod
+    def values(self) -> tuple[Array, list[Array]]:
+        """And the residuals, which are finite if `x` is."""
+
+    @abc.abstractmethod
+    def push(self, residuals: Sequence[Array], tangent: Array) -> Array:
+        """`tangent` is 0 in the masked cells."""
+
+    @abc.abstractmethod
+    def pull(self, residuals: Sequence[Array], cotangent: Array) -> Array:
+        """What it gives the masked cells is ignored."""
+
+
+class Weighted(Formula[_Job]):
+    """Its slope in a cell is a window's factor, times the cell's weight beside a reference.
+
+    The residuals are each window's peak and total.
+    """
+
+    @abc.abstractmethod
+    def slope_keys(self) -> tuple[Scale, Array]: ...
+
+    def counts(self) -> Table | None:
+        """What each window's total is divided by."""
+        return None
+
+    @abc.abstractmethod
+    def slopes(self, peak: Array, total: Array, counts: Table | None) -> tuple[Array, Array]:
+        """Each window's reference and factor. A factor of 0 stops even a NaN."""
+
+    @abc.abstractmethod
+    def chained(self, derivative: Array) -> Array:
+        """Times the part of each cell's slope that its key leaves out."""
+
+    def push(self, residuals: Sequence[Array], tangent: Array) -> Array:
+        (scale, keys), tangent = self.slope_keys(), self.masked(self.chained(tangent), 0)
+        reference, factor = self.slopes(residuals[0], residuals[1], self.counts())
+        peak, total = scale.sums(self.windows, keys, tangent)
+        return jnp.where(factor == 0, 0, factor * scale.shift(peak, reference) * total)
+
+    def pull(self, residuals: Sequence[Array], cotangent: Array) -> Array:
+        def scaled(p: Array | None, cotangent: Array, *window: Any) -> Scaled:
+            reference, factor = dataclasses.replace(self, p=p).slopes(*window)
+            return Scaled(jnp.where(factor == 0, np.inf, reference), factor * cotangent)
+
+        scale, keys = self.slope_keys()
+        state = self.windows.tuning.elementwise(
+            scaled, self.p, cotangent, *residuals, self.counts()
+        )
+        return self.chained(scale.shares(self.windows, keys, state))
+
+
+def times(derivative: Array, slope: Array) -> Array:
+    """A cell that no window holds has no derivative, even if it is NaN."""
+    return derivative * jnp.where((derivative == 0) & ~jnp.isfinite(slope), 0, slope)

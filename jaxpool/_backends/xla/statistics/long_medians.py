@@ -1,0 +1,189 @@
+"""The medians of any windows, by bisection on the bits of their keys.
+
+A loop takes so few windows at a time that their cells are no more than the input's.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.export import is_symbolic_dim
+
+from jaxpool._backends.xla.statistics.medians import NOWHERE, Medians, as_windows
+from jaxpool._geometry.bins import real_cell_run
+from jaxpool._geometry.positions import ramp
+from jaxpool._geometry.windows import Window, ceil_div
+from jaxpool._tracing import min_dim
+from jaxpool._types import Table
+
+
+class _Runs(NamedTuple):
+    """Along one axis, each of the `readers` reads an evenly spaced run of `length` entries."""
+
+    readers: int
+    length: int
+    most: int
+    step: int
+    first_and_count: Callable[[Array], tuple[Table | int, Table | int]]
+
+
+def _cells(window: Window) -> _Runs:
+    """Of each window."""
+    most = min_dim(window.size, ceil_div(window.length, window.dilation))
+    step = min_dim(window.dilation, window.length)
+    return _Runs(window.outputs, window.length, most, step, lambda i: real_cell_run(window, i))
+
+
+def _covers(window: Window) -> _Runs:
+    """The windows that span each cell."""
+
+    def run(cells: Array) -> tuple[Table, Table]:
+        first, stop = (
+            ramp(cells, 1, window.low + window.stride - back, window.stride, window.outputs)
+            for back in (window.span, 0)
+        )
+        return first, stop - first
+
+    most = min_dim(window.outputs, ceil_div(window.span, window.stride))
+    return _Runs(window.length, window.outputs, most, 1, run)
+
+
+def _in_chunks(
+    axes: Sequence[_Runs], visit: Callable[[Array, Array, Array], list[Array]]
+) -> list[Array]:
+    """`visit` takes some readers, and as `(entry, reader)` where they read and whether they do.
+
+    Readers and places are numbered row-major. Its results have the readers as their first axis.
+    """
+    readers, length, most = (
+        math.prod(numbers) for numbers in zip(*(a[:3] for a in axes), strict=True)
+    )
+    chunk = 1 if is_symbolic_dim(readers * length) else min(readers, max(readers, length) // most)
+
+    def results_from(start: Array) -> list[Array]:
+        numbers = rest = start + lax.iota(np.int32, chunk)
+        places, is_read, spacing = jnp.zeros((1, chunk), np.int32), jnp.ones((1, chunk), bool), 1
+        for runs in reversed(axes):
+            rest, reader = jnp.divmod(rest, runs.readers)
+            first, count = (
+                jnp.broadcast_to(n, (1, 1, chunk)) for n in runs.first_and_count(reader)
+            )
+            entries = lax.broadcasted_iota(np.int32, (runs.most, 1, 1), 0)
+            places = lax.collapse((first + entries * runs.step) * spacing + places[None], 0, 2)
+            is_read = lax.collapse((entries < count) & is_read[None], 0, 2)
+            spacing *= runs.length
+        return visit(numbers, places, is_read)
+
+    def step(number: Array, results: list[Array]) -> list[Array]:
+        start = jnp.minimum(number * chunk, readers - chunk)
+        pairs = zip(results, results_from(start), strict=True)
+        return [lax.dynamic_update_slice_in_dim(whole, part, start, 0) for whole, part in pairs]
+
+    parts = jax.eval_shape(results_from, np.int32(0))
+    blank = [lax.full((readers, *part.shape[1:]), 0, part.dtype) for part in parts]
+    steps = jnp.asarray(ceil_div(readers, chunk), np.int32)
+    return cast(list[Array], lax.fori_loop(np.int32(0), steps, step, blank))
+
+
+def _count(is_so: Array) -> Array:
+    return lax.reduce_sum(is_so.astype(np.int32), [0])
+
+
+def _ranked(keys: Array, rank: Array, least: Table, bits: int) -> Array:
+    """The key of that rank along the first axis. It is `least` plus a number of so many bits."""
+
+    def step(_: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        floor, bit = state
+        is_low_enough = _count(keys < (floor + bit)[None]) <= rank
+        return jnp.where(is_low_enough, floor + bit, floor), lax.shift_right_logical(bit, one)
+
+    one = lax.full((), 1, keys.dtype)
+    start = jnp.broadcast_to(least, keys.shape[1:]), one << (bits - 1)
+    return cast(Array, lax.fori_loop(0, bits, step, start)[0])
+
+
+def _read(table: Array, places: Array) -> Array:
+    return table.at[places].get(mode="clip", wrap_negative_indices=False)
+
+
+class LongMedians(Medians):
+    """A middle is a place in its plane. The pooled axes are joined into one, which comes first."""
+
+    @property
+    def _axes(self) -> list[int]:
+        return [window.axis for window in self.job.plan]
+
+    def _joined(self, array: Array) -> Array:
+        return lax.collapse(
+            jnp.moveaxis(array, self._axes, range(len(self._axes))), 0, len(self._axes)
+        )
+
+    def _parted(self, array: Array, lengths: list[int]) -> Array:
+        return jnp.moveaxis(
+            array.reshape(*lengths, *array.shape[1:]), range(len(lengths)), self._axes
+        )
+
+    def _across_planes(self, array: Array) -> Array:
+        return lax.expand_dims(array, range(array.ndim, array.ndim + self.x.ndim - len(self._axes)))
+
+    def values(self) -> tuple[Array, list[Array]]:
+        plan, tuning = as_windows(self.job.plan), self.windows.tuning
+        table = tuning.materialize(self._joined(self.keys()))
+        mask = (
+            None
+            if self.mask is None
+            else self._joined(jnp.asarray(self.windows.presence(self.mask, np.dtype(bool))))
+        )
+        place_bits = 31 if is_symbolic_dim(table.shape[0]) else table.shape[0].bit_length()
+
+        def visit(_: Array, places: Array, is_read: Array) -> list[Array]:
+            is_cell = self._across_planes(is_read)
+            is_cell = is_cell if mask is None else is_cell & _read(mask, places)
+            keys, count = jnp.where(is_cell, _read(table, places), self.highest), _count(is_cell)
+            ranks = (count - 1) // 2, count // 2
+            lower = _ranked(keys, ranks[0], self.lowest, 8 * keys.dtype.itemsize)
+            is_above = keys > lower[None]
+            following = lax.reduce_min(jnp.where(is_above, keys, self.highest), [0])
+            upper = jnp.where(_count(~is_above) > ranks[1], lower, following)
+            is_nan = (is_cell & self.is_nan(keys)).any(0)
+            values = jnp.where(count == 0, 0, jnp.where(is_nan, np.nan, self.between(lower, upper)))
+
+            def place_of(key: Array, rank: Array) -> Array:
+                is_equal = is_cell & (keys == key[None])
+                rivals = jnp.where(is_equal, self._across_planes(places), np.iinfo(np.int32).max)
+                place = _ranked(
+                    rivals, rank - _count(keys < key[None]), np.zeros((), np.int32), place_bits
+                )
+                return jnp.where(is_nan | (count == 0), NOWHERE, place.astype(np.uint32))
+
+            return [values, *(map(place_of, (lower, upper), ranks) if self.needs_middles else ())]
+
+        results = _in_chunks(list(map(_cells, plan)), visit)
+        values, *middles = (self._parted(each, [w.outputs for w in plan]) for each in results)
+        return values, middles
+
+    def push(self, residuals: Sequence[Array], tangent: Array) -> Array:
+        halves = self._joined(tangent / 2)
+        lower, upper = (
+            jnp.take_along_axis(halves, self._joined(places), 0, mode="fill", fill_value=0)
+            for places in residuals
+        )
+        return self._parted(lower + upper, [window.outputs for window in self.job.plan])
+
+    def pull(self, residuals: Sequence[Array], cotangent: Array) -> Array:
+        tables = self.windows.tuning.materialize(
+            list(map(self._joined, (cotangent / 2, *residuals)))
+        )
+
+        def visit(cells: Array, windows: Array, is_read: Array) -> list[Array]:
+            half, *middles = (_read(table, windows) for table in tables)
+            cells, is_read = map(self._across_planes, (cells[None].astype(np.uint32), is_read))
+            shares = (jnp.where(is_read & (middle == cells), half, 0) for middle in middles)
+            return [lax.reduce_sum(lax.add(*shares), [0])]
+
+        (cells,) = _in_chunks(list(map(_covers, as_windows(self.job.plan))), visit)
+        return self._parted(cells, [window.length for window in self.job.plan])

@@ -1,0 +1,172 @@
+"""Merges a small state over each window, or back over the windows that hold each cell.
+
+A state sums up some cells, relative to the largest of them, its *peak*. To merge states is to take
+the highest of their peaks, restate each relative to that, and add. Nothing is ever relative to a
+cell outside the window, so no window can cost another its range or its precision.
+
+A gradient is the same backwards. A state sums up some windows that share cells, relative to the
+lowest of their peaks: that is the nearest to every cell that they share.
+"""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias, TypeVar, cast
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.export import is_symbolic_dim
+
+from jaxpool._backends.xla.cuts import Cut, take
+from jaxpool._backends.xla.fusion import plain_barrier
+from jaxpool._backends.xla.pipelines import pipeline_for
+from jaxpool._backends.xla.repeats import condensed, restored
+from jaxpool._backends.xla.sliding import Sliding
+from jaxpool._backends.xla.stage import Stage, backwards, walk
+from jaxpool._backends.xla.sums import window_sums
+from jaxpool._backends.xla.tuning import Task, Tuning
+from jaxpool._geometry.bins import Bins, Geometry, is_global, resolve
+from jaxpool._geometry.counts import as_real, real_cells
+from jaxpool._geometry.repeats import without_repeats
+from jaxpool._geometry.windows import Adaptive, Plan, Window, is_whole_axis, resized
+from jaxpool._reductions import Reduction
+from jaxpool._types import Axes, DType, Fill, Shape, Table
+
+# A named tuple of arrays, with None for any that it has no need of, and an int for a count that is
+# the same everywhere.
+State = TypeVar("State", bound=tuple[Any, ...])
+# Merges states with each other, and along the axes that are stacked.
+Merge: TypeAlias = Callable[[Sequence[State], Axes], State]
+Count: TypeAlias = int | Array
+
+
+def extreme(reduction: Reduction, arrays: Iterable[Array], stacked: Axes) -> Array:
+    """A point of reference. Any would give the same function, so it has no derivative."""
+    return reduction.fold(map(lax.stop_gradient, arrays), stacked, keeps_nan=False)
+
+
+def counted(counts: Iterable[Count], like: Array, stacked: Axes) -> Count:
+    """Their sum. An int stands for each entry of `like`."""
+    first, *others = counts
+    if isinstance(first, Array):
+        return Reduction.SUM.fold([first, *cast(list[Array], others)], stacked)
+    return sum(others, first) * math.prod(like.shape[axis] for axis in stacked)
+
+
+def _each(function: Callable[[Array, Fill], Any], state: State, absent: Sequence[Fill]) -> State:
+    pairs = zip(state, absent, strict=True)
+    return type(state)(*(function(x, fill) if isinstance(x, Array) else x for x, fill in pairs))
+
+
+def _apart(lists: State) -> list[State]:
+    """A state of lists, as a list of states."""
+    return [
+        type(lists)(*(each[i] if isinstance(each, list) else each for each in lists))
+        for i in range(len(lists[0]))
+    ]
+
+
+@dataclasses.dataclass(frozen=True)
+class Windows:
+    """Those of `plan`, over an input of `shape`."""
+
+    tuning: Tuning
+    plan: Plan
+    shape: Shape
+
+    @property
+    def _geometry(self) -> Geometry:
+        plan, _ = without_repeats(self.plan)
+        return resolve(
+            tuple(Adaptive(w.axis, w.length, 1) if is_whole_axis(w) else w for w in plan)
+        )
+
+    @property
+    def is_global(self) -> bool:
+        return is_global(self._geometry)
+
+    def presence(self, mask: Array | None, dtype: DType) -> Count:
+        """1 for each cell that is there. It broadcasts along the other axes as the mask does."""
+        if mask is None and all(map(_is_full, resolve(self.plan))):
+            return 1
+        mask = lax.full((1,) * len(self.shape), True) if mask is None else mask
+        shape = resized(mask.shape, {window.axis: window.length for window in self.plan})
+        # The barrier keeps XLA from pooling a constant, very slowly, while it compiles.
+        return jnp.broadcast_to(plain_barrier(mask), shape).astype(dtype)
+
+    def counts(self, mask: Array | None, dtype: DType) -> Table:
+        presence = self.presence(mask, dtype)
+        if isinstance(presence, Array):
+            return window_sums(self.tuning, presence, self.plan)
+        return as_real(real_cells(self.plan, len(self.shape), dtype), dtype)
+
+    def written(self, state: State, absent: Sequence[Fill], cuts: Sequence[Cut] = ()) -> State:
+        return _each(lambda x, fill: self.tuning.materialize(take(x, cuts, fill)), state, absent)
+
+    def with_padding(
+        self, stage: Stage, state: State, absent: Sequence[Fill], is_back: bool = False
+    ) -> tuple[Stage, State]:
+        """Writes the padding out, if the platform would rather not test for it."""
+        if not (isinstance(stage, Sliding) and self.tuning.loops_for_each_result):
+            return stage, state
+        if any(not window.is_symbolic and window.dwarfs_input for window in stage.windows):
+            return stage, state
+        cuts, stage = stage.with_padded_covers() if is_back else stage.with_padded_taps()
+        return stage, self.written(state, absent, cuts) if cuts else state
+
+    def _passed(self, run: Callable[[State], State], state: State) -> State:
+        """`run(state)`, written out."""
+        result = run(state)
+        arrays = {i: part for i, part in enumerate(result) if isinstance(part, Array)}
+        if self.tuning.loops_for_each_result and isinstance(state[1], Array):
+            # The new peaks come last, so they can take the place of the old sums.
+            del arrays[0]
+            arrays, peaks = self.tuning.materialize((arrays, state[0]))
+            arrays[0] = self.tuning.materialize(run(type(state)(peaks, *state[1:]))[0])
+        else:
+            arrays = self.tuning.materialize(arrays)
+        return type(result)(*(arrays.get(i, part) for i, part in enumerate(result)))
+
+    def merged(self, cells: State, absent: Sequence[Fill], merge: Merge[State]) -> State:
+        """The state of each window. `absent` is that of no cell."""
+
+        def forward(stage: Stage, state: State) -> State:
+            stage, state = self.with_padding(stage, state, absent)
+            return self._passed(
+                lambda state: merge(_apart(_each(stage.taps, state, absent)), stage.tap_axes), state
+            )
+
+        pipeline = pipeline_for(Task.MERGE, self.tuning, self._geometry, self.shape)
+        windows = walk(pipeline, cells, forward, lambda *b: self.written(merge(b, ()), absent))
+        _, repeats = without_repeats(self.plan)
+        return _each(lambda y, fill: restored(y, repeats, fill), windows, absent)
+
+    def merged_back(self, windows: State, absent: Sequence[Fill], merge: Merge[State]) -> State:
+        """For each cell, the state of the windows that hold it. It is meant for one use."""
+
+        def covered(stage: Stage, state: State) -> State:
+            blocks = merge(_apart(_each(stage.covers, state, absent)), stage.cover_axes)
+            return _each(lambda y, _: stage.flattened(y), blocks, absent)
+
+        def back(stage: Stage, state: State) -> State:
+            is_last = stage is pipeline[-1]
+            stage, state = self.with_padding(stage, state, absent, is_back=True)
+            run = functools.partial(covered, stage)
+            return run(state) if is_last else self._passed(run, state)
+
+        def without_copies(y: Array, fill: Fill) -> Array:
+            """Copies of a window have the same peak, and their sums add up."""
+            return condensed(y, repeats, Reduction.SUM if fill == 0 else Reduction.MIN)
+
+        _, repeats = without_repeats(self.plan)
+        pipeline = backwards(pipeline_for(Task.MERGE_BACK, self.tuning, self._geometry, self.shape))
+        windows = _each(without_copies, windows, absent)
+        return walk(pipeline, windows, back, lambda *b: self.written(merge(b, ()), absent))
+
+
+def _is_full(window: Window | Bins) -> bool:
+    """Whether each window has a cell under every tap, and their number is known."""
+    if isinstance(window, Window):
+        return not window.is_padded
+    return window.is_whole_axis and not is_symbolic_dim(window.length)

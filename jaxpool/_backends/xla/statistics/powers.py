@@ -1,0 +1,239 @@
+"""Norms and power means: `y = (share * sum(cells ** p)) ** (1 / p)`."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxpool._backends.xla.statistics import floats
+from jaxpool._backends.xla.statistics.formula import Formula, Weighted, times
+from jaxpool._backends.xla.statistics.scales import Binary, Scale, SteepPower, WholePower
+from jaxpool._geometry.counts import as_real, real_cells
+from jaxpool._geometry.windows import Window
+from jaxpool._jobs import Norm, Power, PowerMean
+from jaxpool._types import Table
+
+_MOST_MULTIPLIED = 16
+_LEAST_STEEP = 1024
+_MOST_POWER = 2.0**16  # of an array. Past it, a float32 cannot hold the exponent of every term
+_LEAST_POWER = 1e-20  # of a norm. At it, two cells already overflow
+_ENDLESS = 1e25  # stands for the logarithm of infinity, since 0 times it is 0
+_EXPM1_OVER_X = [1 / math.factorial(n + 1) for n in range(20)]
+_LOG1P_OVER_X = [(-1) ** n / (n + 1) for n in range(20)]
+
+
+def _is_multiplied(p: float | None) -> bool:
+    return p is not None and p.is_integer() and p <= _MOST_MULTIPLIED
+
+
+def _series(x: Array, coefficients: Sequence[float]) -> Array:
+    total = jnp.zeros_like(x)
+    for each in reversed(coefficients[: np.finfo(x.dtype).nmant // 3 + 2]):
+        total = total * x + each
+    return total
+
+
+class _Powers(Weighted[Power]):
+    """What the job makes of its cells, before the power and after the sum."""
+
+    @property
+    def _is_odd(self) -> bool:
+        """Whether a negative cell has a negative term."""
+        job = self.job
+        return isinstance(job, Norm) and job.like_torch and cast(float, job.p) % 2 == 1
+
+    @property
+    def _keeps_signs(self) -> bool:
+        """Where it can, since `abs` would lose the higher derivatives at 0."""
+        p = self.job.p
+        return _is_multiplied(p) and (self._is_odd or cast(float, p) % 2 == 0)
+
+    @property
+    def _floor(self) -> Array:
+        eps = min(cast(PowerMean, self.job).eps, float(np.finfo(self.wide).max))
+        return lax.full((), eps, self.wide)
+
+    def cells(self) -> Array:
+        job, x = self.job, self.x.astype(self.wide)
+        if not isinstance(job, Norm):
+            return jnp.maximum(x, self._floor)
+        if job.like_torch and not cast(float, job.p).is_integer():
+            return jnp.where(x < 0, np.nan, x)
+        return x if self._keeps_signs else abs(x)
+
+    def signed(self, terms: Array | None) -> Array | None:
+        if self._keeps_signs or not self._is_odd:
+            return terms
+        signs = jnp.sign(self.x.astype(self.wide))
+        return self.masked(signs if terms is None else signs * terms, 0)
+
+    def chained(self, derivative: Array) -> Array:
+        if isinstance(self.job, PowerMean):
+            return jnp.where(self.x.astype(self.wide) < self._floor, 0, derivative)
+        if self._keeps_signs or self._is_odd:
+            return derivative
+        x = self.x.astype(self.wide)
+        return jnp.where(x == 0, 0, jnp.where(x < 0, -derivative, derivative))
+
+    def counts(self) -> Table | None:
+        job, real = self.job, self.wide
+        if not isinstance(job, Norm):
+            return jnp.maximum(self.windows.counts(self.mask, real), 1)
+        if not job.like_torch:
+            return None
+        taps = math.prod(
+            window.size if isinstance(window, Window) else window.length for window in job.plan
+        )
+        return as_real(real_cells(job.plan, self.x.ndim, real), real) / as_real(taps, real)
+
+
+def _over(total: Array, counts: Table | None) -> Array:
+    return total if counts is None else total / counts
+
+
+class _OfRatios(_Powers):
+    """Takes the power of each cell's ratio to its window's peak."""
+
+    @property
+    def _power(self) -> float:
+        return min(cast(float, self.job.p), float(np.finfo(self.wide).max))
+
+    def _scale(self, power: float) -> Scale:
+        return WholePower(int(power)) if _is_multiplied(self.job.p) else SteepPower(power)
+
+    def values(self) -> tuple[Array, list[Array]]:
+        p, scale = self._power, self._scale(self._power)
+        peak, total = scale.sums(self.windows, self.masked(self.cells(), 0), self.signed(None))
+        unit, mean = scale.reference(peak), _over(total, self.counts())
+        if p <= 2:
+            values = unit * (mean if p == 1 else jnp.sqrt(mean))
+        else:  # from the peak itself, so that a lone cell comes back as it was
+            top = floats.finite(peak)
+            values = top * jnp.exp(jnp.log(mean / scale.weight(top, unit)) / p)
+        if isinstance(self.job, PowerMean):  # which no rounding may take past the largest float
+            values = jnp.where((values == np.inf) & (total < np.inf), peak, values)
+        return jnp.where((peak == 0) if p == 1 else (total == 0), 0, values), [peak, total]
+
+    def slope_keys(self) -> tuple[Scale, Array]:
+        return self._scale(self._power - 1), self.masked(self.cells(), 0)
+
+    def slopes(self, peak: Array, total: Array, counts: Table | None) -> tuple[Array, Array]:
+        p, share = self._power, _over(jnp.ones_like(total), counts)
+        unit, mean = self._scale(p).reference(peak), _over(total, counts)
+        if p == 1:  # a signed sum that merely cancels keeps its gradient
+            return unit, jnp.where(peak == 0, 0, share)
+        factor = share * (lax.rsqrt(mean) if p == 2 else jnp.exp(jnp.log(mean) * (1 / p - 1)))
+        return unit, jnp.where(total == 0, 0, factor)
+
+
+class OfLogarithms(_Powers):
+    """Takes each cell's power once, as `2 ** key * rest`, which has a float's digits and no limit.
+
+    Near `p = 0` a mean adds up `(x ** p - 1) / p` instead, which tends to `log(x)`.
+    """
+
+    @property
+    def _power(self) -> Array:
+        if self.p is None:
+            return lax.full((), max(cast(float, self.job.p), _LEAST_POWER), self.wide)
+        return jnp.clip(self.p, -_MOST_POWER, _MOST_POWER)
+
+    def _near_zero(self, then: Array, otherwise: Array) -> Array:
+        return (
+            otherwise
+            if self.p is None
+            else jnp.where(abs(self.p) < PowerMean.NEAR_ZERO, then, otherwise)
+        )
+
+    def _times_power(self, exponent: Array) -> tuple[Array, Array]:
+        """Two parts of the product, of which the large one is exact."""
+        leading = floats.leading(self._power)
+        return leading * exponent, (self._power - leading) * exponent
+
+    def _parts(self) -> tuple[Array, Array, Array]:
+        """Each cell's exponent, mantissa, and the logarithm of that."""
+        x = self.cells()
+        mantissa = x * floats.reciprocal(floats.binary_unit(x))
+        logs = jnp.where(mantissa == np.inf, _ENDLESS, jnp.log(mantissa))
+        return floats.exponent(x), mantissa, jnp.where(mantissa == 0, -_ENDLESS, logs)
+
+    def _split(self, exponent: Array, logs: Array) -> tuple[Array, Array]:
+        """A term's key, and the logarithm of its rest."""
+        large, small = self._times_power(exponent)
+        fraction = large - floats.rounded(large) + small + self._power * (logs / math.log(2))
+        carry = floats.rounded(fraction)
+        return floats.rounded(large) + carry, (fraction - carry) * math.log(2)
+
+    def _root(self, peak: Array, mean: Array) -> Array:
+        p, info = self._power, np.finfo(self.wide)
+        quotient = self._near_zero(peak, peak / p)
+        exponent = jnp.clip(floats.rounded(quotient), info.minexp, -info.minexp)
+        large, small = self._times_power(exponent)
+        logs = ((peak - large - small) * math.log(2) + jnp.log(mean)) / p
+        excess = p * mean
+        near = mean * _series(excess, _LOG1P_OVER_X)
+        far = jnp.log1p(jnp.where(excess < -1, -1, excess)) / p
+        logs = self._near_zero(jnp.where(abs(excess) < 1 / 8, near, far), logs)
+        half = jnp.exp(logs / 2)  # the whole may be out of range
+        values = floats.power_of_two(exponent) * half * half
+        if isinstance(self.job, PowerMean):  # which no rounding may take past the largest float
+            values = jnp.where((values == np.inf) & (logs < info.maxexp), info.max, values)
+        return jnp.where((peak == info.min) | (values == 0), 0, values)
+
+    def _terms(self) -> tuple[Array, Array]:
+        p, (exponent, _, logs) = self._power, self._parts()
+        keys, log_rests = self._split(exponent, logs)
+        logs += exponent * math.log(2)
+        rests = jnp.exp(self._near_zero(p * logs, log_rests))
+        is_short = abs(p * logs) < 0.5
+        growth = jnp.where(is_short, logs * _series(p * logs, _EXPM1_OVER_X), (rests - 1) * (1 / p))
+        keys = self.masked(self._near_zero(jnp.zeros_like(keys), keys), -np.inf)
+        return keys, cast(Array, self.signed(self.masked(self._near_zero(growth, rests), 0)))
+
+    def values(self) -> tuple[Array, list[Array]]:
+        peak, total = Binary().sums(self.windows, *self.cell_by_cell(OfLogarithms._terms))
+        peak = floats.finite(peak)
+        return self._root(peak, _over(total, self.counts())), [peak, total]
+
+    def along_p(self, residuals: Sequence[Array]) -> Array:
+        def growths(at: OfLogarithms) -> tuple[Array, Array]:
+            def terms(p: Array) -> tuple[Array, Array]:
+                return dataclasses.replace(at, p=p)._terms()
+
+            (keys, _), (_, slopes) = jax.jvp(terms, (at.p,), (lax.full_like(cast(Array, at.p), 1),))
+            return keys, slopes
+
+        def root(p: Array, total: Array) -> Array:
+            return dataclasses.replace(self, p=p)._root(peak, _over(total, self.counts()))
+
+        (peak, total), p = residuals, cast(Array, self.p)
+        _, growth = Binary().sums(self.windows, *self.cell_by_cell(growths))
+        return cast(Array, jax.jvp(root, (p, total), (lax.full_like(p, 1), growth))[1])
+
+    # The slope is `y / x` times the cell's part of the sum of the terms.
+
+    def slope_keys(self) -> tuple[Scale, Array]:
+        exponent, _, logs = self._parts()
+        return Binary(), self.masked(self._split(exponent, logs)[0] - exponent, -np.inf)
+
+    def chained(self, derivative: Array) -> Array:
+        exponent, mantissa, logs = self._parts()
+        rests = jnp.where(mantissa == 0, 0, jnp.exp(self._split(exponent, logs)[1]) / mantissa)
+        return super().chained(times(derivative, rests))
+
+    def slopes(self, peak: Array, total: Array, counts: Table | None) -> tuple[Array, Array]:
+        y = self._root(peak, _over(total, counts))
+        if self.p is not None:
+            total = self._near_zero(self.p * total + cast(Array, counts), total)
+        mantissa = y * floats.reciprocal(floats.binary_unit(y))
+        return peak - floats.exponent(y), jnp.where(y == 0, 0, mantissa / total)
+
+
+def formula_for(job: Power) -> type[Formula[Any]]:
+    is_steep = job.p is not None and job.p >= _LEAST_STEEP
+    return _OfRatios if is_steep or _is_multiplied(job.p) else OfLogarithms

@@ -1,0 +1,143 @@
+"""The medians of short windows, by a sorting network over their taps."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.export import is_symbolic_dim
+
+from jaxpool._backends.xla.sliding import Sliding
+from jaxpool._backends.xla.stage import OffsetRange
+from jaxpool._backends.xla.statistics.medians import NOWHERE, Medians, as_windows
+from jaxpool._backends.xla.tuning import Task
+from jaxpool._geometry.bins import offset_strides
+from jaxpool._geometry.windows import Plan, Window
+from jaxpool._reductions import Reduction
+
+_MOST_TAPS = 49
+
+
+def _trimmed(plan: Plan) -> tuple[Window, ...]:
+    return tuple(window if window.is_symbolic else window.trimmed() for window in as_windows(plan))
+
+
+def fits_a_network(plan: Plan) -> bool:
+    windows = _trimmed(plan)
+    taps = math.prod(window.size for window in windows)
+    if is_symbolic_dim(taps) or any(not w.is_symbolic and w.dwarfs_input for w in windows):
+        return False
+    return 0 < taps <= _MOST_TAPS and Task.MERGE_BACK.terms(windows) <= _MOST_TAPS
+
+
+def _exchanges(count: int) -> Iterator[tuple[int, int]]:
+    """Batcher's merge exchange sort: Knuth, volume 3, algorithm 5.2.2M."""
+    steps = [2**power for power in reversed(range((count - 1).bit_length()))]
+    for step in steps:
+        rounds = [(step, 0), *((larger - step, step) for larger in steps if larger > step)]
+        for distance, bit in rounds:
+            yield from ((i, i + distance) for i in range(count - distance) if i & step == bit)
+
+
+def _sorted(keys: Sequence[Array]) -> list[Array]:
+    """XLA drops the exchanges that no result needs."""
+    keys = list(keys)
+    for i, j in _exchanges(len(keys)):
+        keys[i], keys[j] = lax.min(keys[i], keys[j]), lax.max(keys[i], keys[j])
+    return keys
+
+
+class _Cells(NamedTuple):
+    key: Array
+    presence: Array | int
+
+
+class _Shares(NamedTuple):
+    half: Array
+    lower: Array
+    upper: Array
+
+
+class ShortMedians(Medians):
+    """A middle is an offset within its window."""
+
+    def _stage(self, task: Task) -> Sliding:
+        windows = _trimmed(self.job.plan)
+        stage = Sliding(self.x.ndim, windows, tuple(offset_strides(windows)), 1)
+        return self.windows.tuning.tune_stage(task, stage, self.x.shape)
+
+    def _middles(self, keys: list[Array], gaps: list[Array] | None) -> tuple[Array, Array]:
+        """Absent taps go to the top and the bottom by turns, which keeps the middle in place."""
+        middle = len(keys) // 2
+        if gaps is None:
+            ranked = _sorted(keys)
+            return ranked[(len(keys) - 1) // 2], ranked[middle]
+        parities = list(itertools.accumulate(gaps, lax.bitwise_xor))
+        ranked = _sorted(
+            [
+                lax.max(key, self.lowest - (gap & parity).astype(self.key_dtype))  # which wraps
+                for key, gap, parity in zip(keys, gaps, parities, strict=True)
+            ]
+        )
+        either = jnp.where(parities[-1] > 0, ranked[middle - 1], ranked[middle])
+        return (either, ranked[middle]) if len(keys) % 2 else (ranked[middle - 1], either)
+
+    def _offset(
+        self, keys: list[Array], present: Sequence[Array | int], key: Array, rank: Array | int
+    ) -> Array:
+        """Of the cell that has this `key` and `rank`."""
+
+        def counted(is_so: Array, presence: Array | int) -> Array:
+            return is_so.astype(np.int32) * presence
+
+        pairs = list(zip(keys, present, strict=True))
+        lesser = Reduction.SUM.fold((counted(own < key, n) for own, n in pairs), ())
+        seen = itertools.accumulate(counted(own == key, n) for own, n in pairs)
+        return Reduction.SUM.fold(((n <= rank - lesser).astype(np.uint32) for n in seen), ())
+
+    def values(self) -> tuple[Array, list[Array]]:
+        windows, lowest = self.windows, np.asarray(np.iinfo(self.key_dtype).min, self.key_dtype)
+        cells = _Cells(
+            self.masked(self.keys(), self.lowest), windows.presence(self.mask, np.dtype(np.int32))
+        )
+        stage, padded = windows.with_padding(self._stage(Task.MERGE), cells, (lowest, 0))
+        cells = windows.written(cells, (lowest, 0)) if padded is cells else padded
+        keys = stage.taps(cells.key, lowest)
+        present: Sequence[Array | int] = [1] * len(keys)
+        gaps = None
+        if isinstance(cells.presence, Array):
+            present = stage.taps(cells.presence, 0)
+            gaps = [1 - each for each in present]
+        count, is_nan = sum(present), self.is_nan(Reduction.MAX.fold(keys, ()))
+        lower, upper = self._middles(keys, gaps)
+        if self.needs_middles:
+            lower, upper = (
+                windows.tuning.materialize((lower, upper))
+                if lower is not upper
+                else [windows.tuning.materialize(lower)] * 2
+            )
+        values = jnp.where(count == 0, 0, jnp.where(is_nan, np.nan, self.between(lower, upper)))
+        if not self.needs_middles:
+            return values, []
+        ranks = [(lower, (count - 1) // 2), (upper, count // 2)]
+        offsets = [self._offset(keys, present, *pair) for pair in ranks]
+        return values, [jnp.where(is_nan | (count == 0), NOWHERE, each) for each in offsets]
+
+    def push(self, residuals: Sequence[Array], tangent: Array) -> Array:
+        stage = self._stage(Task.MERGE)
+        taps = zip(stage.tap_ranges(), stage.taps(tangent, 0), strict=True)
+        return Reduction.SUM.fold((_share(span, tap / 2, *residuals) for span, tap in taps), ())
+
+    def pull(self, residuals: Sequence[Array], cotangent: Array) -> Array:
+        shares = _Shares(cotangent / 2, *residuals)
+        stage, shares = self.windows.with_padding(
+            self._stage(Task.MERGE_BACK), shares, (0, 0, 0), is_back=True
+        )
+        return stage.spread(_share, shares, Reduction.SUM, self.wide)
+
+
+def _share(span: OffsetRange, half: Array, lower: Array, upper: Array) -> Array:
+    return jnp.where(span.holds(lower), half, 0) + jnp.where(span.holds(upper), half, 0)

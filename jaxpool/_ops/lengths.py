@@ -1,0 +1,27 @@
+"""How many windows an axis of each length has."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxpool._dtypes import constant
+from jaxpool._geometry.windows import Growth
+from jaxpool._ops.entry import operator
+
+
+@operator(arrays=1)
+def window_counts(name: str, lengths: Array, growth: Growth) -> Array:
+    """No step can wrap around, whatever the size of the windows."""
+    dtype = lengths.dtype if lengths.dtype.itemsize >= 4 else np.dtype(np.int32)
+    lengths, most = lengths.astype(dtype), int(np.iinfo(dtype).max)
+
+    def held(number: int) -> Array:
+        return jnp.asarray(constant(min(number, most), dtype))
+
+    def reaches(length: int) -> Array:
+        return lengths > held(length - 1)
+
+    shortest, windows, following, stride = growth
+    later = (lengths - held(following)) // held(stride) + 1
+    later = jnp.minimum(jnp.where(reaches(following), later, 0), held(most - windows))
+    return jnp.where(reaches(shortest), held(windows) + later, 0)

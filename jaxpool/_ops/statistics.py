@@ -1,0 +1,45 @@
+"""Norms, and the other statistics that are not linear."""
+
+import dataclasses
+import math
+from typing import cast
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxpool import _dtypes, _primitives
+from jaxpool._geometry import limits
+from jaxpool._geometry.boundaries import has_boundary
+from jaxpool._geometry.windows import pooled_shape
+from jaxpool._jobs import Norm, PowerMean, Statistic, Variance
+from jaxpool._ops.boundaries import extended
+from jaxpool._ops.entry import lined_up, operator
+from jaxpool._ops.winners import best
+from jaxpool._reductions import Reduction
+from jaxpool._sharding import keeping_sharding
+
+
+def _largest_magnitudes(job: Norm, x: Array, mask: Array | None) -> Array:
+    def run(x: Array, mask: Array | None) -> Array:
+        dtype = _dtypes.mean_dtype(x.dtype)
+        x = _dtypes.summands(x, mask, dtype)
+        sizes = jnp.where(x == 0, 0, abs(x))  # with no gradient at 0
+        peaks = cast(Array, best(job.name, sizes, None, None, None, job.plan, Reduction.MAX, ()))
+        return jnp.where(peaks < 0, 0, peaks).astype(dtype)
+
+    return keeping_sharding(run, pooled_shape(x.shape, job.plan), x, mask)
+
+
+@operator(arrays=3)
+def statistic(name: str, x: Array, mask: Array | None, p: Array | None, job: Statistic) -> Array:
+    dtype = _dtypes.mean_dtype(x.dtype)
+    if has_boundary(job.plan):
+        x, mask, plan = extended(name, x, mask, job.plan)
+        job = dataclasses.replace(job, plan=plan)
+    if isinstance(job, Norm) and job.p == math.inf:
+        return _largest_magnitudes(job, x, mask).astype(dtype)
+    if isinstance(job, PowerMean | Variance) or (isinstance(job, Norm) and job.like_torch):
+        limits.check_counts(job.plan)
+    if p is not None:
+        p = lax.broadcast_to_rank(p.astype(_dtypes.accumulator(dtype)), x.ndim)
+    return _primitives.statistic(job, x, mask=lined_up(mask, x), p=p).astype(dtype)
