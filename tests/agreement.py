@@ -11,7 +11,9 @@ import sampling
 import jaxpool
 
 WITH_INDICES = {"max_pool", "min_pool", "adaptive_max_pool", "fractional_max_pool"}
-_COPIES = {*WITH_INDICES, "max_unpool", "masked_fill"}
+WITH_INDICES |= {"global_max_pool", "segment_max_pool"}
+COPIES = {*WITH_INDICES, "max_unpool", "take_winners", "masked_fill"}
+CURVED = "lp_pool", "var_pool", "std_pool", "logsumexp_pool", "gem_pool"
 
 
 def loses_nan_here(route):
@@ -118,7 +120,7 @@ def every_mode(pool, differentiate_with_indices):
 
 
 def _result_dtype(name, dtype):
-    if name in _COPIES or oracle.is_float(dtype):
+    if name in COPIES or oracle.is_float(dtype):
         return dtype
     if name != "sum_pool":
         return np.dtype(np.float64 if dtype.itemsize == 8 else np.float32)
@@ -138,7 +140,7 @@ class Trial:
         shapes = x.shape, answer.values.shape
         self.tangent, self.cotangent = (
             sampling.ties(rng, shape, x.dtype)
-            if name.startswith("lp_pool")
+            if name.startswith(CURVED)
             else _direction(rng, shape, x.dtype, finite)
             for shape in shapes
         )
@@ -151,7 +153,7 @@ class Trial:
             self.cotangent[self.exempt] = 0
 
     def _compare(self, actual, expected, what, exactly=False):
-        if exactly or self.name in _COPIES or not oracle.is_float(self.dtype):
+        if exactly or self.name in COPIES or not oracle.is_float(self.dtype):
             assert_equal(actual, _rounded(expected, self.dtype), what)
         else:
             assert_close(actual, expected, what, self.dtype)

@@ -22,8 +22,13 @@ def _mask(x):
     return (rows + 2 * columns) % 3 > 0
 
 
+def _ids(x):
+    return np.resize(np.int32([2, 0, -1, 2, 0]), x.shape[3])
+
+
 def _table(lib):
     samples = np.array([0.3, 0.8], np.float32)
+    places = np.int32([[3, -1, 15], [0, 3, 7]])
     return {
         "max": lambda x: lib.max_pool(x, 3, 2, 1, axes=AXES),
         "max_disjoint": lambda x: lib.max_pool(x, 2, axes=AXES),
@@ -41,6 +46,21 @@ def _table(lib):
         "adaptive_max": lambda x: lib.adaptive_max_pool(x, (3, 5), axes=AXES),
         "fractional_max": lambda x: lib.fractional_max_pool(
             x, 2, output_size=3, axes=AXES, samples=samples
+        ),
+        "max_with_boundary": lambda x: lib.max_pool(
+            x, 2, 2, 1, axes=AXES, where=_mask(x), boundary=("reflect", "constant"), empty_value=3
+        ),
+        "std_masked": lambda x: lib.std_pool(x, (2, 3), 2, 1, axes=AXES, where=_mask(x)),
+        "logsumexp": lambda x: lib.logsumexp_pool(x, 2, (1, 2), axes=AXES),
+        "gem_with_an_array": lambda x: lib.gem_pool(x, (2, None), axes=AXES, p=np.float32([2.5])),
+        "median": lambda x: lib.median_pool(x, 2, (2, 1), 1, axes=AXES),
+        "median_long": lambda x: lib.median_pool(x, (8, 9), 2, 5, axes=AXES),
+        "blur": lambda x: lib.blur_pool(x, axes=AXES, boundary=("wrap", None)),
+        "segment_avg": lambda x: lib.segment_avg_pool(x, _ids(x), 4, axis=3, where=_mask(x)),
+        "segment_max": lambda x: lib.segment_max_pool(x, _ids(x), 3, axis=3, empty_value=0),
+        "take_winners": lambda x: lib.take_winners(x, places, axes=AXES),
+        "unpool_sum": lambda x: lib.max_unpool(
+            x, _ids(x), output_size=2, axes=AXES, repeated="sum"
         ),
     }
 

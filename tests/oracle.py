@@ -4,6 +4,7 @@ The functions have the names and arguments of jaxpool's, and return an `Answer`.
 windows, and over the cells of a window; only the axes that are carried along are vectorised.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Callable
@@ -65,7 +66,8 @@ def _pads(padding, length, span, stride):
     }[padding.upper()]
 
 
-def _slide(length, size, stride, padding, dilation, ceil_mode):
+def _slide(length, size, stride, padding, dilation, ceil_mode, boundary):
+    """With a boundary, cells are numbered from the start of the padding."""
     span = dilation * (size - 1) + 1
     low, high = _pads(padding, length, span, stride)
     overhang = stride - 1 if ceil_mode else 0
@@ -74,17 +76,50 @@ def _slide(length, size, stride, padding, dilation, ceil_mode):
         starts.pop()
     spans = []
     for start in starts:
-        under = range(max(start, 0), min(start + span, length))
-        cells = [cell for cell in under if (cell - start) % dilation == 0]
+        first, stop = (-low, length + high) if boundary else (0, length)
+        under = range(max(start, first), min(start + span, stop))
+        cells = [cell - first for cell in under if (cell - start) % dilation == 0]
         spans.append(Span(cells, min(size, -((start - length - high) // dilation))))
-    return spans
+    return spans, (low, high)
 
 
-def _fixed(shape, kernel_size, stride=None, padding=0, *, axes, dilation=1, ceil_mode=False):
+def _slides(
+    shape, kernel_size, stride=None, padding=0, *, axes, dilation=1, ceil_mode=False, boundary=None
+):
     lengths = [shape[axis] for axis in _axes(axes, len(shape))]
-    arguments = (kernel_size, stride or kernel_size, padding, dilation, ceil_mode)
+    sizes = [k or n for k, n in zip(_each(kernel_size, len(lengths)), lengths, strict=True)]
+    arguments = (sizes, stride or sizes, padding, dilation, ceil_mode, boundary)
     per_axis = [_each(argument, len(lengths)) for argument in arguments]
-    return [_slide(*entries) for entries in zip(lengths, *per_axis, strict=True)]
+    return zip(*(_slide(*entries) for entries in zip(lengths, *per_axis, strict=True)), strict=True)
+
+
+def _fixed(shape, *window, **options):
+    return next(_slides(shape, *window, **options))
+
+
+def _with_fixed_windows(pool):
+    """`pool(x, axes, spans, where)` gets the array with its boundary written out."""
+
+    @functools.wraps(pool)
+    def function(x, *window, axes, where=None, boundary=None, index_axes=None, **options):
+        names = {"kernel_size", "stride", "padding", "dilation", "ceil_mode"} & {*options}
+        geometry = {name: options.pop(name) for name in names}
+        spans, pads = _slides(x.shape, *window, axes=axes, boundary=boundary, **geometry)
+        source, axes = np.arange(x.size).reshape(x.shape), _axes(axes, x.ndim)
+        for axis, ends, mode in zip(axes, pads, _each(boundary, len(axes)), strict=True):
+            if mode:  # a constant of 0 stands for cell -1
+                cells = np.pad(np.arange(1, x.shape[axis] + 1), ends, mode) - 1
+                is_constant = np.expand_dims(cells < 0, [a for a in range(x.ndim) if a != axis])
+                source = np.where(is_constant, -1, source.take(cells, axis))
+        padded = copy(x, source, 0)
+        where = copy(_present(x, where), source, True).values
+        answer = pool(padded.values, axes, spans, where, **options)
+        if answer.indices is not None:
+            winners = copy(source, answer.indices, -1).values
+            answer = answer._replace(indices=_index(winners, x.shape, index_axes or axes))
+        return chain(padded, answer) if answer.vjp else answer
+
+    return function
 
 
 def _adaptive(shape, output_size, axes):
@@ -186,21 +221,29 @@ def _best(x, axes, spans, beats, fill, where=None, index_axes=None):
             wins = (winner < 0) | beats(flat[cell], flat[winner]) | np.isnan(flat[cell])
             winner = np.where(present[cell] & wins, cell, winner)
         source.flat[output] = winner
+    return copy(x, source, fill, _index(source, x.shape, index_axes or axes))
+
+
+def _index(source, shape, index_axes):
     index = np.zeros_like(source)
-    for axis in _axes(axes if index_axes is None else index_axes, x.ndim):
-        coordinate = source // math.prod(x.shape[axis + 1 :]) % x.shape[axis]
-        index = index * x.shape[axis] + coordinate
-    return copy(x, source, fill, np.where(source < 0, -1, index).astype(np.int32))
+    for axis in _axes(index_axes, len(shape)):
+        coordinate = source // max(1, math.prod(shape[axis + 1 :])) % max(1, shape[axis])
+        index = index * shape[axis] + coordinate
+    return np.where(source < 0, -1, index).astype(np.int32)
+
+
+def _worst(x, end, empty_value):
+    return limits(x.dtype)[end] if empty_value is None else empty_value
 
 
 @_quietly
-def _reduce(x, axes, spans, where, rule):
+def _reduce(x, axes, spans, where, rule, empty=0):
     """`rule(cells, present, declared)` gives a window's value and its slope in each cell."""
     flat, present = x.ravel().astype(float), _present(x, where)
     values, links = np.zeros(_pooled_shape(x.shape, axes, spans)), []
     for output, cells, declared in _windows(x.shape, axes, spans):
         value, slopes = rule(np.where(present[cells], flat[cells], 0), present[cells], declared)
-        values.flat[output] = np.where(present[cells].any(0), value, 0)
+        values.flat[output] = np.where(present[cells].any(0), value, empty)
         links.append((output, cells, np.where(present[cells], slopes, 0)))
     return _answer(values, x.shape, links)
 
@@ -233,32 +276,29 @@ def output_shape(shape, *window, axes, **options):
     return _pooled_shape(shape, axes, _fixed(shape, *window, axes=axes, **options))
 
 
-def max_pool(x, *window, axes, where=None, index_axes=None, **options):
-    spans = _fixed(x.shape, *window, axes=axes, **options)
-    return _best(x, axes, spans, np.greater, limits(x.dtype)[0], where, index_axes)
+@_with_fixed_windows
+def max_pool(x, axes, spans, where, empty_value=None):
+    return _best(x, axes, spans, np.greater, _worst(x, 0, empty_value), where, range(x.ndim))
 
 
-def min_pool(x, *window, axes, where=None, index_axes=None, **options):
-    spans = _fixed(x.shape, *window, axes=axes, **options)
-    return _best(x, axes, spans, np.less, limits(x.dtype)[1], where, index_axes)
+@_with_fixed_windows
+def min_pool(x, axes, spans, where, empty_value=None):
+    return _best(x, axes, spans, np.less, _worst(x, 1, empty_value), where, range(x.ndim))
 
 
-def avg_pool(
-    x, *window, axes, where=None, count_include_pad=True, divisor_override=None, **options
-):
-    spans = _fixed(x.shape, *window, axes=axes, **options)
-    return _mean(x, axes, spans, where, count_include_pad, divisor_override)
+avg_pool = _with_fixed_windows(_mean)
 
 
-def sum_pool(x, *window, axes, where=None, **options):
-    spans = _fixed(x.shape, *window, axes=axes, **options)
+@_with_fixed_windows
+def sum_pool(x, axes, spans, where):
     if is_float(x.dtype):
         return _mean(x, axes, spans, where, divisor_override=1)
     wrapped = (_totals(x, axes, spans, where) % 2**64).astype(np.uint64)
     return Answer(wrapped.astype(_widened(x).dtype), None, None)
 
 
-def lp_pool(x, *window, axes, p, where=None, **options):
+@_with_fixed_windows
+def lp_pool(x, axes, spans, where, p):
     def rule(cells, present, declared):
         if p == np.inf:
             norm = np.abs(cells).max(0, initial=0)
@@ -266,7 +306,75 @@ def lp_pool(x, *window, axes, p, where=None, **options):
         norm = (np.abs(cells) ** p).sum(0) ** (1 / p)
         return norm, np.where(cells == 0, 0, np.sign(cells) * (np.abs(cells) / norm) ** (p - 1))
 
-    return _reduce(x, axes, _fixed(x.shape, *window, axes=axes, **options), where, rule)
+    return _reduce(x, axes, spans, where, rule)
+
+
+def _spread(x, axes, spans, where, ddof=0, is_root=False):
+    def rule(cells, present, declared):
+        first = np.where(present, cells, -np.inf).max(0, initial=-np.inf)
+        cells, divisor = np.where(present, cells - first, 0), present.sum(0) - ddof
+        deviations = np.where(present, cells - cells.sum(0) / present.sum(0), 0)
+        variance = np.where(divisor > 0, (deviations**2).sum(0) / divisor, 0)
+        slopes = deviations / divisor * (variance**-0.5 if is_root else 2)
+        return variance ** (0.5 if is_root else 1), np.where(variance == 0, 0, slopes)
+
+    return _reduce(x, axes, spans, where, rule)
+
+
+var_pool = _with_fixed_windows(_spread)
+std_pool = functools.partial(var_pool, is_root=True)
+
+
+@_with_fixed_windows
+def median_pool(x, axes, spans, where):
+    def rule(cells, present, declared):
+        ranks = np.lexsort([cells, ~present], 0).argsort(0) if cells.size else cells
+        count, has_nan = present.sum(0), np.isnan(cells).any(0)
+        shares = (ranks == (count - 1) // 2) / 2 + (ranks == count // 2) / 2
+        median = np.where(shares > 0, shares * cells, 0).sum(0)
+        return np.where(has_nan, np.nan, median), np.where(has_nan, 0, shares)
+
+    return _reduce(x, axes, spans, where, rule)
+
+
+@_with_fixed_windows
+def logsumexp_pool(x, axes, spans, where):
+    def rule(cells, present, declared):
+        total = np.logaddexp.reduce(np.where(present, cells, -np.inf), 0)
+        return total, np.where(total == -np.inf, 0, np.exp(cells - total))
+
+    return _reduce(x, axes, spans, where, rule, -np.inf)
+
+
+@_with_fixed_windows
+def _gem_pool(x, axes, spans, where, p=3.0, eps=1e-6):
+    powers = np.broadcast_to(np.asarray(p, float), x.shape).ravel()
+    powers = powers[_planes(x.shape, axes)[:, *[0] * len(axes)]]
+
+    def rule(cells, present, declared):
+        floored, count = np.maximum(cells, eps), present.sum(0)
+        mean = (np.where(present, floored**powers, 0).sum(0) / count) ** (1 / powers)
+        return mean, np.where(cells < eps, 0, (floored / mean) ** (powers - 1) / count)
+
+    return _reduce(x, axes, spans, where, rule)
+
+
+def gem_pool(x, kernel_size=None, *window, **options):
+    return _gem_pool(x, kernel_size, *window, **options)
+
+
+def blur_pool(x, kernel_size=3, stride=2, padding=None, *, axes, boundary="reflect"):
+    sizes = _each(kernel_size, len(_axes(axes, x.ndim)))
+    padding = [((k - 1) // 2, k // 2) for k in sizes] if padding is None else padding
+    rows = [[math.comb(k - 1, j) / 2 ** (k - 1) for j in range(k)] for k in sizes]
+    weights = functools.reduce(np.kron, rows, [1.0])[:, None]
+
+    @_with_fixed_windows
+    def pool(x, axes, spans, where):
+        return _reduce(x, axes, spans, where, lambda x, *_: ((weights * x).sum(0), weights))
+
+    modes = [mode or "constant" for mode in _each(boundary, len(sizes))]
+    return pool(x, sizes, stride, padding, axes=axes, boundary=modes)
 
 
 def torch_lp_pool(x, *window, axes, p, **options):
@@ -285,9 +393,47 @@ def adaptive_avg_pool(x, output_size, *, axes, where=None):
     return _mean(x, axes, _adaptive(x.shape, output_size, axes), where)
 
 
-def adaptive_max_pool(x, output_size, *, axes, where=None, index_axes=None):
+def adaptive_max_pool(x, output_size, *, axes, where=None, index_axes=None, empty_value=None):
     spans = _adaptive(x.shape, output_size, axes)
-    return _best(x, axes, spans, np.greater, limits(x.dtype)[0], where, index_axes)
+    return _best(x, axes, spans, np.greater, _worst(x, 0, empty_value), where, index_axes)
+
+
+def _globally(pool, x, *, axes, **options):
+    answer, axes = pool(x, 1, axes=axes, **options), tuple(_axes(axes, x.ndim))
+    indices = None if answer.indices is None else answer.indices.squeeze(axes)
+    return Answer(
+        answer.values.squeeze(axes), answer.vjp, lambda v: answer.jvp(v).squeeze(axes), indices
+    )
+
+
+global_avg_pool = functools.partial(_globally, adaptive_avg_pool)
+global_max_pool = functools.partial(_globally, adaptive_max_pool)
+
+
+def _by_segments(pool, x, segment_ids, num_segments, *, axis, where=None, **options):
+    """Each segment is the whole axis, with the other cells masked."""
+    axis %= x.ndim
+    ids = segment_ids.reshape(segment_ids.shape + (1,) * (x.ndim - axis - 1))
+    masks = ((ids == each) & (True if where is None else where) for each in range(num_segments))
+    answers = [pool(x, 1, axes=axis, where=mask, **options) for mask in masks]
+
+    def vjp(cotangent):
+        parts = np.split(np.asarray(cotangent), num_segments, axis)
+        return sum(answer.vjp(part) for answer, part in zip(answers, parts, strict=True))
+
+    def joined(parts):
+        return None if parts[0] is None else np.concatenate(parts, axis)
+
+    return Answer(
+        joined([answer.values for answer in answers]),
+        _quietly(vjp),
+        lambda tangent: joined([answer.jvp(tangent) for answer in answers]),
+        joined([answer.indices for answer in answers]),
+    )
+
+
+segment_avg_pool = functools.partial(_by_segments, adaptive_avg_pool)
+segment_max_pool = functools.partial(_by_segments, adaptive_max_pool)
 
 
 def fractional_max_pool(x, kernel_size, *, output_size, axes, samples, index_axes=None):
@@ -295,18 +441,37 @@ def fractional_max_pool(x, kernel_size, *, output_size, axes, samples, index_axe
     return _best(x, axes, spans, np.greater, limits(x.dtype)[0], None, index_axes)
 
 
-def max_unpool(x, indices, *, output_size, axes, index_axes=None):
-    axes = _axes(axes, x.ndim)
-    index_axes = axes if index_axes is None else _axes(index_axes, x.ndim)
-    shape = np.array(x.shape)
-    shape[axes] = output_size
-    source = np.full(shape, -1)
-    for flat, cell in enumerate(np.ndindex(*x.shape)):
+def _targets(indices, shape, index_axes):
+    """The flat position that each index names in an array of `shape`, or -1."""
+    shape, index_axes = np.array(shape), _axes(index_axes, len(shape))
+    targets = np.full(indices.shape, -1)
+    for cell in np.ndindex(*indices.shape):
         if indices[cell] >= 0:
             target = np.array(cell)
             target[index_axes] = np.unravel_index(int(indices[cell]), shape[index_axes])
-            source[*target] = flat
+            targets[cell] = np.ravel_multi_index(target, shape)
+    return targets
+
+
+@_quietly
+def max_unpool(x, indices, *, output_size, axes, index_axes=None, repeated="last"):
+    shape = np.array(x.shape)
+    shape[_axes(axes, x.ndim)] = output_size
+    targets = _targets(np.broadcast_to(indices, x.shape), shape, index_axes or axes)
+    if repeated == "sum":
+        taken = copy(np.zeros(shape), targets, 0)
+        return Answer(taken.vjp(x).astype(_widened(x).dtype).astype(x.dtype), taken.jvp, taken.vjp)
+    source = np.full(shape, -1)
+    for flat in np.flatnonzero(targets >= 0):
+        source.flat[targets.flat[flat]] = flat
     return copy(x, source, 0)
+
+
+def take_winners(x, indices, *, axes, index_axes=None, empty_value=0):
+    shape = np.array(x.shape)
+    shape[_axes(axes, x.ndim)] = 1
+    indices = np.broadcast_to(indices, np.broadcast_shapes(shape, indices.shape))
+    return copy(x, _targets(indices, x.shape, index_axes or axes), empty_value)
 
 
 def masked_fill(x, mask, value):

@@ -223,8 +223,14 @@ def unpooling(rng):
     return shape, options | {"output_size": [between(rng, 1, 5) for _ in axes]}
 
 
-def unpooling_indices(rng, shape, dtype, *, output_size, axes, index_axes=None):
+def unpooling_indices(rng, shape, dtype, own_shape=None, *, output_size, axes, index_axes=None):
     unpooled = np.array(shape)
     unpooled[list(axes)] = output_size
     end = min(unpooled[list(index_axes or axes)].prod(), np.iinfo(dtype).max)
-    return rng.integers(-1 if np.dtype(dtype).kind == "i" else 0, end, shape, dtype)
+    return rng.integers(-1 if np.dtype(dtype).kind == "i" else 0, end, own_shape or shape, dtype)
+
+
+def boundary(rng, rank):
+    """A name for all the axes, or a name or None for each."""
+    names = ["wrap", "reflect", "symmetric", "edge", "constant"]
+    return pick(rng, [pick(rng, names), [pick(rng, [*names, None]) for _ in range(rank)]])

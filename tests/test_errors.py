@@ -14,9 +14,13 @@ X = np.ones((2, 3, 6, 8), np.float32)
 INDICES = np.zeros(X.shape, np.int32)
 WINDOW = {"x": X, "kernel_size": 2, "axes": (2, 3)}
 BINS = {"x": X, "output_size": 2, "axes": (2, 3)}
+WHOLE = {"x": X, "axes": (2, 3)}
 TORCH = {"input": X, "kernel_size": 2}
 FLAX = {"inputs": X, "window_shape": (2, 2)}
 SAMPLES = {"output_size": 2, "samples": np.float32([0.5, 0.5])}
+
+SEGMENTS = {"x": X, "segment_ids": INDICES[0, 0, 0], "num_segments": 2, "axis": 3}
+STATISTICS = ["var_pool", "std_pool", "median_pool", "logsumexp_pool", "gem_pool"]
 
 # A valid call of each function. A test replaces one of its arguments.
 VALID = {
@@ -25,6 +29,10 @@ VALID = {
     "sum_pool": WINDOW,
     "avg_pool": WINDOW,
     "lp_pool": WINDOW | {"p": 2},
+    **dict.fromkeys([*STATISTICS, "blur_pool"], WINDOW | {"padding": 0}),
+    **dict.fromkeys(["global_avg_pool", "global_max_pool"], WHOLE),
+    **dict.fromkeys(["segment_avg_pool", "segment_max_pool"], SEGMENTS),
+    "take_winners": {"x": X, "indices": INDICES, "axes": (2, 3)},
     "output_shape": {"shape": X.shape, "kernel_size": 2, "axes": (2, 3)},
     "adaptive_avg_pool": BINS,
     "adaptive_max_pool": BINS,
@@ -42,7 +50,7 @@ VALID = {
     "flax.min_pool": FLAX,
     "flax.avg_pool": FLAX,
 }
-FIXED = ["max_pool", "min_pool", "sum_pool", "avg_pool", "lp_pool", "output_shape"]
+FIXED = ["max_pool", "min_pool", "sum_pool", "avg_pool", "lp_pool", *STATISTICS, "output_shape"]
 PADDED_TORCH = ["max_pool2d", "max_pool2d_with_indices", "avg_pool2d", "max_unpool2d"]
 
 
@@ -198,13 +206,15 @@ def test_a_list_is_not_an_array(name):
         call(name, **{array_argument(name): X.tolist()})
 
 
-@pytest.mark.parametrize("name", [n for n in VALID if re.search("(max|min|lp)_pool", n)])
+@pytest.mark.parametrize("name", [n for n in VALID if re.search("(?<!avg|sum)_pool", n)])
 def test_complex_numbers_have_no_order(name):
     with refused(TypeError, array_argument(name), "complex64"):
         call(name, **{array_argument(name): X.astype(np.complex64)})
 
 
-@pytest.mark.parametrize("name", [*FIXED[:-1], "adaptive_avg_pool", "adaptive_max_pool"])
+@pytest.mark.parametrize(
+    "name", [*FIXED[:-1], *(n for n in VALID if re.match("(adap|glo|seg).*pool$", n))]
+)
 def test_a_bad_mask(name):
     with refused(TypeError, "where", "float32"):
         call(name, where=X)
@@ -213,7 +223,7 @@ def test_a_bad_mask(name):
             call(name, where=np.ones(shape, bool))
 
 
-@pytest.mark.parametrize("name", [n for n in VALID if "unpool" not in n and n != "output_shape"])
+@pytest.mark.parametrize("name", [n for n in VALID if not re.search("unpool|shape|segment", n)])
 def test_a_pooled_axis_of_length_zero(name):
     with refused(ValueError, array_argument(name), 0):
         call(name, **{array_argument(name): X[:, :, :0]})
@@ -243,7 +253,9 @@ def test_a_bad_divisor(name, value, error):
         call(name, divisor_override=value)
 
 
-@pytest.mark.parametrize(("name", "argument"), [("lp_pool", "p"), ("lp_pool2d", "norm_type")])
+@pytest.mark.parametrize(
+    ("name", "argument"), [("lp_pool", "p"), ("lp_pool2d", "norm_type"), ("gem_pool", "p")]
+)
 @pytest.mark.parametrize("value", [0, -1.5, -np.inf, np.nan])
 def test_a_power_that_is_not_positive(name, argument, value):
     with refused(ValueError, argument, value):
@@ -271,8 +283,79 @@ def test_fractional_pooling_needs_a_size_or_a_ratio():
 def test_bad_indices(name):
     with refused(TypeError, "indices", "float32"):
         call(name, indices=X)
+    with refused(ValueError, "indices", INDICES[:, :2].shape):
+        call(name, indices=INDICES[:, :2])
+    with refused(ValueError, "indices", 1000):
+        call(name, indices=INDICES + 1000)
+
+
+def test_torch_names_take_no_indices_that_broadcast():
     with refused(ValueError, "indices", INDICES[0].shape):
-        call(name, indices=INDICES[0])
+        call("max_unpool2d", indices=INDICES[0])
+
+
+@pytest.mark.parametrize("name", [*FIXED[:-1], "blur_pool"])
+def test_a_bad_boundary(name):
+    names = {"nearest": "edge", "mirror": "reflect", "circular": "wrap", "replicate": "edge"}
+    for theirs, ours in [*names.items(), ("mean", "symmetric")]:
+        with refused(ValueError, "boundary", theirs, ours):
+            call(name, boundary=(None, theirs))
+    with refused(ValueError, "boundary"):
+        call(name, boundary=["wrap"] * 3)
+    with refused(TypeError, "boundary", 0):
+        call(name, boundary=0)
+
+
+@pytest.mark.parametrize(
+    "name", ["min_pool", "adaptive_max_pool", "global_max_pool", "segment_max_pool", "take_winners"]
+)
+def test_an_empty_value_that_does_not_fit(name):
+    with refused(ValueError, "empty_value", -1, "uint8"):
+        call(name, x=X.astype(np.uint8), empty_value=-1)
+    with refused(TypeError, "empty_value"):
+        call(name, empty_value="0")
+
+
+@pytest.mark.parametrize(
+    ("name", "argument", "value", "error"),
+    [
+        ("max_unpool", "repeated", "add", ValueError),
+        ("var_pool", "ddof", -1, ValueError),
+        ("std_pool", "ddof", None, TypeError),
+        ("gem_pool", "eps", np.nan, ValueError),
+        ("gem_pool", "p", np.float32([[[1]], [[0]], [[1]]]), ValueError),
+        ("gem_pool", "p", np.ones(8), ValueError),
+        ("gem_pool", "p", np.ones(1, bool), TypeError),
+        ("gem_pool", "p", [3.0], TypeError),
+        ("blur_pool", "kernel_size", None, TypeError),
+        ("max_pool2d", "kernel_size", None, TypeError),
+        ("segment_avg_pool", "segment_ids", np.zeros(8), TypeError),
+        ("segment_avg_pool", "segment_ids", INDICES[0, 0], ValueError),
+        ("segment_max_pool", "num_segments", -1, ValueError),
+        ("segment_max_pool", "num_segments", 2.0, TypeError),
+        ("segment_max_pool", "axis", 4, ValueError),
+        ("segment_max_pool", "axis", (3,), TypeError),
+    ],
+)
+def test_a_bad_argument_of_one_function(name, argument, value, error):
+    with refused(error, argument):
+        call(name, **{argument: value})
+
+
+@pytest.mark.parametrize(
+    ("lengths", "error"),
+    [
+        ([3, -1], ValueError),
+        (np.int64([2**40]), ValueError),
+        ([2.0], TypeError),
+        ([1, [2]], TypeError),
+        (X, TypeError),
+        (None, TypeError),
+    ],
+)
+def test_bad_lengths(lengths, error):
+    with refused(error, "lengths"):
+        jaxpool.output_lengths(lengths, 2)
 
 
 @pytest.mark.parametrize(

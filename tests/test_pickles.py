@@ -28,11 +28,14 @@ HOMES = {
     "flax": ["avg_pool", "max_pool", "min_pool"],
 }
 HOMES |= {
-    "_api.cells": HOMES["_masked_fill"] + HOMES["_unpool"],
+    "_api.cells": [*HOMES["_masked_fill"], *HOMES["_unpool"], "take_winners"],
     "_api.maxima": HOMES["_max_pool"],
-    "_api.shapes": HOMES["_output_shape"],
+    "_api.shapes": [*HOMES["_output_shape"], "output_lengths"],
     "_api.sized": HOMES["_sized_pool"],
-    "_api.sums": HOMES["_sum_pool"],
+    "_api.sums": [*HOMES["_sum_pool"], "blur_pool"],
+    "_api.segments": ["segment_avg_pool", "segment_max_pool"],
+    "_api.statistics": ["gem_pool", "logsumexp_pool", "median_pool", "std_pool", "var_pool"],
+    "_api.whole": ["global_avg_pool", "global_max_pool"],
     **{f"_api.{home[1:]}": names for home, names in HOMES.items() if home.startswith("_torch")},
 }
 

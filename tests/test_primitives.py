@@ -70,6 +70,13 @@ CALLS = {
     "lp_pool": ((2,), {"axes": 3, "p": 2}),
     "fractional_max_pool": ((2,), {"axes": 3, "output_size": 3, **KEY}),
     "max_unpool": ((INDICES,), {"axes": 3, "output_size": 9}),
+    **{
+        f"{name}_pool": ((2,), {"axes": 3})
+        for name in ("var", "std", "median", "logsumexp", "gem", "blur")
+    },
+    **{f"global_{family}_pool": ((), {"axes": 3}) for family in ("max", "avg")},
+    **{f"segment_{family}_pool": ((INDICES, 2), {"axis": 3}) for family in ("max", "avg")},
+    "take_winners": ((INDICES,), {"axes": 3}),
     "masked_fill": ((X > 0, 1), {}),
     **{f"{family}_pool{n}d": ((1,), {}) for family in ("max", "avg") for n in (1, 2, 3)},
     **{f"adaptive_{family}_pool{n}d": ((3,), {}) for family in ("max", "avg") for n in (1, 2, 3)},

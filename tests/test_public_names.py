@@ -14,18 +14,36 @@ import jaxpool
 _WINDOW = "kernel_size, stride=None, padding=0"
 _FIXED = f"{_WINDOW}, *, axes, dilation=1, ceil_mode=False"
 _INDICES = "return_indices=False, index_axes=None"
+_STATISTIC = "dilation=1, ceil_mode=False, where=None, boundary=None"
+_SEGMENTS = "x, segment_ids, num_segments, *, axis, where=None"
 NATIVE = {
-    "max_pool": f"x, {_FIXED}, where=None, {_INDICES}",
-    "min_pool": f"x, {_FIXED}, where=None, {_INDICES}",
-    "sum_pool": f"x, {_FIXED}, where=None",
-    "avg_pool": f"x, {_FIXED}, where=None, count_include_pad=True, divisor_override=None",
-    "lp_pool": f"x, {_WINDOW}, *, axes, p, dilation=1, ceil_mode=False, where=None",
+    "max_pool": f"x, {_FIXED}, where=None, {_INDICES}, boundary=None, empty_value=None",
+    "min_pool": f"x, {_FIXED}, where=None, {_INDICES}, boundary=None, empty_value=None",
+    "sum_pool": f"x, {_FIXED}, where=None, boundary=None",
+    "avg_pool": (
+        f"x, {_FIXED}, where=None, count_include_pad=True, divisor_override=None, boundary=None"
+    ),
+    "lp_pool": f"x, {_WINDOW}, *, axes, p, {_STATISTIC}",
+    "var_pool": f"x, {_WINDOW}, *, axes, ddof=0, {_STATISTIC}",
+    "std_pool": f"x, {_WINDOW}, *, axes, ddof=0, {_STATISTIC}",
+    "median_pool": f"x, {_WINDOW}, *, axes, {_STATISTIC}",
+    "logsumexp_pool": f"x, {_WINDOW}, *, axes, {_STATISTIC}",
+    "gem_pool": (
+        f"x, kernel_size=None, stride=None, padding=0, *, axes, p=3.0, eps=1e-06, {_STATISTIC}"
+    ),
+    "blur_pool": "x, kernel_size=3, stride=2, padding=None, *, axes, boundary='reflect'",
+    "global_avg_pool": "x, *, axes, where=None",
+    "global_max_pool": f"x, *, axes, where=None, {_INDICES}, empty_value=None",
+    "segment_avg_pool": _SEGMENTS,
+    "segment_max_pool": f"{_SEGMENTS}, return_indices=False, empty_value=None",
     "adaptive_avg_pool": "x, output_size, *, axes, where=None",
-    "adaptive_max_pool": f"x, output_size, *, axes, where=None, {_INDICES}",
+    "adaptive_max_pool": f"x, output_size, *, axes, where=None, {_INDICES}, empty_value=None",
     "fractional_max_pool": (
         f"x, kernel_size, *, output_size, axes, key=None, samples=None, {_INDICES}"
     ),
-    "max_unpool": "x, indices, *, output_size, axes, index_axes=None",
+    "max_unpool": "x, indices, *, output_size, axes, index_axes=None, repeated='last'",
+    "take_winners": "x, indices, *, axes, index_axes=None, empty_value=0",
+    "output_lengths": f"lengths, {_WINDOW}, *, dilation=1, ceil_mode=False",
     "masked_fill": "x, mask, value",
     "output_shape": f"shape, {_FIXED}",
 }

@@ -132,7 +132,7 @@ def handed_over(case, x, arrays, tangent, cotangent):
 
 def _shortest(case, axis):
     """The least length of `axis` that a window fits."""
-    if "stride" not in case.options:
+    if "stride" not in case.options or ("blur" in case.operator and "padding" not in case.options):
         return 1
     keys = "kernel_size", "stride", "padding", "axes", "dilation", "ceil_mode"
     window = {key: case.options[key] for key in keys if key in case.options}
@@ -145,14 +145,15 @@ def _exported(case, program, arguments):
     names = [f"n{a}" if a in case.symbolic else str(n) for a, n in enumerate(case.shape)]
     lengths = export.symbolic_shape(",".join(names), constraints=bounds)
 
-    def like_x(array):
-        pairs = zip(array.shape[::-1], case.shape[::-1], lengths[::-1], strict=False)
+    def like_x(array, name=None):
+        stop = case.options["axis"] % len(lengths) + 1 if name == "segment_ids" else None
+        pairs = zip(array.shape[::-1], case.shape[:stop][::-1], lengths[:stop][::-1], strict=False)
         shape = [symbol if have == full else have for have, full, symbol in pairs][::-1]
         return jax.ShapeDtypeStruct(shape, jax.typeof(array).dtype)
 
     x, arrays, tangent, cotangent = arguments
     x, tangent = jax.tree.map(like_x, (x, tangent))
-    arrays = {k: a if k == "samples" else like_x(a) for k, a in arrays.items()}
+    arrays = {k: a if k == "samples" else like_x(a, k) for k, a in arrays.items()}
     if cotangent is not None:
         cotangent = jax.eval_shape(program, x, arrays, None, None)[0]["plain"][0]
     platforms = None if case.route else routes.ROUTES  # a named route would serve them all

@@ -11,6 +11,7 @@ from sampling import between, pick
 from hunt.case import Case
 
 _MOST_TAPS = 30_000  # over all the windows of a plane: the oracle visits each in Python
+_INDEX_DTYPES = ["int32", "int32", "int64", "int8", "int16", "uint8", "uint32"]
 
 
 def _few_windows(rng):
@@ -61,12 +62,39 @@ def _fixed_window(rng):
             return shape, options
 
 
+def _any_window(rng):
+    """It may have a boundary, or be a whole axis."""
+    while True:
+        shape, options = _fixed_window(rng)
+        sizes, dilations = options["kernel_size"], options["dilation"]
+        if max(sizes) * max(dilations) > 100 or math.prod(shape) > 2000:
+            return shape, options
+        if rng.random() < 0.15:
+            options["kernel_size"] = (None, *sizes[1:])
+        if rng.random() < 0.4:
+            options["boundary"] = sampling.boundary(rng, len(sizes))
+        if all(oracle.output_shape(shape, **options)):
+            return shape, options
+
+
+def _whole_axes(rng):
+    lengths = [pick(rng, [1, 2, 4, 7, 8, 11, 16, 32]) for _ in range(between(rng, 1, 2))]
+    shape, axes = sampling.layout(rng, lengths)
+    return shape, {"axes": axes}
+
+
+def _statistic_window(rng):
+    if rng.random() < 0.85:
+        return _any_window(rng)
+    shape, options = _whole_axes(rng)
+    return shape, options | {"kernel_size": [None] * len(options["axes"])}
+
+
 def _adaptive_bins(rng):
     kind = pick(rng, ["few_cells", "few_cells", "many_cells", "upsampling", "global", "thousands"])
     if kind == "global":
-        lengths = [pick(rng, [2, 4, 7, 8, 11, 16, 32]) for _ in range(between(rng, 1, 2))]
-        shape, axes = sampling.layout(rng, lengths)
-        return shape, {"output_size": [1] * len(axes), "axes": axes}
+        shape, options = _whole_axes(rng)
+        return shape, options | {"output_size": [1] * len(options["axes"])}
     if kind == "thousands":
         length, count = rng.permutation([between(rng, 2000, 6000), between(rng, 2, 2500)]).tolist()
         shape, axes = sampling.layout(rng, [length])
@@ -77,7 +105,9 @@ def _adaptive_bins(rng):
 def _masked(name, geometry, rng, **more):
     shape, options = geometry(rng)
     if "max" in name or "min" in name:
-        options["index_axes"] = sampling.index_axes(rng, shape, options["axes"])
+        if "axes" in options:
+            options["index_axes"] = sampling.index_axes(rng, shape, options["axes"])
+        options["empty_value"] = pick(rng, [None, None, 0, 1])
     options |= {key: pick(rng, choices) for key, choices in more.items()}
     mask = sampling.mask(rng, shape)
     arrays = () if mask is None else (("where", np.shape(mask), "bool"),)
@@ -104,10 +134,59 @@ def _fractional_max_pool(rng):
     return Case("fractional_max_pool", shape, options, arrays=(samples,))
 
 
+def _gem_pool(rng):
+    case = _masked("gem_pool", _statistic_window, rng, eps=[None, 0.25])
+    if rng.random() < 0.6:
+        return case._replace(options=case.options | {"p": pick(rng, [None, 1, 2.5, 0.01, 20])})
+    shape = [pick(rng, [length, 1]) for length in case.shape]
+    for axis in case.options["axes"]:
+        shape[axis] = 1
+    return case._replace(arrays=(*case.arrays, ("p", pick(rng, [(), tuple(shape)]), "float32")))
+
+
+def _blur_pool(rng):
+    families = [sampling.FAMILIES[name] for name in ("small", "small", "sparse", "long", "wide")]
+    shape, options = sampling.fixed_window(rng, pick(rng, families))
+    del options["dilation"], options["ceil_mode"]
+    if rng.random() < 0.5 or not all(oracle.output_shape(shape, **options)):
+        del options["padding"]
+    rank = len(options["axes"])
+    return Case(
+        "blur_pool",
+        shape,
+        options | {"boundary": pick(rng, [[None], sampling.boundary(rng, rank)])},
+    )
+
+
+def _segments(name, rng):
+    def geometry(rng):
+        shape, (axis,) = sampling.layout(rng, [pick(rng, [1, 4, 8, 12, 40, 40, 4500])])
+        return shape, {"axis": axis, "num_segments": between(rng, 1, 6)}
+
+    case = _masked(name, geometry, rng)
+    rows = case.shape[: case.options["axis"] % len(case.shape) + 1]
+    ids = "segment_ids", pick(rng, [rows, rows[-1:]]), pick(rng, _INDEX_DTYPES)
+    return case._replace(arrays=(*case.arrays, ids))
+
+
 def _max_unpool(rng):
     shape, options = sampling.unpooling(rng)
-    dtype = pick(rng, ["int32", "int32", "int64", "int8", "int16", "uint8", "uint32"])
-    return Case("max_unpool", shape, options, arrays=(("indices", shape, dtype),))
+    options["repeated"] = pick(rng, [None, "sum"])
+    places = tuple(pick(rng, [n, n, n, n, 1]) for n in shape)
+    return Case(
+        "max_unpool", shape, options, arrays=(("indices", places, pick(rng, _INDEX_DTYPES)),)
+    )
+
+
+def _take_winners(rng):
+    shape, options = sampling.unpooling(rng)
+    places = [pick(rng, [n, n, 1]) for n in shape]
+    for axis, length in zip(options["axes"], options.pop("output_size"), strict=True):
+        places[axis] = length
+    indices = "indices", tuple(places), pick(rng, _INDEX_DTYPES)
+    return Case(
+        "take_winners", shape, options | {"empty_value": pick(rng, [None, 1])}, arrays=(indices,)
+    )
 
 
 def _masked_fill(rng):
@@ -116,8 +195,8 @@ def _masked_fill(rng):
     return Case("masked_fill", shape, {"value": 1}, arrays=(mask,))
 
 
-def _fixed(name, **more):
-    return functools.partial(_masked, name, _fixed_window, **more)
+def _fixed(name, geometry=_any_window, **more):
+    return functools.partial(_masked, name, geometry, **more)
 
 
 _DIVISORS = {"count_include_pad": [False, True], "divisor_override": [None] * 5 + [7, -3]}
@@ -133,7 +212,18 @@ OPERATORS = {
     "adaptive_max_pool": (functools.partial(_masked, "adaptive_max_pool", _adaptive_bins), 3),
     "adaptive_avg_pool": (functools.partial(_masked, "adaptive_avg_pool", _adaptive_bins), 2),
     "fractional_max_pool": (_fractional_max_pool, 1.5),
-    "max_unpool": (_max_unpool, 1),
+    "max_unpool": (_max_unpool, 1.5),
+    "take_winners": (_take_winners, 0.5),
+    "global_avg_pool": (_fixed("global_avg_pool", _whole_axes), 0.3),
+    "global_max_pool": (_fixed("global_max_pool", _whole_axes), 0.3),
+    "var_pool": (_fixed("var_pool", _statistic_window, ddof=[0, 0, 1, 2.5]), 1),
+    "std_pool": (_fixed("std_pool", _statistic_window, ddof=[0, 0, 1]), 1),
+    "median_pool": (_fixed("median_pool", _statistic_window), 2),
+    "logsumexp_pool": (_fixed("logsumexp_pool", _statistic_window), 1),
+    "gem_pool": (_gem_pool, 1.5),
+    "blur_pool": (_blur_pool, 1),
+    "segment_avg_pool": (functools.partial(_segments, "segment_avg_pool"), 0.7),
+    "segment_max_pool": (functools.partial(_segments, "segment_max_pool"), 0.7),
     "masked_fill": (_masked_fill, 0.5),
 }
 

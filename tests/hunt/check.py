@@ -1,13 +1,14 @@
 """Runs a case, and holds its values, indices, VJP and JVP against the oracle."""
 
 import gc
+import math
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import oracle
 import sampling
-from agreement import Trial, caller, every_mode
+from agreement import CURVED, Trial, caller, every_mode
 
 from hunt import arrival
 from hunt.sources import source_of
@@ -24,10 +25,20 @@ def configure():
 
 
 def _arrays(case, rng):
+    options = case.options
+
     def make(name, shape, dtype):
         if name == "indices":
-            return sampling.unpooling_indices(rng, shape, dtype, **case.options)
+            sizes = options.get("output_size") or [case.shape[axis] for axis in options["axes"]]
+            axes = {"axes": options["axes"], "index_axes": options.get("index_axes")}
+            return sampling.unpooling_indices(
+                rng, case.shape, dtype, shape, output_size=sizes, **axes
+            )
+        if name == "segment_ids":
+            return rng.integers(-1, options["num_segments"] + 1, shape).astype(dtype)
         cells = np.asarray(rng.random(shape))
+        if name == "p":
+            return np.asarray(0.001 + 6 * cells**3, dtype)
         if name == "samples":
             return cells.astype(dtype)
         return np.asarray(cells < sampling.pick(rng, [0.3, 0.8]))
@@ -96,10 +107,12 @@ def _trial(case, kind, arrays, rng):
 
 def _rounds_once(case, kind):
     """Whether this is an average of an exact sum, on CPU."""
+    if "avg" not in case.operator:
+        return False
     on_cpu = (case.route or jax.default_backend()) == "cpu"
     is_exact = kind in _WHOLE_NUMBERS or not oracle.is_float(case.dtype)
-    is_small = np.prod(np.array(case.options.get("kernel_size", 1), object)) < 2**12
-    return "avg" in case.operator and on_cpu and is_exact and is_small
+    is_small = math.prod(size or 100 for size in case.options.get("kernel_size", ())) < 2**12
+    return on_cpu and is_exact and is_small
 
 
 def _check_data(case, kind, run):
@@ -120,17 +133,17 @@ def _check_data(case, kind, run):
         if case.x64 == "left over" and pulled is not None:
             pulled = np.asarray(pulled).astype(case.computed_dtype)
         trial.check_values(calls, _rounds_once(case, kind))
-        if not case.operator.startswith("lp_pool") or _has_one_derivative(case, kind):
+        if not case.operator.startswith(CURVED) or _has_one_derivative(case, kind):
             trial.check_derivatives(pulled, pushed)
 
 
 def _has_one_derivative(case, kind):
     """A norm has kinks: at a zero for p <= 1, at a tie for p = inf, and at any infinity."""
     p = case.options.get("p", case.options.get("norm_type"))
-    if 1 < p < np.inf:
+    if "lp" not in case.operator or 1 < p < np.inf:
         return kind in ("ties", "distinct", "every_bit")
     has_no_ties = case.computed_dtype in ("float32", "float64") and case.source is None
-    return kind == "distinct" and has_no_ties
+    return kind == "distinct" and has_no_ties and "boundary" not in case.options
 
 
 def check(case):

@@ -6,7 +6,7 @@ import jax
 import oracle
 import routes
 import sampling
-from agreement import WITH_INDICES, loses_nan_here
+from agreement import COPIES, CURVED, WITH_INDICES, loses_nan_here
 from sampling import between, pick
 
 from hunt.calls import draw_call
@@ -25,7 +25,9 @@ _PASSING += ["disable_jit"] * 2
 
 
 def _pooled_axes(case):
-    return [axis % len(case.shape) for axis in case.options.get("axes", range(len(case.shape)))]
+    options, rank = case.options, len(case.shape)
+    axes = [options["axis"]] if "axis" in options else options.get("axes", range(rank))
+    return [axis % rank for axis in axes]
 
 
 def _with_dtype(case, rng):
@@ -40,8 +42,10 @@ def _with_dtype(case, rng):
 def _with_data(case, rng):
     dtype = case.computed_dtype
     kinds = ["ties", "distinct", "with_nan", "lowest", "highest", "every_bit", "flat"]
-    is_copy = case.operator in {*WITH_INDICES, "max_unpool", "masked_fill"}
-    if not is_copy and (oracle.is_float(dtype) or case.operator.startswith("lp_pool")):
+    is_exact = case.operator in {*COPIES, "median_pool"}
+    if "repeated" in case.options:
+        kinds = ["ties"]  # whose sums are exact in any order
+    elif not is_exact and (oracle.is_float(dtype) or case.operator.startswith(CURVED)):
         kinds = [kind.__name__ for kind in sampling.summable(dtype)]
         kinds += ["every_bit", "flat"] * oracle.is_float(dtype)
     if loses_nan_here(case.route) and math.prod(case.shape) > 200:
@@ -67,11 +71,17 @@ def _with_symbols(case, rng):
     for position, axis in enumerate(_pooled_axes(case)):
         if case.operator.startswith("adaptive"):
             may_be_open = options["output_size"][position] in (1, None)
-        elif "dilation" in options:
-            keys = "kernel_size", "stride", "dilation"
-            may_be_open = max(options[key][position] for key in keys) < 100 > case.shape[axis]
+        elif "stride" in options and "norm_type" not in options:
+            sizes = [
+                options[key][position]
+                for key in ("kernel_size", "stride", "dilation")
+                if key in options
+            ]
+            may_be_open = None not in sizes and max(sizes) < 100 > case.shape[axis]
+        elif case.operator in ("take_winners", "max_unpool"):
+            may_be_open = case.arrays[0][1] == case.shape
         else:
-            may_be_open = "kernel_size" not in options
+            may_be_open = not any(options.get("kernel_size", ()))
         fixed |= set() if may_be_open else {axis}
     if case.operator == "fractional_max_pool":
         case = case._replace(arrays=(("samples", (len(fixed),), "float32"),))
@@ -91,6 +101,8 @@ def _with_mapping(case, rng):
     kind = pick(rng, ["vmap", "vmap", "scan", *["shard_map"] * 2 * is_compiled])
     members = pick(rng, [2, 4, _DEVICES] if kind == "shard_map" else [1, 2, 3])
     last = {"vmap": len(case.shape), "scan": 0, "shard_map": len(case.shape) - 1}[kind]
+    if case.operator.startswith("global"):  # its result has fewer axes, or none
+        kind, last = kind.replace("shard_map", "vmap"), 0
     flags = (pick(rng, [False, True]) for _ in range(2))
     if math.prod(case.shape) * members > 12_000 or 0 in case.shape:
         return case
@@ -99,7 +111,7 @@ def _with_mapping(case, rng):
 
 def _overlaps_by_half(case):
     windows = zip(*(case.options.get(key, ()) for key in ("kernel_size", "stride")), strict=False)
-    return any(size >= 2 * stride for size, stride in windows)
+    return any((size or math.inf) >= 2 * stride for size, stride in windows)
 
 
 def _with_sharding(case, rng):

@@ -54,7 +54,9 @@ def counted(counts: Iterable[Count], like: Array, stacked: Axes) -> Count:
     return sum(others, first) * math.prod(like.shape[axis] for axis in stacked)
 
 
-def _each(function: Callable[[Array, Fill], Any], state: State, absent: Sequence[Fill]) -> State:
+def each_part(
+    function: Callable[[Array, Fill], Any], state: State, absent: Sequence[Fill]
+) -> State:
     pairs = zip(state, absent, strict=True)
     return type(state)(*(function(x, fill) if isinstance(x, Array) else x for x, fill in pairs))
 
@@ -102,7 +104,9 @@ class Windows:
         return as_real(real_cells(self.plan, len(self.shape), dtype), dtype)
 
     def written(self, state: State, absent: Sequence[Fill], cuts: Sequence[Cut] = ()) -> State:
-        return _each(lambda x, fill: self.tuning.materialize(take(x, cuts, fill)), state, absent)
+        return each_part(
+            lambda x, fill: self.tuning.materialize(take(x, cuts, fill)), state, absent
+        )
 
     def with_padding(
         self, stage: Stage, state: State, absent: Sequence[Fill], is_back: bool = False
@@ -134,20 +138,21 @@ class Windows:
         def forward(stage: Stage, state: State) -> State:
             stage, state = self.with_padding(stage, state, absent)
             return self._passed(
-                lambda state: merge(_apart(_each(stage.taps, state, absent)), stage.tap_axes), state
+                lambda state: merge(_apart(each_part(stage.taps, state, absent)), stage.tap_axes),
+                state,
             )
 
         pipeline = pipeline_for(Task.MERGE, self.tuning, self._geometry, self.shape)
         windows = walk(pipeline, cells, forward, lambda *b: self.written(merge(b, ()), absent))
         _, repeats = without_repeats(self.plan)
-        return _each(lambda y, fill: restored(y, repeats, fill), windows, absent)
+        return each_part(lambda y, fill: restored(y, repeats, fill), windows, absent)
 
     def merged_back(self, windows: State, absent: Sequence[Fill], merge: Merge[State]) -> State:
         """For each cell, the state of the windows that hold it. It is meant for one use."""
 
         def covered(stage: Stage, state: State) -> State:
-            blocks = merge(_apart(_each(stage.covers, state, absent)), stage.cover_axes)
-            return _each(lambda y, _: stage.flattened(y), blocks, absent)
+            blocks = merge(_apart(each_part(stage.covers, state, absent)), stage.cover_axes)
+            return each_part(lambda y, _: stage.flattened(y), blocks, absent)
 
         def back(stage: Stage, state: State) -> State:
             is_last = stage is pipeline[-1]
@@ -161,7 +166,7 @@ class Windows:
 
         _, repeats = without_repeats(self.plan)
         pipeline = backwards(pipeline_for(Task.MERGE_BACK, self.tuning, self._geometry, self.shape))
-        windows = _each(without_copies, windows, absent)
+        windows = each_part(without_copies, windows, absent)
         return walk(pipeline, windows, back, lambda *b: self.written(merge(b, ()), absent))
 
 

@@ -63,7 +63,7 @@ class _Powers(Weighted[Power]):
         if not isinstance(job, Norm):
             return jnp.maximum(x, self._floor)
         if job.like_torch and not cast(float, job.p).is_integer():
-            return jnp.where(x < 0, np.nan, x)
+            return jnp.where(x == -np.inf, np.inf, jnp.where(x < 0, np.nan, x))  # as C's `pow`
         return x if self._keeps_signs else abs(x)
 
     def signed(self, terms: Array | None) -> Array | None:
@@ -71,6 +71,12 @@ class _Powers(Weighted[Power]):
             return terms
         signs = jnp.sign(self.x.astype(self.wide))
         return self.masked(signs if terms is None else signs * terms, 0)
+
+    def mean(self, total: Array) -> Array:
+        """What to take the root of."""
+        mean = _over(total, self.counts())
+        has_root = self._is_odd and self.job.p != 1
+        return jnp.where(mean == -np.inf, np.inf, mean) if has_root else mean  # as C's `pow`
 
     def chained(self, derivative: Array) -> Array:
         if isinstance(self.job, PowerMean):
@@ -109,7 +115,7 @@ class _OfRatios(_Powers):
     def values(self) -> tuple[Array, list[Array]]:
         p, scale = self._power, self._scale(self._power)
         peak, total = scale.sums(self.windows, self.masked(self.cells(), 0), self.signed(None))
-        unit, mean = scale.reference(peak), _over(total, self.counts())
+        unit, mean = scale.reference(peak), self.mean(total)
         if p <= 2:
             values = unit * (mean if p == 1 else jnp.sqrt(mean))
         else:  # from the peak itself, so that a lone cell comes back as it was
@@ -198,7 +204,7 @@ class OfLogarithms(_Powers):
     def values(self) -> tuple[Array, list[Array]]:
         peak, total = Binary().sums(self.windows, *self.cell_by_cell(OfLogarithms._terms))
         peak = floats.finite(peak)
-        return self._root(peak, _over(total, self.counts())), [peak, total]
+        return self._root(peak, self.mean(total)), [peak, total]
 
     def along_p(self, residuals: Sequence[Array]) -> Array:
         def growths(at: OfLogarithms) -> tuple[Array, Array]:
@@ -209,7 +215,7 @@ class OfLogarithms(_Powers):
             return keys, slopes
 
         def root(p: Array, total: Array) -> Array:
-            return dataclasses.replace(self, p=p)._root(peak, _over(total, self.counts()))
+            return dataclasses.replace(self, p=p)._root(peak, self.mean(total))
 
         (peak, total), p = residuals, cast(Array, self.p)
         _, growth = Binary().sums(self.windows, *self.cell_by_cell(growths))

@@ -14,7 +14,7 @@ from jax import Array, lax
 
 from jaxpool._backends.xla.statistics.floats import binary_unit, finite, reciprocal
 from jaxpool._backends.xla.statistics.formula import Formula
-from jaxpool._backends.xla.statistics.merging import Count, counted, extreme
+from jaxpool._backends.xla.statistics.merging import Count, counted, each_part, extreme
 from jaxpool._dtypes import constant, is_float, mean_dtype
 from jaxpool._geometry.counts import as_real
 from jaxpool._jobs import Variance
@@ -168,14 +168,9 @@ class Variances(Formula[Variance]):
 
     def pull(self, residuals: Sequence[Array], cotangent: Array) -> Array:
         (peak, gap, *more), (is_flat, factor) = residuals, self._factors(residuals)
-        slope = factor * cotangent
-        line = _Line(
-            jnp.where(is_flat, np.inf, peak),
-            more[0] if more else None,
-            jnp.where(is_flat, 0, slope),
-            jnp.where(is_flat, 0, slope * gap),
-        )
-        absent = np.inf, 1 / np.finfo(self.wide).tiny, 0, 0
+        slope, absent = factor * cotangent, (np.inf, 1 / np.finfo(self.wide).tiny, 0, 0)
+        line = _Line(peak, more[0] if more else None, slope, slope * gap)
+        line = each_part(lambda part, fill: jnp.where(is_flat, fill, part), line, absent)
         line = self.windows.tuning.materialize(line)
         cells = self.windows.merged_back(line, absent, _merge_lines_back)
         return _height(cells, self.x.astype(self.wide))
