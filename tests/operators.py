@@ -48,7 +48,7 @@ def _table(lib):
             x, 2, output_size=3, axes=AXES, samples=samples
         ),
         "max_with_boundary": lambda x: lib.max_pool(
-            x, 2, 2, 1, axes=AXES, where=_mask(x), boundary=("reflect", "constant"), empty_value=3
+            x, 2, 2, 1, axes=AXES, where=_mask(x), boundary=("reflect", "constant"), empty_value=1
         ),
         "std_masked": lambda x: lib.std_pool(x, (2, 3), 2, 1, axes=AXES, where=_mask(x)),
         "logsumexp": lambda x: lib.logsumexp_pool(x, 2, (1, 2), axes=AXES),

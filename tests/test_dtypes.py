@@ -1,5 +1,7 @@
 """Each operator returns the documented dtype, and loses no precision on the way."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -27,7 +29,7 @@ def test_result_dtypes(dtype, x64):
     with jax.enable_x64(x64):
         for name, operator in OPERATORS.items():
             expected = x.dtype
-            if not oracle.is_float(dtype) and name.startswith(("sum", "avg", "lp", "adaptive_avg")):
+            if not oracle.is_float(dtype) and not re.search("max|min|take|unpool", name):
                 expected = jax.eval_shape(jnp.sum if name == "sum" else jnp.mean, x).dtype
             assert jax.eval_shape(operator, x).dtype == expected, name
 

@@ -56,6 +56,6 @@ def extend(tuning: Tuning, job: Extend, x: Array) -> Array:
         return functools.reduce(_extended, cast(tuple[Extension, ...], job.plan), x)
 
     if not job.transposed:
-        return tuning.materialize(forward(x))
+        return forward(x)
     (cells,) = jax.linear_transpose(forward, jax.typeof(x).update(job.result_shape(x.shape)))(x)
     return cast(Array, cells)

@@ -14,7 +14,7 @@ from jaxpool._backends.xla.tuning import Tuning
 from jaxpool._backends.xla.unpool import positions
 from jaxpool._backends.xla.winners import contestants
 from jaxpool._dtypes import accumulator, constant, from_comparable, summands
-from jaxpool._geometry.windows import ceil_div, resized
+from jaxpool._geometry.windows import ceil_div, resized, unpooled_shape
 from jaxpool._jobs import Average, Collect, Job, Winners
 from jaxpool._reductions import Reduction
 from jaxpool._types import DType
@@ -22,56 +22,52 @@ from jaxpool._types import DType
 _LONGEST_SUM = 4096  # a scatter adds one cell at a time, so its error grows with their number
 
 
-def _by_rows(
-    function: Callable[[Array, Array, int], Array], x: Array, ids: Array, axis: int
-) -> Array:
-    """`function` takes one vector of ids, the part of `x` that shares it, and its axis there.
+def _by_rows(function: Callable[[Array, Array], Array], x: Array, ids: Array, axis: int) -> Array:
+    """`function` takes the part of `x` that shares a vector of ids, with `axis` first, and those.
 
     Mapping over the other axes, not indexing them, needs no collective when they are sharded.
     """
     shared = [other for other in range(x.ndim) if other != axis and ids.shape[other] == 1]
 
     def mapped(x: Array, ids: Array) -> Array:
-        return function(x, ids, sum(other < axis for other in shared))
+        place = sum(other < axis for other in shared)
+        return jnp.moveaxis(function(jnp.moveaxis(x, place, 0), ids), 0, place)
 
     for other in sorted({*range(x.ndim)} - {axis, *shared}, reverse=True):
         place = sum(kept < other for kept in (axis, *shared))
         mapped = jax.vmap(mapped, (place, int(axis < other)), place)
-    return mapped(jnp.broadcast_to(x, _with_rows_of(ids, x, axis)), lax.squeeze(ids, shared))
-
-
-def _with_rows_of(ids: Array, x: Array, axis: int) -> tuple[int, ...]:
-    return jnp.broadcast_shapes(x.shape, resized(ids.shape, {axis: 1}))
+    shape = jnp.broadcast_shapes(x.shape, resized(ids.shape, {axis: 1}))
+    return mapped(jnp.broadcast_to(x, shape), lax.squeeze(ids, shared))
 
 
 def _scattered(x: Array, ids: Array, axis: int, count: int, reduction: Reduction) -> Array:
-    def row(x: Array, ids: Array, axis: int) -> Array:
+    def row(x: Array, ids: Array) -> Array:
         nothing = constant(reduction.identity(x.dtype), x.dtype)
-        table = lax.full_like(x, nothing, shape=resized(x.shape, {axis: count}))
+        table = lax.full_like(x, nothing, shape=(count, *x.shape[1:]))
         if 0 in table.shape:
             return table
-        at = table.at[(*[slice(None)] * axis, ids)]
-        combine = getattr(at, "add" if reduction is Reduction.SUM else reduction.name.lower())
-        return cast(Array, combine(x, mode="drop", wrap_negative_indices=False))
+        method = "add" if reduction is Reduction.SUM else reduction.name.lower()
+        return cast(Array, getattr(table.at[ids], method)(x, mode="drop", wrap_negative_indices=False))
 
     return _by_rows(row, x, ids, axis)
 
 
-def _gathered(table: Array, ids: Array, axis: int) -> Array:
-    """Each cell's entry. An absent cell gets any."""
+def _gathered(table: Array, ids: Array, axis: int, mode: str = "clip") -> Array:
+    """Each cell's entry. An absent cell gets any, or with `mode="fill"`, 0."""
 
-    def row(table: Array, ids: Array, axis: int) -> Array:
+    def row(table: Array, ids: Array) -> Array:
         if 0 in table.shape:
-            return lax.full_like(table, 0, shape=resized(table.shape, {axis: ids.size}))
-        return table.at[(*[slice(None)] * axis, ids)].get(mode="clip", wrap_negative_indices=False)
+            return lax.full_like(table, 0, shape=(ids.size, *table.shape[1:]))
+        return table.at[ids].get(mode=mode, fill_value=0, wrap_negative_indices=False)
 
     return _by_rows(row, table, ids, axis)
 
 
 def _checked(job: Job, ids: Array) -> tuple[int, int, Array]:
-    """The axis, the number of segments, and the ids with -1 for any out of range."""
+    """The axis, the number of segments, and int32 ids. Those out of range stay so."""
     (segments,) = job.plan
-    return segments.axis, segments.outputs, positions(ids, segments.outputs)[0]
+    narrow = ids if ids.dtype == np.int32 else positions(ids, segments.outputs)[0]
+    return segments.axis, segments.outputs, narrow
 
 
 def find(
@@ -113,7 +109,7 @@ def _sums(x: Array, ids: Array, axis: int, count: int) -> Array:
     stretches = max(1, ceil_div(length, stretch))
     if stretches > 1:
         first = lax.broadcasted_iota(np.int32, ids.shape, axis) // stretch * count
-        ids = jnp.where(ids < 0, -1, first + ids)
+        ids = jnp.where((ids < 0) | (ids >= count), -1, first + ids)
     sums = _scattered(x, ids, axis, stretches * count, Reduction.SUM)
     sums = sums.reshape(*sums.shape[:axis], stretches, count, *sums.shape[axis + 1 :])
     return lax.reduce_sum(sums, [axis])
@@ -121,12 +117,13 @@ def _sums(x: Array, ids: Array, axis: int, count: int) -> Array:
 
 def average(tuning: Tuning, job: Average, x: Array, ids: Array, mask: Array | None = None) -> Array:
     (axis, count, ids), real = _checked(job, ids), np.finfo(accumulator(job.dtype)).dtype
-    is_present = ids >= 0 if mask is None else (ids >= 0) & mask
-    cells = _scattered(is_present.astype(np.int32), ids, axis, count, Reduction.SUM)
+    ones = lax.full(ids.shape, 1, np.int32) if mask is None else mask.astype(np.int32)
+    ones = jnp.broadcast_to(ones, unpooled_shape(ones.shape, job.plan))
+    cells = _scattered(ones, ids, axis, count, Reduction.SUM)
     cells = jnp.maximum(cells, 1).astype(real)
     if job.transposed:
         shares = tuning.materialize(divided(Tuning(), summands(x, None, job.dtype), cells))
-        return summands(_gathered(shares, ids, axis), is_present, job.dtype).astype(job.dtype)
+        return summands(_gathered(shares, ids, axis, "fill"), mask, job.dtype).astype(job.dtype)
 
     def add_up(dtype: DType) -> Array:
         return _sums(summands(x, mask, dtype), ids, axis, count)
