@@ -1,9 +1,8 @@
 """What XLA's CPU compiler needs to vectorise a kernel, and to get it right."""
 
 import dataclasses
-import functools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 from jax.export import is_symbolic_dim
 
-from jaxpool._backends.xla.fusion import Arrays, in_one_loop, loop_barrier, plain_barrier, unfolded
+from jaxpool._backends.xla.fusion import Arrays, loop_barrier, plain_barrier, unfolded
 from jaxpool._backends.xla.gathering import Gathering
 from jaxpool._backends.xla.sliding import Sliding
 from jaxpool._backends.xla.stage import Pipeline, Stage
@@ -192,13 +191,6 @@ class CpuTuning(Tuning):
     @property
     def loops_for_each_result(self) -> bool:
         return True
-
-    def elementwise(self, kernel: Callable[..., Arrays], *arrays: object) -> Arrays:
-        # JAX cannot differentiate that loop if only some of its results have a tangent.
-        fused = jax.custom_jvp(functools.partial(in_one_loop, kernel))
-        fused.defjvp(functools.partial(jax.jvp, kernel))
-        shape = jnp.broadcast_shapes(*map(jnp.shape, jax.tree.leaves(arrays)))
-        return loop_barrier(fused(*jax.tree.map(lambda x: jnp.broadcast_to(x, shape), arrays)))
 
     def divide(self, sums: Array, divisors: Table) -> Array:
         """True division. XLA would multiply by a reciprocal, which rounds twice.

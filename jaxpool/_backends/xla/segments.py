@@ -47,7 +47,9 @@ def _scattered(x: Array, ids: Array, axis: int, count: int, reduction: Reduction
         if 0 in table.shape:
             return table
         method = "add" if reduction is Reduction.SUM else reduction.name.lower()
-        return cast(Array, getattr(table.at[ids], method)(x, mode="drop", wrap_negative_indices=False))
+        return cast(
+            Array, getattr(table.at[ids], method)(x, mode="drop", wrap_negative_indices=False)
+        )
 
     return _by_rows(row, x, ids, axis)
 

@@ -3,7 +3,7 @@
 import dataclasses
 import enum
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from jax import Array
 
@@ -116,10 +116,6 @@ class Tuning:
     def loops_for_each_result(self) -> bool:
         """Whether XLA does, and so writes out whatever several results share, pads included."""
         return False
-
-    def elementwise(self, kernel: Callable[..., Arrays], *arrays: object) -> Arrays:
-        """`kernel(*arrays)`, whose results share costly work. The arrays broadcast."""
-        return kernel(*arrays)
 
     def divide(self, sums: Array, divisors: Table) -> Array:
         return sums / divisors  # an accelerator's division is approximate anyway

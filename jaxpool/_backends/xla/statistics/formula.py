@@ -2,14 +2,13 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable, Sequence
-from typing import Any, Generic, Self, TypeVar
+from collections.abc import Sequence
+from typing import Generic, Self, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxpool._backends.xla.fusion import Arrays
 from jaxpool._backends.xla.statistics.merging import Windows
 from jaxpool._backends.xla.statistics.scales import Scale, Scaled
 from jaxpool._dtypes import accumulator, mean_dtype
@@ -33,14 +32,6 @@ class Formula(abc.ABC, Generic[_Job]):
     def wide(self) -> DType:
         """The dtype that it is computed in."""
         return accumulator(mean_dtype(self.x.dtype))
-
-    def cell_by_cell(self, function: Callable[[Self], Arrays]) -> Arrays:
-        """For a function that looks at no window, and whose results share costly work."""
-
-        def kernel(x: Array, mask: Array | None, p: Array | None) -> Arrays:
-            return function(dataclasses.replace(self, x=x, mask=mask, p=p))
-
-        return self.windows.tuning.elementwise(kernel, self.x, self.mask, self.p)
 
     def masked(self, cells: Array, fill: Fill | Array) -> Array:
         return cells if self.mask is None else jnp.where(self.mask, cells, fill)
@@ -86,15 +77,15 @@ class Weighted(Formula[_Job]):
         return jnp.where(factor == 0, 0, factor * scale.shift(peak, reference) * total)
 
     def pull(self, residuals: Sequence[Array], cotangent: Array) -> Array:
-        def scaled(p: Array | None, cotangent: Array, *window: Any) -> Scaled:
-            reference, factor = dataclasses.replace(self, p=p).slopes(*window)
-            return Scaled(jnp.where(factor == 0, np.inf, reference), factor * cotangent)
+        reference, factor = self.slopes(residuals[0], residuals[1], self.counts())
+        state = Scaled(jnp.where(factor == 0, np.inf, reference), factor * cotangent)
+        state, cells = self.ready(state)
+        scale, keys = cells.slope_keys()
+        return cells.chained(scale.shares(self.windows, keys, state))
 
-        scale, keys = self.slope_keys()
-        state = self.windows.tuning.elementwise(
-            scaled, self.p, cotangent, *residuals, self.counts()
-        )
-        return self.chained(scale.shares(self.windows, keys, state))
+    def ready(self, state: Scaled) -> tuple[Scaled, Self]:
+        """`state` written out, and the formula to send it back with."""
+        return self.windows.tuning.materialize(state), self
 
 
 def times(derivative: Array, slope: Array) -> Array:

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ from jax import Array, lax
 
 from jaxpool._backends.xla.statistics import floats
 from jaxpool._backends.xla.statistics.formula import Formula, Weighted, times
-from jaxpool._backends.xla.statistics.scales import Binary, Scale, SteepPower, WholePower
+from jaxpool._backends.xla.statistics.scales import Binary, Scale, Scaled, SteepPower, WholePower
 from jaxpool._geometry.counts import as_real, real_cells
 from jaxpool._geometry.windows import Window
 from jaxpool._jobs import Norm, Power, PowerMean
@@ -202,24 +202,26 @@ class OfLogarithms(_Powers):
         return keys, cast(Array, self.signed(self.masked(self._near_zero(growth, rests), 0)))
 
     def values(self) -> tuple[Array, list[Array]]:
-        peak, total = Binary().sums(self.windows, *self.cell_by_cell(OfLogarithms._terms))
+        peak, total = Binary().sums(self.windows, *self.windows.tuning.materialize(self._terms()))
         peak = floats.finite(peak)
         return self._root(peak, self.mean(total)), [peak, total]
 
     def along_p(self, residuals: Sequence[Array]) -> Array:
-        def growths(at: OfLogarithms) -> tuple[Array, Array]:
-            def terms(p: Array) -> tuple[Array, Array]:
-                return dataclasses.replace(at, p=p)._terms()
-
-            (keys, _), (_, slopes) = jax.jvp(terms, (at.p,), (lax.full_like(cast(Array, at.p), 1),))
-            return keys, slopes
+        def terms(p: Array) -> tuple[Array, Array]:
+            return dataclasses.replace(self, p=p)._terms()
 
         def root(p: Array, total: Array) -> Array:
             return dataclasses.replace(self, p=p)._root(peak, self.mean(total))
 
         (peak, total), p = residuals, cast(Array, self.p)
-        _, growth = Binary().sums(self.windows, *self.cell_by_cell(growths))
+        (keys, _), (_, slopes) = jax.jvp(terms, (p,), (lax.full_like(p, 1),))
+        _, growth = Binary().sums(self.windows, *self.windows.tuning.materialize((keys, slopes)))
         return cast(Array, jax.jvp(root, (p, total), (lax.full_like(p, 1), growth))[1])
+
+    def ready(self, state: Scaled) -> tuple[Scaled, Self]:
+        """Hides that the cells are the forward pass's, or XLA would keep four arrays from that."""
+        state, zero = self.windows.tuning.materialize((state, lax.full((), 0, self.wide)))
+        return state, dataclasses.replace(self, x=self.x.astype(self.wide) + zero)
 
     # The slope is `y / x` times the cell's part of the sum of the terms.
 
