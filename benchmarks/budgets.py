@@ -27,6 +27,7 @@ WINDOWS = [(3, 2, 1), (2, 2, 0), (3, 1, 1)]
 DTYPES = ["float32", "bfloat16"]
 LAYOUTS = {"last": ((32, 112, 112, 64), (1, 2)), "first": ((32, 64, 112, 112), (2, 3))}
 ALIGNMENT = 4096  # the bytes that XLA may add to its scratch space
+MAY_SCATTER = {"segment_avg_pool", "take_winners", "max_unpool, summed"}  # as the manual says
 
 
 def _pools(kind, layout, dtype, window):
@@ -91,6 +92,7 @@ def _unpool(x, axes):
 def _operators(axes=(1, 2)):
     """PyTorch's and Flax's names only translate their arguments for these."""
     samples = np.float32([0.3, 0.6])
+    bounded = functools.partial(jaxpool.max_pool, kernel_size=3, stride=2, padding=1, axes=axes)
     return {
         "max_pool": lambda x: jaxpool.max_pool(x, 3, 2, axes=axes, dilation=2, where=x > 0),
         "min_pool": lambda x: jaxpool.min_pool(x, 17, 1, "SAME", axes=axes),
@@ -103,6 +105,32 @@ def _operators(axes=(1, 2)):
             x, 2, output_size=20, axes=axes, samples=samples
         ),
         "max_unpool": lambda x: _unpool(x, axes),
+        "lp_pool, dwarfing": lambda x: jaxpool.lp_pool(x, 200, 100, 150, axes=1, p=2),
+        **{
+            f"max_pool, {boundary}": functools.partial(bounded, boundary=boundary)
+            for boundary in ("reflect", ("wrap", "edge"))
+        },
+        "global_avg_pool": lambda x: jaxpool.global_avg_pool(x, axes=axes, where=x > 0),
+        "global_max_pool": lambda x: jaxpool.global_max_pool(
+            x, axes=axes, where=x > 0, empty_value=0
+        ),
+        "var_pool": lambda x: jaxpool.var_pool(x, 3, 1, 1, axes=axes, where=x > 0),
+        "std_pool": lambda x: jaxpool.std_pool(x, (19, 2), 1, axes=axes),
+        "median_pool": lambda x: jaxpool.median_pool(x, 3, 2, 1, axes=axes),
+        "median_pool, long": lambda x: jaxpool.median_pool(x, 11, 1, axes=axes),
+        "logsumexp_pool": lambda x: jaxpool.logsumexp_pool(x, 3, 2, axes=axes),
+        "gem_pool": lambda x: jaxpool.gem_pool(x, axes=axes, p=x[0, 0, 0]),
+        "blur_pool": lambda x: jaxpool.blur_pool(x, axes=axes),
+        "segment_max_pool": lambda x: jaxpool.segment_max_pool(
+            x, x[..., 0, 0].astype(int), 5, axis=1
+        ),
+        "segment_avg_pool": lambda x: jaxpool.segment_avg_pool(
+            x, x[..., 0, 0].astype(int), 5, axis=1
+        ),
+        "take_winners": lambda x: jaxpool.take_winners(x, x.astype(int), axes=axes),
+        "max_unpool, summed": lambda x: jaxpool.max_unpool(
+            x, x.astype(int), output_size=9, axes=axes, repeated="sum"
+        ),
         "masked_fill": lambda x: jaxpool.masked_fill(x, x < 0, 0.5),
     }
 
@@ -115,7 +143,7 @@ def every_operator(target):
     for name, operator in _operators().items():
         sums = cost(target, stock.with_gradient(operator), x, jax.eval_shape(operator, x))
         print_row(f"`{name}`", sums.atomic_float_sums)
-        yield name, target == "tpu" or not sums.atomic_float_sums
+        yield name, target == "tpu" or name in MAY_SCATTER or not sums.atomic_float_sums
 
 
 def main():

@@ -37,8 +37,10 @@ def test_huge_windows_work_on_each_route(route, window):
     check("min_pool", WINDOWS[window](10**9), route)
 
 
-def test_a_huge_norm():
-    check("lp_pool", WINDOWS["causal_kernel"](2**70) | {"p": 2})
+@pytest.mark.parametrize("window", ["stride_and_padding", "causal_kernel"])
+@pytest.mark.parametrize("name", ["lp_pool", "var_pool", "median_pool"])
+def test_a_huge_statistic(name, window):
+    check(name, WINDOWS[window](2**70) | ({"p": 2} if name == "lp_pool" else {}))
 
 
 @HUGE

@@ -31,6 +31,10 @@ CALLS = {
     "long_kernel": ("max_pool", (2, 10**8), (999_983, 1, "SAME"), {}),
     "long_sum": ("sum_pool", (2, 10**8), (999_983, 1, "SAME"), {}),
     "long_norm": ("lp_pool", (2, 10**8), (999_983, 1, "SAME"), {"p": 2}),
+    "long_median": ("median_pool", (2, 10**8), (999_983, 1, "SAME"), {}),
+    "short_median": ("median_pool", (2, 1000, 1000), (7, 1, "SAME"), {}),
+    "long_blur": ("blur_pool", (2, 10**8), (999_983,), {}),
+    "long_boundary": ("max_pool", (2, 7), (3, 1, 10**8), {"boundary": "reflect"} | INDICES),
 }
 
 

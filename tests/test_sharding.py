@@ -174,6 +174,9 @@ HALOS = {
     "avg": ("avg_pool", ((3, 1), 2, [1, 0]), {"count_include_pad": False}),
     "sum_long": ("sum_pool", ((9, 1), 1, "CAUSAL"), {}),
     "lp": ("lp_pool", ((3, 1), 2, "SAME"), {"p": 2}),
+    "var": ("var_pool", ((3, 1), 1, "SAME"), {}),
+    "median": ("median_pool", ((3, 2), 1, "SAME"), {}),
+    "blur": ("blur_pool", (), {"boundary": None}),
 }
 
 

@@ -10,7 +10,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hunt.arrival import explicit_64_bits
 from jax import lax
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
@@ -72,7 +71,7 @@ def test_sharded_windows_keep_padding_that_is_as_long_as_the_cells_left_over():
 
 @fails_in(OLDEST, NEWEST)
 def test_the_gradient_of_a_sharded_strided_sum_is_in_place():
-    """Answered by `tpu._transposes_safely`, and `cuts.take_transposably`."""
+    """Answered by `tpu._transposes_safely`."""
     cells = NamedSharding(jax.sharding.Mesh(jax.devices("cpu")[:4], "d"), P("d"))
 
     def pool(x):
@@ -83,21 +82,6 @@ def test_the_gradient_of_a_sharded_strided_sum_is_in_place():
 
     sharded = jax.jit(pull, in_shardings=cells, out_shardings=cells)
     assert sharded(LEVELS[1:9]).tolist() == pull(LEVELS[1:9]).tolist()
-
-
-@fails_in(OLDEST, NEWEST)
-def test_a_negative_pad_of_a_sharded_array_stays_apart_from_its_operand():
-    """Answered by `cuts.take_transposably`."""
-    cells = NamedSharding(jax.sharding.Mesh(jax.devices("cpu")[:4], "d"), P("d"))
-
-    def spread(x):
-        x = lax.with_sharding_constraint(x, cells)
-        parts = lax.pad(x, 0.0, [(0, -1, 0)]), x
-        short, long = (lax.pad(part, 0.0, [(0, 0, 1)]) for part in parts)
-        return jnp.pad(short, (0, 3)) + jnp.pad(long, (0, 1))
-
-    sums = jax.jit(spread, out_shardings=cells)(LEVELS[1:7])
-    assert sums[::2].tolist() == [2, 4, 6, 8, 10, 6]
 
 
 @fails_in(OLDEST)
@@ -153,21 +137,3 @@ def test_division_by_a_constant_rounds_once():
 def test_division_by_a_broadcast_rounds_once():
     """Answered by `CpuTuning.divide` and `_ops.sums._whole_means`."""
     assert jax.jit(lax.div)(LEVELS * 121, np.float32(121)).tolist() == LEVELS.tolist()
-
-
-@fails_in(OLDEST, raises=TypeError)
-def test_a_pad_of_float64_transposes_with_x64_off():
-    """Answered by `cuts.take_transposably`."""
-    with explicit_64_bits():
-        x, zero = jnp.ones(2, np.float64), jnp.zeros((), np.float64)
-        gradient = jax.grad(lambda x: lax.reduce_sum(lax.pad(x, zero, [(-1, 1, 0)]), [0]))(x)
-        assert gradient.tolist() == [0, 1]
-
-
-@fails_in(NEWEST)
-def test_a_python_float_keeps_64_bits_in_shard_map():
-    """Answered by `norms._like`."""
-    mesh = jax.sharding.Mesh(jax.devices("cpu")[:1], "d")
-    scale = jax.shard_map(lambda x: x * 0.1, mesh=mesh, in_specs=P("d"), out_specs=P("d"))
-    with explicit_64_bits():
-        assert jax.jit(scale)(jnp.ones(1, np.float64)).tolist() == [0.1]

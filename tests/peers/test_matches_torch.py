@@ -269,3 +269,17 @@ def test_masked_fill(mask_shape, value):
     got = jaxpool.masked_fill(x, mask, value), *pullback(cotangent)
     for ours, theirs in zip(got, (want.detach(), *gradients), strict=True):
         np.testing.assert_array_equal(np.asarray(ours), theirs.numpy(), strict=True)
+
+
+@pytest.mark.parametrize("p", [3.0, [[[0.5]], [[2.0]], [[7.5]]]], ids=["shared", "by_channel"])
+def test_the_gradients_of_gem(p):
+    x, p = np.random.default_rng(0).normal(1, 1, (2, 3, 6, 8)).astype(np.float32), np.float32(p)
+    leaves = [torch.tensor(array, dtype=torch.float64, requires_grad=True) for array in (x, p)]
+    powers = torch.nn.functional.avg_pool2d(leaves[0].clamp(min=1e-6) ** leaves[1], 3, 2)
+    expected = torch.autograd.grad((powers ** (2 / leaves[1])).sum(), leaves)
+
+    def loss(x, p):
+        return (jaxpool.gem_pool(x, 3, 2, axes=(2, 3), p=p) ** 2).sum()
+
+    for ours, theirs in zip(jax.jit(jax.grad(loss, (0, 1)))(x, p), expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, 2e-5, 1e-7)

@@ -94,6 +94,7 @@ def statistic(tuning: Tuning, job: Statistic, x: Array, **operands: Any) -> list
     plan = (Adaptive(axes.start, math.prod(x.shape[axis] for axis in axes), 1),)
     flat = dataclasses.replace(job, plan=plan)
     results = evaluate(tuning, flat, unfolded(joined(x)), **jax.tree.map(joined, operands))
+    results = tuning.materialize(results)  # or the last loop would have the short axes
     return [result.reshape(job.result_shape(x.shape)) for result in results]
 
 

@@ -16,7 +16,7 @@ from jax.export import is_symbolic_dim
 from jaxpool._backends.xla.statistics.medians import NOWHERE, Medians, as_windows
 from jaxpool._geometry.bins import real_cell_run
 from jaxpool._geometry.positions import ramp
-from jaxpool._geometry.windows import Window, ceil_div
+from jaxpool._geometry.windows import Window, ceil_div, is_whole_axis
 from jaxpool._tracing import min_dim
 from jaxpool._types import Table
 
@@ -33,6 +33,8 @@ class _Runs(NamedTuple):
 
 def _cells(window: Window) -> _Runs:
     """Of each window."""
+    if is_whole_axis(window):  # whose size may be symbolic
+        return _Runs(1, window.length, window.length, 1, lambda _: (0, window.length))
     most = min_dim(window.size, ceil_div(window.length, window.dilation))
     step = min_dim(window.dilation, window.length)
     return _Runs(window.outputs, window.length, most, step, lambda i: real_cell_run(window, i))
@@ -40,6 +42,8 @@ def _cells(window: Window) -> _Runs:
 
 def _covers(window: Window) -> _Runs:
     """The windows that span each cell."""
+    if is_whole_axis(window):
+        return _Runs(window.length, 1, 1, 1, lambda _: (0, 1))
 
     def run(cells: Array) -> tuple[Table, Table]:
         first, stop = (
@@ -70,7 +74,8 @@ def _in_chunks(
         for runs in reversed(axes):
             rest, reader = jnp.divmod(rest, runs.readers)
             first, count = (
-                jnp.broadcast_to(n, (1, 1, chunk)) for n in runs.first_and_count(reader)
+                jnp.broadcast_to(jnp.asarray(n).astype(np.int32), (1, 1, chunk))
+                for n in runs.first_and_count(reader)
             )
             entries = lax.broadcasted_iota(np.int32, (runs.most, 1, 1), 0)
             places = lax.collapse((first + entries * runs.step) * spacing + places[None], 0, 2)
@@ -169,8 +174,8 @@ class LongMedians(Medians):
     def push(self, residuals: Sequence[Array], tangent: Array) -> Array:
         halves = self._joined(tangent / 2)
         lower, upper = (
-            jnp.take_along_axis(halves, self._joined(places), 0, mode="fill", fill_value=0)
-            for places in residuals
+            jnp.where(places == NOWHERE, 0, jnp.take_along_axis(halves, places, 0, mode="clip"))
+            for places in map(self._joined, residuals)
         )
         return self._parted(lower + upper, [window.outputs for window in self.job.plan])
 
