@@ -59,6 +59,12 @@ def compile_for(target, function, *arrays):
     return jax.jit(function).lower(*placed).compile()
 
 
+def _adds(text, scatter):
+    """A maximum is the same in any order."""
+    name = re.search(r"to_apply=(%?[\w.-]+)", scatter)[1]
+    return " add(" in text.partition(f"\n{name} (")[2].partition("\n}")[0]
+
+
 def cost(target, function, *arrays):
     compiled = compile_for(target, function, *arrays)
     text = compiled.as_text()
@@ -68,7 +74,9 @@ def cost(target, function, *arrays):
         kernels=sum(opcode not in _NOT_KERNELS for _, opcode in _INSTRUCTION.findall(entry)),
         scatters=len(scatters),
         atomic_float_sums=sum(
-            result.startswith(("f", "bf", "c")) and "unique_indices=true" not in details
+            result.startswith(("f", "bf", "c"))
+            and "unique_indices=true" not in details
+            and _adds(text, details)
             for result, details in scatters
         ),
         scratch_bytes=compiled.memory_analysis().temp_size_in_bytes,

@@ -10,7 +10,6 @@ from jaxpool._arguments import checks, operands
 from jaxpool._arguments.shown import shown
 from jaxpool._dtypes import is_float
 from jaxpool._geometry.windows import Plan, resized
-from jaxpool._jobs import PowerMean
 from jaxpool._types import Input, Shape
 
 
@@ -31,8 +30,7 @@ def positive_power(name: str, value: object) -> float:
 def mean_power(p: object, shape: Shape, plan: Plan) -> tuple[float | None, Input | None]:
     """As a static number, or else as an operand. A JAX array may change at every call."""
     if not (isinstance(p, Array) or (isinstance(p, np.ndarray) and p.ndim)):
-        power = positive_power("p", p)
-        return (None, np.asarray(power)) if power < PowerMean.NEAR_ZERO else (power, None)
+        return positive_power("p", p), None
     checks.array("p", p)
     if not (is_float(p.dtype) or jnp.issubdtype(p.dtype, jnp.integer)):
         raise TypeError(f"p must hold real numbers, got {p.dtype}")

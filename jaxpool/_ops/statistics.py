@@ -40,6 +40,8 @@ def statistic(name: str, x: Array, mask: Array | None, p: Array | None, job: Sta
         return _largest_magnitudes(job, x, mask).astype(dtype)
     if isinstance(job, PowerMean | Variance) or (isinstance(job, Norm) and job.like_torch):
         limits.check_counts(job.plan)
+    if isinstance(job, PowerMean) and job.p is not None and job.p < PowerMean.NEAR_ZERO:
+        p, job = lax.full((), job.p, _dtypes.accumulator(dtype)), dataclasses.replace(job, p=None)
     if p is not None:
         p = lax.broadcast_to_rank(p.astype(_dtypes.accumulator(dtype)), x.ndim)
     return _primitives.statistic(job, x, mask=lined_up(mask, x), p=p).astype(dtype)
