@@ -24,7 +24,7 @@ from jaxpool._backends import routes
 from jaxpool._dtypes import is_canonical
 from jaxpool._geometry import limits
 from jaxpool._geometry.windows import resized
-from jaxpool._jobs import Collect, Extend, Job, Linear, Operand, Statistic, Winners
+from jaxpool._jobs import Collect, Extend, Job, Linear, Norm, Operand, Statistic, Winners
 from jaxpool._tracing import ShapedArray
 
 # The operands of each are an array, and then the leaves of a dict, whose structure is the parameter
@@ -47,9 +47,9 @@ def _bind(
     arrays = _sharding.varying_alike([x, *given])
     sharding = _sharding.result_sharding(arrays, job.result_shape(x.shape), like)
     values, *others = _primitive_for(job).bind(*arrays, job=job, names=names, sharding=sharding)
-    if jnp.issubdtype(values.dtype, jnp.inexact):
+    if jnp.issubdtype(values.dtype, jnp.inexact) and not isinstance(job, Extend):
         # `checkify` looks for NaN only in JAX's own primitives. This no-op shows it the values,
-        # and is never compiled, since nothing uses its result.
+        # and is never compiled, since nothing uses its result. A boundary may copy masked NaN.
         lax.reduce_sum(values, ())
     return [values, *others]
 
@@ -191,6 +191,9 @@ def _statistic_transpose(
 def _statistic_jet(
     primals: Sequence[Array], series: Sequence[Sequence[Array]], *, job: Statistic, **params: Any
 ) -> Any:
+    if not isinstance(job, Norm):
+        raise NotImplementedError(f"jet has no rule for {job.name}; nest jax.jvp instead")
+
     def run(x: Array, *operands: Array) -> Any:
         return routes.in_plain_jax(job, x, **params["names"].unflatten(operands))
 

@@ -31,6 +31,8 @@ def test_lengths_at_the_limits_of_their_dtype():
     lengths = jnp.int32([2**31 - 1, -5])
     assert jax.jit(lambda n: jaxpool.output_lengths(n, 3, 2, 9))(lengths).tolist() == [2**30 + 8, 0]
     assert jax.jit(lambda n: jaxpool.output_lengths(n, 1, 1, 9))(lengths).tolist() == [2**31 - 1, 0]
+    with jax.enable_x64():
+        assert jaxpool.output_lengths(np.int64([2**40]), 2).tolist() == [2**39]
     assert jaxpool.output_lengths(7, 2).shape == ()
     assert jaxpool.output_lengths([], 2).shape == (0,)
 
@@ -114,3 +116,7 @@ def test_global_pools_drop_their_axes():
     assert_equal(values, x.max((0, 2)))
     assert_equal(indices, x.swapaxes(0, 1).reshape(3, 8).argmax(1).astype(np.int32))
     assert_close(jaxpool.global_avg_pool(x, axes=range(3)), x.mean())
+    with pytest.raises(ValueError, match=r"expand_dims\(indices, \(0, 2\)\)"):
+        jaxpool.take_winners(x, indices, axes=(0, 2))
+    taken = jaxpool.take_winners(x, jnp.expand_dims(indices, (0, 2)), axes=(0, 2))
+    assert_equal(taken.ravel(), values)

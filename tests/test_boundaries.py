@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import sampling
 from agreement import assert_agrees, assert_close, assert_equal
+from jax.experimental import checkify
 from scipy import ndimage
 
 import jaxpool
@@ -72,6 +73,14 @@ def test_the_gradients_of_copies_are_added_before_they_are_rounded():
 
     _, pullback = jax.vjp(pool, jnp.ones(1, jnp.bfloat16))
     assert pullback(jnp.array([256, 1, -256], jnp.bfloat16))[0].tolist() == [2]  # 257 would round
+
+
+def test_checkify_takes_no_alarm_from_a_copy_of_a_masked_nan():
+    def pool(x):
+        return jaxpool.avg_pool(x, 3, 1, 1, axes=0, where=x < 9, boundary="edge")
+
+    error, _ = checkify.checkify(pool, checkify.float_checks)(np.float32([1, 2, np.nan]))
+    assert error.get() is None
 
 
 def test_a_maximum_stays_weakly_typed():

@@ -50,8 +50,13 @@ def test_a_vast_id_does_not_wrap_into_range(dtype):
     assert jaxpool.segment_max_pool(np.int32([1, 2]), ids, 1, axis=0).tolist() == [1]
 
 
-def test_a_long_segment_keeps_its_digits():
-    ids = np.zeros(10**6, np.int32)
-    mean = jaxpool.segment_avg_pool(np.full(10**6, 0.1, np.float32), ids, 1, axis=0)
-    np.testing.assert_allclose(mean, 0.1, 1e-4)  # one running sum is 1% out
-    assert jaxpool.segment_avg_pool(ids + (2**31 - 128), ids, 1, axis=0).tolist() == [2**31 - 128]
+@pytest.mark.parametrize("count", [3, 20_000])
+def test_long_segments_keep_their_digits(count):
+    ids = np.full((2, 10**6), count - 1, np.int32)
+    ids[1, ::2], ids[1, :10], ids[1, -9:] = 1, 0, count
+    x = np.float32(0.1) + np.float32(ids == 1) + 2 * np.float32(ids == 0)
+    means = np.asarray(jaxpool.segment_avg_pool(x, ids, count, axis=1))[:, [0, 1, -1]]
+    np.testing.assert_allclose(means, [[0, 0, 0.1], [2.1, 1.1, 0.1]], 1e-4)  # one sum is 1% out
+    large = np.full(10**6, 2**31 - 128, np.int32)
+    assert jaxpool.segment_avg_pool(large, ids[0], count, axis=0)[-1] == 2.0**31 - 128
+    np.testing.assert_allclose(jaxpool.segment_avg_pool(x[0], ids[0], count, axis=0)[-1], 0.1, 1e-4)

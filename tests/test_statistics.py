@@ -10,10 +10,11 @@ import numpy as np
 import oracle
 import pytest
 import sampling
-from agreement import assert_agrees, assert_equal
+from agreement import assert_agrees, assert_close, assert_equal
+from jax.experimental.jet import jet
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage, special
-from steps import with_gradient
+from steps import assert_answers, with_gradient
 
 import jaxpool
 
@@ -109,6 +110,8 @@ def test_nor_does_its_gradient(name, options, peer):
         ([3e-30, 4e-30], 2, 1e-10, [6e-11, 8e-11]),
         ([3, 7], 1e39, 1, [0, 1]),
         ([0, 0], 1.5, 1, [0, 0]),
+        ([3e38, 3e38], 1.5, 1, [0.5 ** (1 / 3)] * 2),
+        ([inf, 1], 1.5, 1, [0, 0]),
     ],
 )
 def test_the_gradient_of_a_norm_stays_in_range(cells, p, cotangent, gradient):
@@ -178,6 +181,7 @@ def test_a_flat_window_takes_nothing_from_the_gradient_of_its_neighbours():
 def test_log_sum_exp_of_nothing():
     assert whole("logsumexp_pool", [-inf, -inf]) == (-inf, [0, 0])
     assert whole("logsumexp_pool", [nan, nan], where=False) == (-inf, [0, 0])
+    assert jaxpool.logsumexp_pool(jnp.ones(1, jnp.float8_e4m3fn), 1, axes=0, where=False) == -448
 
 
 @pytest.mark.parametrize("padding", [0, 60], ids=["short", "long"])
@@ -207,6 +211,36 @@ def test_a_long_median_equals_scipys_and_takes_little_scratch():
     step = jax.jit(with_gradient(pool)).lower(x).compile()
     assert_equal(step(x)[0], ndimage.median_filter(x, 501, mode="nearest"))
     assert step.memory_analysis().temp_size_in_bytes <= 16 * x.nbytes
+
+
+@pytest.mark.parametrize("stride", [1, 4])
+def test_a_long_median_with_dilation(stride):
+    rng = sampling.generator("dilated")
+    options = {"kernel_size": 52, "stride": stride, "padding": "CAUSAL", "axes": 0, "dilation": 6}
+    assert_agrees("median_pool", options, [sampling.ties(rng, (400,), "float32")], rng, None)
+
+
+def test_a_long_median_has_a_gradient_for_a_symbolic_length():
+    step = jax.jit(with_gradient(lambda x: jaxpool.median_pool(x, 61, 2, "SAME", axes=0)))
+    program = jax.export.export(step)(jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), "f4"))
+    x = sampling.distinct(sampling.generator("symbolic"), (70,))
+    assert_answers(program.call(x), oracle.median_pool(x, 61, 2, "SAME", axes=0))
+
+
+@pytest.mark.parametrize("p", [3, 17, 1025])
+def test_infinities_under_an_odd_power_as_in_torch(p):
+    x = np.float32([[-inf, 1, -inf, inf]])
+    assert_equal(jaxpool.lp_pool1d(x, p, 2), np.float32([[inf, nan]]))
+
+
+@pytest.mark.parametrize("p", [0.5, 1.5])
+def test_jet_reads_a_norm_and_refuses_the_others(p):
+    x, ones = np.float32([3, 4]), jnp.ones(2)
+    with jax.numpy_dtype_promotion("standard"):
+        _, (slope,) = jet(lambda x: jaxpool.lp_pool(x, 2, axes=0, p=p), (x,), ((ones,),))
+    assert_close(slope, oracle.lp_pool(x, 2, axes=0, p=p).jvp(ones))
+    with pytest.raises(NotImplementedError, match="median_pool"):
+        jet(lambda x: jaxpool.median_pool(x, 2, axes=0), (x,), ((ones,),))
 
 
 def test_a_power_mean_leaves_the_range_only_with_its_result():

@@ -26,7 +26,8 @@ def is_numeric(dtype: DType) -> bool:
     """Whether JAX holds numbers or bools in `dtype`."""
     if not (jnp.issubdtype(dtype, jnp.number) or dtype == np.bool_):
         return False
-    return bool(dtype.isnative and dtype.kind != "m" and dtype.char not in "gG")
+    is_extended = dtype.type in (np.longdouble, np.clongdouble)
+    return bool(dtype.isnative and dtype.kind != "m" and not is_extended)
 
 
 def array(name: str, value: object) -> None:

@@ -21,7 +21,7 @@ def scalar(name: str, value: object, dtype: DType) -> Input:
         if value.ndim:
             raise ValueError(
                 f"{name} must be a scalar, got shape {value.shape}; to fill from an array, "
-                f"use jnp.where(mask, {name}, x)"
+                "use jnp.where"
             )
         if isinstance(value, Tracer):
             if dtype.kind != "c":

@@ -13,6 +13,7 @@ from jaxpool import _dtypes
 from jaxpool._arguments import checks
 from jaxpool._arguments.shown import shown
 from jaxpool._geometry.windows import Plan
+from jaxpool._ops.entry import computed_dtype
 from jaxpool._tracing import Tracer
 from jaxpool._types import Input, Shape
 
@@ -109,15 +110,16 @@ def lengths(value: object) -> Input:
             if isinstance(leaf, checks.ARRAY_TYPES):
                 integers("lengths", cast(Input, leaf))
             else:
-                checks.fits_int32("an entry of lengths", checks.integer("lengths", leaf, least=0))
-        is_traced = any(isinstance(leaf, Tracer) for leaf in leaves)
+                checks.fits_int32("an entry of lengths", checks.length("lengths", leaf, least=0))
+        is_traced = any(isinstance(leaf, Tracer) or is_symbolic_dim(leaf) for leaf in leaves)
         try:
-            value = jnp.asarray(value) if is_traced else np.asarray(value, np.int64)
+            value = jnp.asarray(value, int) if is_traced else np.asarray(value, np.int64)
         except (TypeError, ValueError):
             raise TypeError(f"lengths must form an array of integers, got {shown(value)}") from None
     array = cast(Input, value)
     integers("lengths", array)
     if ends := concrete_range(array):
         checks.integer("lengths", ends[0], least=0)
-        checks.fits_int32("an entry of lengths", ends[1])
-    return array if isinstance(array, Array) else array.astype(np.int32)
+        if computed_dtype(array).itemsize < array.dtype.itemsize:
+            checks.fits_int32("with x64 off, an entry of lengths", ends[1])
+    return array

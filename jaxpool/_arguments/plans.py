@@ -310,6 +310,12 @@ def taking(x: Shape, indices: Shape, axes: object) -> tuple[Shape, Plan]:
     rank = max(len(x), len(indices))
     source, target = ((1,) * (rank - len(shape)) + shape for shape in (x, indices))
     axes = pooled_axes(source, axes, "x")
+    if indices and indices == tuple(n for axis, n in enumerate(x) if axis not in axes):
+        raise ValueError(
+            f"indices have shape {indices}, which is that of x, {x}, without axes={axes}. If they "
+            f"are from global_max_pool, pass jnp.expand_dims(indices, {axes}); to broadcast them, "
+            "give them leading axes of length 1"
+        )
     try:
         shape = jnp.broadcast_shapes(resized(source, dict.fromkeys(axes, 1)), target)
     except (TypeError, ValueError):

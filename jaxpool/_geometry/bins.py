@@ -98,6 +98,14 @@ def real_cell_run(window: Window, i: Table) -> tuple[Table, Table]:
     return line(i, window.stride, -window.low) + skipped * wrapped(window.dilation), count
 
 
+def first_in_step(window: Window, cells: Table) -> Table:
+    """The least `i` for which `i * stride = cell + low`, modulo the dilation."""
+    grid, period = math.gcd(window.stride, window.dilation), window.period
+    inverse = pow(window.stride // grid, -1, period)
+    steps, offset = line(cells, 1, window.low % grid, grid), window.low // grid * inverse
+    return line(steps, inverse, offset) - line(steps, inverse, offset, period) * wrapped(period)
+
+
 @dataclasses.dataclass(frozen=True)
 class _ClippedBins(Bins):
     """Fixed windows, less their padding."""
@@ -120,12 +128,7 @@ class _ClippedBins(Bins):
         return _real_taps(self.window, i)[1]
 
     def first_covers(self, cells: Table) -> Table:
-        """The least `i` for which `i * stride = cell + low`, modulo the dilation."""
-        window = self.window
-        grid, period = math.gcd(window.stride, window.dilation), window.period
-        inverse = pow(window.stride // grid, -1, period)
-        steps, offset = line(cells, 1, window.low % grid, grid), window.low // grid * inverse
-        return line(steps, inverse, offset) - line(steps, inverse, offset, period) * wrapped(period)
+        return first_in_step(self.window, cells)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -88,7 +88,7 @@ def _long_line(i: Array, slope: int, intercept: int, denominator: int) -> Table:
 def ramp(i: Table, slope: int, intercept: int, denominator: int, top: int) -> Table:
     """`line`, clipped to `[0, top]` before it wraps. The slope is not 0."""
     values = line(i, slope, intercept, denominator)
-    if is_symbolic_dim(intercept):
+    if is_symbolic_dim(intercept) or is_symbolic_dim(top):
         return values.clip(0, top)
 
     def is_under(level: int) -> Table:

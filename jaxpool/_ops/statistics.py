@@ -5,13 +5,14 @@ import math
 from typing import cast
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxpool import _dtypes, _primitives
 from jaxpool._geometry import limits
 from jaxpool._geometry.boundaries import has_boundary
 from jaxpool._geometry.windows import pooled_shape
-from jaxpool._jobs import Norm, PowerMean, Statistic, Variance
+from jaxpool._jobs import LogSumExp, Norm, PowerMean, Statistic, Variance
 from jaxpool._ops.boundaries import extended
 from jaxpool._ops.entry import lined_up, operator
 from jaxpool._ops.winners import best
@@ -33,6 +34,8 @@ def _largest_magnitudes(job: Norm, x: Array, mask: Array | None) -> Array:
 @operator(arrays=3)
 def statistic(name: str, x: Array, mask: Array | None, p: Array | None, job: Statistic) -> Array:
     dtype = _dtypes.mean_dtype(x.dtype)
+    if isinstance(job, LogSumExp) and not _dtypes.has_infinity(dtype):  # for an empty window
+        return _dtypes.from_comparable(statistic(name, x.astype(np.float32), mask, p, job), dtype)
     if has_boundary(job.plan):
         x, mask, plan = extended(name, x, mask, job.plan)
         job = dataclasses.replace(job, plan=plan)

@@ -129,11 +129,9 @@ def best(
     job = Winners(name, windows, index_axes, reduction)
     values, indices = _search(job, cells, operands, empty_value)
     values = from_comparable(values, x.dtype)
-    if indices is None:
-        return values
-    return values, source_indices(indices, x.shape, plan, index_axes) if has_boundary(
-        plan
-    ) else indices
+    if indices is not None and has_boundary(plan):
+        indices = source_indices(indices, x.shape, plan, index_axes)
+    return values if indices is None else (values, indices)
 
 
 def _laid_out(samples: Array, x: Array, plan: Plan) -> Array:

@@ -1,5 +1,7 @@
 """The kernels for segments. They scatter from the cells, and gather on the way back."""
 
+import functools
+import math
 from collections.abc import Callable
 from typing import cast
 
@@ -10,11 +12,12 @@ from jax import Array, lax
 from jax.export import is_symbolic_dim
 
 from jaxpool._backends.xla.averages import divided, means
+from jaxpool._backends.xla.fusion import plain_barrier
 from jaxpool._backends.xla.tuning import Tuning
 from jaxpool._backends.xla.unpool import positions
 from jaxpool._backends.xla.winners import contestants
 from jaxpool._dtypes import accumulator, constant, from_comparable, summands
-from jaxpool._geometry.windows import ceil_div, resized, unpooled_shape
+from jaxpool._geometry.windows import ceil_div, resized
 from jaxpool._jobs import Average, Collect, Job, Winners
 from jaxpool._reductions import Reduction
 from jaxpool._types import DType
@@ -102,27 +105,51 @@ def collect(tuning: Tuning, job: Collect, x: Array, offsets: Array, ids: Array) 
     return jnp.where(wins, _gathered(x, ids, axis), 0)
 
 
+def _counts(ids: Array, mask: Array | None, axis: int, count: int) -> Array:
+    ones = lax.full(ids.shape, 1, np.int32) if mask is None else mask.astype(np.int32)
+    ones = jnp.broadcast_to(ones, resized(ones.shape, {axis: ids.shape[axis]}))
+    return _scattered(ones, ids, axis, count, Reduction.SUM)
+
+
+def _sums_in_stretches(x: Array, ids: Array, is_large: Array, axis: int, stretch: int) -> Array:
+    """A large segment has a sum for each stretch of the axis. There can be only a few such."""
+    length, count = x.shape[axis], is_large.shape[axis]
+    stretches, most_large = ceil_div(length, stretch), min(count, length // stretch)
+    ranks = jnp.cumsum(is_large, axis, np.int32) - 1
+    # Each segment's first place in a table: its own, or else after those. 0 is for absent cells.
+    own = lax.broadcasted_iota(np.int32, ranks.shape, axis)
+    places = (
+        _gathered(jnp.where(is_large, count + ranks * stretches, own) + 1, ids, axis, "fill") - 1
+    )
+    places += jnp.where(
+        places < count, 0, lax.broadcasted_iota(np.int32, ids.shape, axis) // stretch
+    )
+    table = _scattered(x, places, axis, count + most_large * stretches, Reduction.SUM)
+    small, parts = lax.split(table, (count, most_large * stretches), axis)
+    parts = parts.reshape(*x.shape[:axis], most_large, stretches, *x.shape[axis + 1 :])
+    large = lax.reduce_sum(parts, [axis + 1])
+    return small + _gathered(large, jnp.where(is_large, ranks, -1), axis, "fill")
+
+
 def _sums(x: Array, ids: Array, axis: int, count: int) -> Array:
-    """Each stretch of a long axis has its own sums, if those take little room."""
-    length = x.shape[axis]
-    if is_symbolic_dim(length * count) or not count:
+    def plainly() -> Array:
         return _scattered(x, ids, axis, count, Reduction.SUM)
-    stretch = max(_LONGEST_SUM, 64 * count)
-    stretches = max(1, ceil_div(length, stretch))
-    if stretches > 1:
-        first = lax.broadcasted_iota(np.int32, ids.shape, axis) // stretch * count
-        ids = jnp.where((ids < 0) | (ids >= count), -1, first + ids)
-    sums = _scattered(x, ids, axis, stretches * count, Reduction.SUM)
-    sums = sums.reshape(*sums.shape[:axis], stretches, count, *sums.shape[axis + 1 :])
-    return lax.reduce_sum(sums, [axis])
+
+    length = x.shape[axis]
+    if is_symbolic_dim(length) or is_symbolic_dim(count) or length <= _LONGEST_SUM or not count:
+        return plainly()
+    stretch = max(_LONGEST_SUM, 4 * math.isqrt(length))
+    is_large = _counts(ids, None, axis, count) > stretch
+    carefully = functools.partial(_sums_in_stretches, x, ids, is_large, axis, stretch)
+    if ids.size != length:  # rows on different devices would have to agree on a branch
+        return carefully()
+    return cast(Array, lax.cond(is_large.any(), carefully, plainly))
 
 
 def average(tuning: Tuning, job: Average, x: Array, ids: Array, mask: Array | None = None) -> Array:
     (axis, count, ids), real = _checked(job, ids), np.finfo(accumulator(job.dtype)).dtype
-    ones = lax.full(ids.shape, 1, np.int32) if mask is None else mask.astype(np.int32)
-    ones = jnp.broadcast_to(ones, unpooled_shape(ones.shape, job.plan))
-    cells = _scattered(ones, ids, axis, count, Reduction.SUM)
-    cells = jnp.maximum(cells, 1).astype(real)
+    ids = plain_barrier(ids)  # or XLA would count constant ones, very slowly, while it compiles
+    cells = jnp.maximum(_counts(ids, mask, axis, count), 1).astype(real)
     if job.transposed:
         shares = tuning.materialize(divided(Tuning(), summands(x, None, job.dtype), cells))
         return summands(_gathered(shares, ids, axis, "fill"), mask, job.dtype).astype(job.dtype)

@@ -14,8 +14,8 @@ from jax import Array, lax
 from jax.export import is_symbolic_dim
 
 from jaxpool._backends.xla.statistics.medians import NOWHERE, Medians, as_windows
-from jaxpool._geometry.bins import real_cell_run
-from jaxpool._geometry.positions import ramp
+from jaxpool._geometry.bins import first_in_step, real_cell_run
+from jaxpool._geometry.positions import MOST_POSITIONS, ramp
 from jaxpool._geometry.windows import Window, ceil_div, is_whole_axis
 from jaxpool._tracing import min_dim
 from jaxpool._types import Table
@@ -41,19 +41,22 @@ def _cells(window: Window) -> _Runs:
 
 
 def _covers(window: Window) -> _Runs:
-    """The windows that span each cell."""
+    """Windows among which are all that hold each cell."""
     if is_whole_axis(window):
         return _Runs(window.length, 1, 1, 1, lambda _: (0, 1))
+
+    step = window.period if not window.is_symbolic and window.period < MOST_POSITIONS // 2 else 1
 
     def run(cells: Array) -> tuple[Table, Table]:
         first, stop = (
             ramp(cells, 1, window.low + window.stride - back, window.stride, window.outputs)
             for back in (window.span, 0)
         )
-        return first, stop - first
+        skipped = (first_in_step(window, cells) - first) % step if step > 1 else 0
+        return first + skipped, (stop - first - skipped - 1) // step + 1
 
-    most = min_dim(window.outputs, ceil_div(window.span, window.stride))
-    return _Runs(window.length, window.outputs, most, 1, run)
+    spanning = min_dim(window.outputs, ceil_div(window.span, window.stride))
+    return _Runs(window.length, window.outputs, ceil_div(spanning, step), step, run)
 
 
 def _in_chunks(

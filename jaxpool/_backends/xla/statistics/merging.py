@@ -34,7 +34,7 @@ from jaxpool._reductions import Reduction
 from jaxpool._types import Axes, DType, Fill, Shape, Table
 
 # A named tuple of arrays, with None for any that it has no need of, and an int for a count that is
-# the same everywhere.
+# the same everywhere. Its first array is the peak. Those whose fill for no cell is 0 are sums.
 State = TypeVar("State", bound=tuple[Any, ...])
 # Merges states with each other, and along the axes that are stacked.
 Merge: TypeAlias = Callable[[Sequence[State], Axes], State]
@@ -123,7 +123,8 @@ class Windows:
         """`run(state)`, written out."""
         result = run(state)
         arrays = {i: part for i, part in enumerate(result) if isinstance(part, Array)}
-        if self.tuning.loops_for_each_result and isinstance(state[1], Array):
+        has_sums = isinstance(state[1], Array)
+        if self.tuning.loops_for_each_result and has_sums:
             # The new peaks come last, so they can take the place of the old sums.
             del arrays[0]
             arrays, peaks = self.tuning.materialize((arrays, state[0]))

@@ -69,7 +69,8 @@ class _Powers(Weighted[Power]):
     def signed(self, terms: Array | None) -> Array | None:
         if self._keeps_signs or not self._is_odd:
             return terms
-        signs = jnp.sign(self.x.astype(self.wide))
+        x = self.x.astype(self.wide)
+        signs = jnp.where(jnp.isinf(x), x, jnp.sign(x))  # infinities must not cancel
         return self.masked(signs if terms is None else signs * terms, 0)
 
     def mean(self, total: Array) -> Array:
@@ -175,7 +176,8 @@ class OfLogarithms(_Powers):
         carry = floats.rounded(fraction)
         return floats.rounded(large) + carry, (fraction - carry) * math.log(2)
 
-    def _root(self, peak: Array, mean: Array) -> Array:
+    def _root_in_parts(self, peak: Array, mean: Array) -> tuple[Array, Array]:
+        """An exponent, and the logarithm of the rest."""
         p, info = self._power, np.finfo(self.wide)
         quotient = self._near_zero(peak, peak / p)
         exponent = jnp.clip(floats.rounded(quotient), info.minexp, -info.minexp)
@@ -184,7 +186,10 @@ class OfLogarithms(_Powers):
         excess = p * mean
         near = mean * _series(excess, _LOG1P_OVER_X)
         far = jnp.log1p(jnp.where(excess < -1, -1, excess)) / p
-        logs = self._near_zero(jnp.where(abs(excess) < 1 / 8, near, far), logs)
+        return exponent, self._near_zero(jnp.where(abs(excess) < 1 / 8, near, far), logs)
+
+    def _root(self, peak: Array, mean: Array) -> Array:
+        (exponent, logs), info = self._root_in_parts(peak, mean), np.finfo(self.wide)
         half = jnp.exp(logs / 2)  # the whole may be out of range
         values = floats.power_of_two(exponent) * half * half
         if isinstance(self.job, PowerMean):  # which no rounding may take past the largest float
@@ -235,11 +240,13 @@ class OfLogarithms(_Powers):
         return super().chained(times(derivative, rests))
 
     def slopes(self, peak: Array, total: Array, counts: Table | None) -> tuple[Array, Array]:
-        y = self._root(peak, _over(total, counts))
+        exponent, logs = self._root_in_parts(peak, _over(total, counts))
+        rest, is_empty = jnp.exp(logs), peak == np.finfo(self.wide).min
         if self.p is not None:
             total = self._near_zero(self.p * total + cast(Array, counts), total)
-        mantissa = y * floats.reciprocal(floats.binary_unit(y))
-        return peak - floats.exponent(y), jnp.where(y == 0, 0, mantissa / total)
+        factor = rest * floats.reciprocal(floats.binary_unit(rest)) / total
+        is_flat = is_empty | (rest == 0) | (rest == np.inf)
+        return peak - exponent - floats.exponent(rest), jnp.where(is_flat, 0, factor)
 
 
 def formula_for(job: Power) -> type[Formula[Any]]:

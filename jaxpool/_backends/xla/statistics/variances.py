@@ -151,7 +151,9 @@ class Variances(Formula[Variance]):
         if not self.job.is_root:
             return variance, [peak, gap]
         root = jnp.where(variance == 0, 0, jnp.sqrt(variance))
-        return (root, []) if unit is None else (root * unit, [peak, gap, unit, root])
+        if unit is None:  # integers, which have no derivative
+            return root, []
+        return root * unit, [peak, gap, unit, root]
 
     def _factors(self, residuals: Sequence[Array]) -> tuple[Array, Array]:
         """Whether each window has no slope, and else its slope for a deviation of one unit."""
