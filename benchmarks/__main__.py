@@ -12,7 +12,7 @@ if "--avx2" in sys.argv:  # each library reads its setting as it starts
 import jax
 import torch
 
-from benchmarks import by_hand, cases, chains, networks, operators, scaling
+from benchmarks import by_hand, cases, chains, networks, operators, scaling, window_statistics
 from benchmarks.contestants import PEERS
 from benchmarks.timing import ON_GPU
 from jaxpool._backends import routes
@@ -20,9 +20,9 @@ from jaxpool._backends import routes
 OTHER_TABLES = {
     "chains": chains.run,
     "networks": lambda: networks.run(arguments.baseline),
-    "statistics": by_hand.statistics,
-    "long-windows": by_hand.long_windows,
-    "medians": by_hand.medians,
+    "statistics": window_statistics.statistics,
+    "long-windows": window_statistics.long_windows,
+    "medians": window_statistics.medians,
     "boundaries": by_hand.boundaries,
     "blur": by_hand.blurs,
     "segments": by_hand.segments,

@@ -10,7 +10,7 @@ from typing import SupportsIndex
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxpool._arguments import checks, fills, operands, plans, windows
+from jaxpool._arguments import checks, fills, indexing, operands, plans
 from jaxpool._arguments.shown import shown
 from jaxpool._arguments.statistics import positive_power
 from jaxpool._geometry.windows import Plan, pooled_shape
@@ -37,8 +37,8 @@ def winners(
     checks.real(x_name, x)
     return_indices = checks.flag("return_indices", return_indices)
     if return_indices or index_axes is not None:
-        index_axes = plans.index_axes(x.shape, tuple([w.axis for w in plan]), index_axes)
-        windows.check_indices(x.shape, plan, index_axes)
+        index_axes = indexing.index_axes(x.shape, tuple([w.axis for w in plan]), index_axes)
+        indexing.check_boundary(x.shape, plan, index_axes)
     mask = operands.mask(where, x)
     if empty_value is not None:
         empty_value = fills.scalar("empty_value", empty_value, computed_dtype(x))
@@ -98,9 +98,9 @@ def unpool(
     axes = plans.pooled_axes(checks.shape_of(x_name, x), axes, x_name)
     operands.integers("indices", indices)
     checks.broadcasts("indices", indices.shape, x.shape, f"the shape of {x_name}")
-    plan = plans.unpooling(x.shape, output_size, axes)
+    plan = indexing.unpooling(x.shape, output_size, axes)
     shape = pooled_shape(x.shape, plan)
-    index_axes = plans.index_axes(shape, axes, index_axes)
+    index_axes = indexing.index_axes(shape, axes, index_axes)
     values, room = (math.prod(each[axis] for axis in index_axes) for each in (x.shape, shape))
     checks.fits_int32(f"the last position of {x_name} over index_axes={index_axes}", values - 1)
     given = f"output_size={tuple(each.outputs for each in plan)}"

@@ -8,7 +8,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxpool._api import calls
-from jaxpool._arguments import checks, fills, operands, plans
+from jaxpool._arguments import checks, fills, indexing, operands
 from jaxpool._arguments.shown import shown
 from jaxpool._geometry.windows import pooled_shape
 from jaxpool._ops import cells
@@ -81,9 +81,9 @@ def take_winners(
     """
     checks.array("x", x)
     operands.integers("indices", indices)
-    shape, plan = plans.taking(x.shape, indices.shape, axes)
+    shape, plan = indexing.taking(x.shape, indices.shape, axes)
     source = pooled_shape(shape, plan)
-    index_axes = plans.index_axes(source, tuple(each.axis for each in plan), index_axes)
+    index_axes = indexing.index_axes(source, tuple(each.axis for each in plan), index_axes)
     if 0 not in shape:
         room = math.prod(source[axis] for axis in index_axes)
         operands.index_range(indices, room, f"x, of shape {x.shape},", "an x from before pooling")

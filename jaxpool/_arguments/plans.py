@@ -1,11 +1,9 @@
 """Turns a caller's arguments into a checked plan, before anything is traced."""
 
 import functools
-import math
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar, cast
 
-import jax.numpy as jnp
 import numpy as np
 from jax.errors import InconclusiveDimensionOperation
 from jax.export import is_symbolic_dim
@@ -17,10 +15,8 @@ from jaxpool._geometry.windows import (
     Fractional,
     Growth,
     Plan,
-    Resize,
     Window,
     ceil_div,
-    resized,
 )
 from jaxpool._tracing import max_dim, min_dim
 from jaxpool._types import Axes, Shape
@@ -295,45 +291,3 @@ def fractional(
             )
         plan.append(Fractional(axis, length, outputs, size))
     return tuple(plan)
-
-
-def unpooling(shape: Shape, output_size: object, axes: Axes) -> Plan:
-    entries = checks.per_axis("output_size", output_size, len(axes))
-    lengths = [checks.length("output_size", entry, least=1) for entry in entries]
-    for length in lengths:
-        checks.fits_int32("an entry of output_size", length)
-    return tuple(Resize(axis, shape[axis], n) for axis, n in zip(axes, lengths, strict=True))
-
-
-def taking(x: Shape, indices: Shape, axes: object) -> tuple[Shape, Plan]:
-    """The shape of what `indices` read from `x`, and the plan that would unpool it."""
-    rank = max(len(x), len(indices))
-    source, target = ((1,) * (rank - len(shape)) + shape for shape in (x, indices))
-    axes = pooled_axes(source, axes, "x")
-    if indices and indices == tuple(n for axis, n in enumerate(x) if axis not in axes):
-        raise ValueError(
-            f"indices have shape {indices}, which is that of x, {x}, without axes={axes}. If they "
-            f"are from global_max_pool, pass jnp.expand_dims(indices, {axes}); to broadcast them, "
-            "give them leading axes of length 1"
-        )
-    try:
-        shape = jnp.broadcast_shapes(resized(source, dict.fromkeys(axes, 1)), target)
-    except (TypeError, ValueError):
-        raise ValueError(
-            f"indices have shape {indices}, which does not broadcast against x, of shape {x}, "
-            f"outside the pooled axes {axes}; shapes line up from the right"
-        ) from None
-    return shape, tuple(Resize(axis, shape[axis], source[axis]) for axis in axes)
-
-
-@cached_plan
-def index_axes(shape: Shape, axes: Axes, given: object) -> Axes:
-    """The axes that an index runs over, in an array of `shape` that is pooled over `axes`."""
-    result = axes if given is None else checks.axes("index_axes", given, shape, "the input")
-    if not set(axes) <= set(result):
-        raise ValueError(f"index_axes={shown(given)} must contain all the pooled axes, {axes}")
-    checks.fits_int32(
-        f"the largest of the indices over index_axes={result} of shape {shown(shape)}",
-        math.prod(shape[axis] for axis in result) - 1,
-    )
-    return result

@@ -1,15 +1,14 @@
 """The plan of fixed windows over any axes, which may be whole axes, or have a boundary."""
 
-import math
 from typing import cast
 
 from jax.export import is_symbolic_dim
 
 from jaxpool._arguments import checks, plans
 from jaxpool._arguments.shown import shown
-from jaxpool._geometry.boundaries import BOUNDARIES, has_boundary, separated
-from jaxpool._geometry.windows import Adaptive, Plan, Window, is_whole_axis, pooled_shape, resized
-from jaxpool._types import Axes, Shape
+from jaxpool._geometry.boundaries import BOUNDARIES, separated
+from jaxpool._geometry.windows import Adaptive, Plan, Window, is_whole_axis, resized
+from jaxpool._types import Shape
 
 _OUR_NAMES = {
     "nearest": "edge",  # SciPy's
@@ -89,13 +88,3 @@ def blurring(
     sizes = checks.positive_per_axis("kernel_size", kernel_size, rank)
     padding = [((size - 1) // 2, size // 2) for size in sizes] if padding is None else padding
     return sliding(shape, sizes, stride, padding, axes, 1, False, boundary)
-
-
-def check_indices(shape: Shape, plan: Plan, index_axes: Axes) -> None:
-    """Winners are first numbered in the extended array."""
-    if has_boundary(plan):
-        extended = pooled_shape(shape, separated(plan)[0])
-        checks.fits_int32(
-            f"with its boundary, the largest of the indices over index_axes={index_axes}",
-            math.prod(extended[axis] for axis in index_axes) - 1,
-        )

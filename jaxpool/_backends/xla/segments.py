@@ -116,14 +116,12 @@ def _sums_in_stretches(x: Array, ids: Array, is_large: Array, axis: int, stretch
     length, count = x.shape[axis], is_large.shape[axis]
     stretches, most_large = ceil_div(length, stretch), min(count, length // stretch)
     ranks = jnp.cumsum(is_large, axis, np.int32) - 1
-    # Each segment's first place in a table: its own, or else after those. 0 is for absent cells.
+    # Their sums follow those of the small segments in one table. An absent cell's place is -1.
     own = lax.broadcasted_iota(np.int32, ranks.shape, axis)
-    places = (
-        _gathered(jnp.where(is_large, count + ranks * stretches, own) + 1, ids, axis, "fill") - 1
-    )
-    places += jnp.where(
-        places < count, 0, lax.broadcasted_iota(np.int32, ids.shape, axis) // stretch
-    )
+    firsts = jnp.where(is_large, count + ranks * stretches, own)
+    places = _gathered(firsts + 1, ids, axis, "fill") - 1
+    laps = lax.broadcasted_iota(np.int32, ids.shape, axis) // stretch
+    places += jnp.where(places < count, 0, laps)
     table = _scattered(x, places, axis, count + most_large * stretches, Reduction.SUM)
     small, parts = lax.split(table, (count, most_large * stretches), axis)
     parts = parts.reshape(*x.shape[:axis], most_large, stretches, *x.shape[axis + 1 :])
