@@ -76,8 +76,6 @@ def statistics():
                 steps["torch"] = _torch_lp(x, layout, options["p"], *window)
             table.add(case, layout, race(steps))
         table.summarize()
-        # DBG
-        print("#", [round(v, 2) for v in scratch.values()])
         worst = max(scratch, key=scratch.get)
         print(f"\nThe most scratch is {scratch[worst]:.2f} inputs, for {worst}.")
 
