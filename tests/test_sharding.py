@@ -250,3 +250,10 @@ def test_eager_calls_keep_the_sharding(mode, set_mesh):
     assert_equal(fill, filled(X, MASK).values)
     assert_answers(sums, oracle.sum_pool(X, 2, axes=3, where=MASK))
     assert_sharded((values, indices, unpooled, fill, sums), mesh, PLANES)
+
+
+def test_a_segment_keeps_its_nan_from_another_device():
+    x = put(np.float32([1, np.nan, 3, 2]), mesh_for("auto", (4, 1)), P("a"))
+    assert_equal(
+        jaxpool.segment_max_pool(x, np.int32([0, 0, 0, 1]), 2, axis=0), np.float32([np.nan, 2])
+    )

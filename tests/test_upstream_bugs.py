@@ -137,3 +137,11 @@ def test_division_by_a_constant_rounds_once():
 def test_division_by_a_broadcast_rounds_once():
     """Answered by `CpuTuning.divide` and `_ops.sums._whole_means`."""
     assert jax.jit(lax.div)(LEVELS * 121, np.float32(121)).tolist() == LEVELS.tolist()
+
+
+@fails_in(OLDEST, NEWEST)
+def test_a_maximum_across_devices_keeps_nan():
+    """Answered by `segments._maxima_by_keys`."""
+    cells = NamedSharding(jax.sharding.Mesh(jax.devices("cpu")[:4], "d"), P("d"))
+    x, ids = jax.device_put((np.float32([1, np.nan, 3, 2]), np.zeros(4, np.int32)), cells)
+    assert np.isnan(jax.jit(lambda x, ids: jax.ops.segment_max(x, ids, 1))(x, ids))

@@ -1,5 +1,6 @@
 """Chooses the kernel for a job. Nothing else in the package asks which platform it is on."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -58,6 +59,11 @@ class Program(NamedTuple):
     is_exported: bool
     is_partitioned: bool
 
+    @property
+    def is_for_this_cpu(self) -> bool:
+        """Whether it runs here, and each kernel gets whole arrays."""
+        return tuple(self.platforms) == ("cpu",) and not (self.is_exported or self.is_partitioned)
+
 
 def native_status() -> library.Status:
     return library.load("cpu")
@@ -65,7 +71,7 @@ def native_status() -> library.Status:
 
 def _instruction_set(program: Program) -> str | None:
     """For a call to the library, which cannot be exported, and whose operands XLA would gather."""
-    if tuple(program.platforms) != ("cpu",) or program.is_exported or program.is_partitioned:
+    if not program.is_for_this_cpu:
         return None
     if following.value not in (None, *library.INSTRUCTION_SETS):
         return None
@@ -83,6 +89,8 @@ def choose(
         return own
     kernels = _SEGMENT_KERNELS if isinstance(job.plan[0], Segments) else _KERNELS
     kernel = next(kernels[kind] for kind in type(job).__mro__ if kind in kernels)
+    if kernel is segments.find and platform == "cpu" and program.is_for_this_cpu:
+        kernel = functools.partial(kernel, drops_nan=False)  # which saves a pass
     if platform == "tpu" and isinstance(job, Winners | Collect) and may_read_inputs(job):
         kernel = tpu.find if isinstance(job, Winners) else tpu.collect
     tuning = _TUNINGS.get(platform or "", Tuning())

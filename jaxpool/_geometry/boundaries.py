@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
+from jaxpool._dtypes import cast_count
 from jaxpool._geometry.windows import Extension, Plan, Window
 from jaxpool._tracing import max_dim, min_dim
 
@@ -30,15 +31,16 @@ def separated(plan: Plan) -> tuple[tuple[Extension, ...], Plan]:
 
 def sources(extension: Extension, places: Array) -> Array:
     """The cell at each of these places along the extended axis, or -1 for a constant."""
-    cells, last = places - extension.low, extension.length - 1
+    low, length = (cast_count(n, places.dtype) for n in (extension.low, extension.length))
+    cells, last = places - low, length - 1
     match extension.boundary:
         case "constant":
             return jnp.where((cells < 0) | (cells > last), -1, cells)
         case "edge":
             return jnp.clip(cells, 0, last)
         case "wrap":
-            return cells % extension.length
+            return cells % length
     # The cells run forwards and backwards by turns.
     skipped = int(extension.boundary == "reflect")
-    laps, rest = jnp.divmod(cells, max_dim(extension.length - skipped, 1))
+    laps, rest = jnp.divmod(cells, cast_count(max_dim(extension.length - skipped, 1), places.dtype))
     return jnp.where(laps & 1 == 0, rest, last - rest)

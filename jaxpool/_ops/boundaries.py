@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxpool import _primitives
-from jaxpool._dtypes import accumulator
+from jaxpool._dtypes import accumulator, cast_count
 from jaxpool._geometry.boundaries import separated, sources
 from jaxpool._geometry.windows import Extension, Plan, pooled_shape, resized
 from jaxpool._jobs import Extend
@@ -41,10 +41,14 @@ def source_indices(indices: Array, shape: Shape, plan: Plan, index_axes: Axes) -
         for axis in reversed(index_axes):
             places = rest
             if axis != index_axes[0]:
-                rest = jnp.maximum(places, 0) // extended_shape[axis]
-                places -= rest * extended_shape[axis]
+                length = cast_count(extended_shape[axis], places.dtype)
+                rest = lax.div(places, length)
+                places -= rest * length
             cells = sources(by_axis[axis], places) if axis in by_axis else places
-            is_cell, result = is_cell & (cells >= 0), result + cells * spacing
+            is_cell, result = (
+                is_cell & (cells >= 0),
+                result + cells * cast_count(spacing, cells.dtype),
+            )
             spacing *= shape[axis]
         return jnp.where(is_cell, result, -1)
 

@@ -90,16 +90,17 @@ def _mesh(sharding):
     return jax.make_mesh(counts, names, kinds, devices=jax.devices("cpu")[: math.prod(counts)])
 
 
-def _sharded(case, array, mapped_axis=None, is_sharded=True):
+def _sharded(case, array, mapped_axis=None, is_sharded=True, name=None):
     """Shards `array` along those of the input's sharded axes that it has, and can divide."""
     shape = list(array.shape)
     if mapped_axis is not None:
         del shape[mapped_axis]
+    stop = case.options["axis"] % len(case.shape) + 1 if name == "segment_ids" else len(case.shape)
     spec = [
         str(axis)
         if is_sharded and length % case.sharding.devices.get(axis, math.inf) == 0
         else None
-        for axis, length in enumerate(shape, len(case.shape) - len(shape))
+        for axis, length in enumerate(shape, stop - len(shape))
     ]
     spec = [name if length else None for name, length in zip(spec, shape, strict=True)]
     if mapped_axis is not None:
@@ -125,7 +126,7 @@ def handed_over(case, x, arrays, tangent, cotangent):
     axis = case.mapping and case.mapping.axis
     front = None if case.mapping is None or case.mapping.shares_arrays else 0
     others = case.sharding.which != "input"
-    arrays = {k: _sharded(case, a, front, others and k != "samples") for k, a in arrays.items()}
+    arrays = {k: _sharded(case, a, front, others and k != "samples", k) for k, a in arrays.items()}
     directions = jax.tree.map(lambda a: _sharded(case, a, axis, others), (tangent, cotangent))
     return _sharded(case, x, axis, case.sharding.which != "others"), arrays, *directions
 

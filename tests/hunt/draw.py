@@ -45,7 +45,7 @@ def _with_data(case, rng):
     is_exact = case.operator in {*COPIES, "median_pool"}
     if "repeated" in case.options:
         kinds = ["ties"]  # whose sums are exact in any order
-    elif not is_exact and (oracle.is_float(dtype) or case.operator.startswith(CURVED)):
+    elif not is_exact and (oracle.is_float(dtype) or case.operator.startswith((*CURVED, "blur"))):
         kinds = [kind.__name__ for kind in sampling.summable(dtype)]
         kinds += ["every_bit", "flat"] * oracle.is_float(dtype)
     if loses_nan_here(case.route) and math.prod(case.shape) > 200:

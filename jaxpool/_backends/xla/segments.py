@@ -12,11 +12,12 @@ from jax import Array, lax
 from jax.export import is_symbolic_dim
 
 from jaxpool._backends.xla.averages import divided, means
-from jaxpool._backends.xla.fusion import plain_barrier
+from jaxpool._backends.xla.fusion import plain_barrier, unfolded
+from jaxpool._backends.xla.keys import from_keys, to_keys
 from jaxpool._backends.xla.tuning import Tuning
 from jaxpool._backends.xla.unpool import positions
 from jaxpool._backends.xla.winners import contestants
-from jaxpool._dtypes import accumulator, constant, from_comparable, summands
+from jaxpool._dtypes import accumulator, constant, from_comparable, is_float, summands
 from jaxpool._geometry.windows import ceil_div, resized
 from jaxpool._jobs import Average, Collect, Job, Winners
 from jaxpool._reductions import Reduction
@@ -75,11 +76,26 @@ def _checked(job: Job, ids: Array) -> tuple[int, int, Array]:
     return segments.axis, segments.outputs, narrow
 
 
+def _maxima_by_keys(x: Array, ids: Array, axis: int, count: int) -> Array:
+    keys = _scattered(to_keys(unfolded(x)), ids, axis, count, Reduction.MAX)
+    return from_keys(jnp.maximum(keys, to_keys(lax.full((), -np.inf, x.dtype))), x.dtype)
+
+
 def find(
-    tuning: Tuning, job: Winners, x: Array, ids: Array, mask: Array | None = None
+    tuning: Tuning,
+    job: Winners,
+    x: Array,
+    ids: Array,
+    mask: Array | None = None,
+    *,
+    drops_nan: bool = True,
 ) -> list[Array]:
+    """A maximum of floats `drops_nan` across devices, and may if it is atomic."""
     (axis, count, ids), cells = _checked(job, ids), contestants(x, mask, job)
-    values = _scattered(cells, ids, axis, count, job.reduction)
+    if drops_nan and is_float(cells.dtype):
+        values = _maxima_by_keys(cells, ids, axis, count)
+    else:
+        values = _scattered(cells, ids, axis, count, Reduction.MAX)
     if not job.searches:
         return [from_comparable(values, x.dtype)]
     # The lowest rank wins: that of the last NaN, or else of the first best cell.

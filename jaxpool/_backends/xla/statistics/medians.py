@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxpool._backends.xla.keys import from_keys, to_keys
 from jaxpool._backends.xla.statistics.formula import Formula
 from jaxpool._dtypes import constant, is_float
 from jaxpool._geometry.windows import Plan, Window
@@ -47,14 +48,11 @@ class Medians(Formula[Median]):
         return bool(self.x.dtype == f"u{self.wide.itemsize}")
 
     def keys(self) -> Array:
-        """Both zeros have one key, and NaN has the highest."""
         x = lax.stop_gradient(self.x)
         if not is_float(x.dtype):
             keys = x.astype(self.key_dtype)
             return keys ^ self.lowest if self._is_unsigned else keys
-        x = x.astype(self.wide)
-        bits = lax.bitcast_convert_type(x, self.key_dtype)
-        return jnp.where(x != x, self.highest, jnp.where(bits < 0, self.lowest - bits, bits))
+        return to_keys(x.astype(self.wide))
 
     def is_nan(self, top: Array) -> Array:
         """From the highest key among a window's cells."""
@@ -62,7 +60,7 @@ class Medians(Formula[Median]):
 
     def _cell(self, key: Array) -> Array:
         if is_float(self.x.dtype):
-            return lax.bitcast_convert_type(jnp.where(key < 0, self.lowest - key, key), self.wide)
+            return from_keys(key, self.wide)
         return ((key ^ self.lowest).astype(self.x.dtype) if self._is_unsigned else key).astype(
             self.wide
         )
