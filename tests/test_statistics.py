@@ -225,6 +225,11 @@ def test_a_long_median_has_a_gradient_for_a_symbolic_length():
     program = jax.export.export(step)(jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), "f4"))
     x = sampling.distinct(sampling.generator("symbolic"), (70,))
     assert_answers(program.call(x), oracle.median_pool(x, 61, 2, "SAME", axes=0))
+    image = jax.ShapeDtypeStruct(jax.export.symbolic_shape("h, w"), "f4")
+    with pytest.raises(ValueError, match="concrete length"):
+        jax.export.export(jax.jit(lambda x: jaxpool.median_pool(x, 9, 1, "SAME", axes=(0, 1))))(
+            image
+        )
 
 
 @pytest.mark.parametrize("p", [3, 17, 1025])

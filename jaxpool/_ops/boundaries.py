@@ -1,7 +1,7 @@
 """A pool with a boundary is the same pool of an extended array."""
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxpool import _primitives
 from jaxpool._dtypes import accumulator, cast_count

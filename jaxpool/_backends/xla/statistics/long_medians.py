@@ -140,6 +140,11 @@ class LongMedians(Medians):
 
     def values(self) -> tuple[Array, list[Array]]:
         plan, tuning = as_windows(self.job.plan), self.windows.tuning
+        if sum(is_symbolic_dim(window.outputs) for window in plan) > 1:
+            raise ValueError(  # JAX cannot bound a product of such lengths
+                f"x has shape {self.x.shape}, but a median with so large a kernel_size "
+                "needs a concrete length for all the pooled axes but one"
+            )
         table = tuning.materialize(self._joined(self.keys()))
         mask = (
             None
