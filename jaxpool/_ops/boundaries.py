@@ -45,10 +45,8 @@ def source_indices(indices: Array, shape: Shape, plan: Plan, index_axes: Axes) -
                 rest = lax.div(places, length)
                 places -= rest * length
             cells = sources(by_axis[axis], places) if axis in by_axis else places
-            is_cell, result = (
-                is_cell & (cells >= 0),
-                result + cells * cast_count(spacing, cells.dtype),
-            )
+            is_cell &= cells >= 0
+            result += cells * cast_count(spacing, cells.dtype)
             spacing *= shape[axis]
         return jnp.where(is_cell, result, -1)
 

@@ -40,17 +40,14 @@ def take(
 ) -> Array:
     """`shape` is that of the result."""
     job = Unpool(name, plan, index_axes, keeps_all=True, transposed=True)
-    x, indices = (
-        jnp.broadcast_to(x, pooled_shape(shape, plan)),
-        _lined_up(indices, shape, index_axes),
-    )
+    indices = _lined_up(indices, shape, index_axes)
+    y = _primitives.linear(job, jnp.broadcast_to(x, pooled_shape(shape, plan)), indices=indices)
 
     def run(y: Array, indices: Array, empty_value: Array) -> Array:
-        return jnp.where((indices < 0) & (~indices == 0), empty_value.astype(y.dtype), y)
+        is_empty = (indices < 0) & (~indices == 0)  # -1, which an unsigned dtype lacks
+        return jnp.where(is_empty, empty_value.astype(y.dtype), y)
 
-    return keeping_sharding(
-        run, shape, _primitives.linear(job, x, indices=indices), indices, empty_value
-    )
+    return keeping_sharding(run, shape, y, indices, empty_value)
 
 
 @operator(arrays=3)

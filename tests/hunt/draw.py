@@ -84,6 +84,8 @@ def _with_symbols(case, rng):
             may_be_open = case.arrays[0][1] == case.shape
         else:
             may_be_open = not any(options.get("kernel_size", ()))
+        if case.shape[axis] == 1 and any(array[0] == "p" for array in case.arrays):
+            may_be_open = False  # the length of `p` would be left open with it
         fixed |= set() if may_be_open else {axis}
     if case.operator == "fractional_max_pool":
         case = case._replace(arrays=(("samples", (len(fixed),), "float32"),))

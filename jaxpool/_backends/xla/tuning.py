@@ -35,11 +35,7 @@ class Task(enum.Enum):
     @property
     def is_sum(self) -> bool:
         """Whether it must count each cell once, and needs no offsets."""
-        return self in (Task.SUM, Task.SUM_BACK) or self.is_merge
-
-    @property
-    def is_merge(self) -> bool:
-        return self in (Task.MERGE, Task.MERGE_BACK)
+        return self in (Task.SUM, Task.SUM_BACK, Task.MERGE, Task.MERGE_BACK)
 
     @property
     def is_backward(self) -> bool:

@@ -76,12 +76,9 @@ class ShortMedians(Medians):
             ranked = _sorted(keys)
             return ranked[(len(keys) - 1) // 2], ranked[middle]
         parities = list(itertools.accumulate(gaps, lax.bitwise_xor))
-        ranked = _sorted(
-            [
-                lax.max(key, self.lowest - (gap & parity).astype(self.key_dtype))  # which wraps
-                for key, gap, parity in zip(keys, gaps, parities, strict=True)
-            ]
-        )
+        # One under the lowest key wraps around to the highest.
+        floors = (self.lowest - up.astype(self.key_dtype) for up in map(lax.mul, gaps, parities))
+        ranked = _sorted(list(map(lax.max, keys, floors)))
         either = jnp.where(parities[-1] > 0, ranked[middle - 1], ranked[middle])
         return (either, ranked[middle]) if len(keys) % 2 else (ranked[middle - 1], either)
 
@@ -100,9 +97,8 @@ class ShortMedians(Medians):
 
     def values(self) -> tuple[Array, list[Array]]:
         windows, lowest = self.windows, np.asarray(np.iinfo(self.key_dtype).min, self.key_dtype)
-        cells = _Cells(
-            self.masked(self.keys(), self.lowest), windows.presence(self.mask, np.dtype(np.int32))
-        )
+        presence = windows.presence(self.mask, np.dtype(np.int32))
+        cells = _Cells(self.masked(self.keys(), self.lowest), presence)
         stage, padded = windows.with_padding(self._stage(Task.MERGE), cells, (lowest, 0))
         cells = windows.written(cells, (lowest, 0)) if padded is cells else padded
         keys = stage.taps(cells.key, lowest)
@@ -113,12 +109,10 @@ class ShortMedians(Medians):
             gaps = [1 - each for each in present]
         count, is_nan = sum(present), self.is_nan(Reduction.MAX.fold(keys, ()))
         lower, upper = self._middles(keys, gaps)
-        if self.needs_middles:
-            lower, upper = (
-                windows.tuning.materialize((lower, upper))
-                if lower is not upper
-                else [windows.tuning.materialize(lower)] * 2
-            )
+        if self.needs_middles and lower is upper:  # or the network would run for each result
+            lower = upper = windows.tuning.materialize(lower)
+        elif self.needs_middles:
+            lower, upper = windows.tuning.materialize((lower, upper))
         values = jnp.where(count == 0, 0, jnp.where(is_nan, np.nan, self.between(lower, upper)))
         if not self.needs_middles:
             return values, []
