@@ -18,7 +18,7 @@ from jaxpool._geometry.bins import offset_strides
 from jaxpool._geometry.windows import Plan, Window
 from jaxpool._reductions import Reduction
 
-_MOST_TAPS = 49
+_MOST_TAPS = 49  # JAX 0.12 takes half a minute to compile a network of 81 for CPU
 
 
 def _trimmed(plan: Plan) -> tuple[Window, ...]:
