@@ -92,10 +92,14 @@ def _real_taps(window: Window, i: Table) -> tuple[Table, Table]:
     return first, _taps_before(window, window.length, i) - first
 
 
+def _first_real_cell(window: Window, i: Table) -> Table:
+    skipped = _taps_before(window, 0, i) * wrapped(window.dilation)
+    return line(i, window.stride, -window.low) + skipped
+
+
 def real_cell_run(window: Window, i: Table) -> tuple[Table, Table]:
     """The first cell of window `i`, and how many it has."""
-    skipped, count = _real_taps(window, i)
-    return line(i, window.stride, -window.low) + skipped * wrapped(window.dilation), count
+    return _first_real_cell(window, i), _real_taps(window, i)[1]
 
 
 def first_in_step(window: Window, cells: Table) -> Table:
@@ -122,7 +126,7 @@ class _ClippedBins(Bins):
         return cls(axis, length, outputs, size, least_size, covers, cover_stride, dilation, window)
 
     def starts(self, i: Table) -> Table:
-        return real_cell_run(self.window, i)[0]
+        return _first_real_cell(self.window, i)
 
     def sizes(self, i: Table) -> int | Table:
         return _real_taps(self.window, i)[1]

@@ -7,13 +7,12 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool import _dtypes
-from jaxpool._backends.xla.fusion import plain_barrier, unfolded
-from jaxpool._backends.xla.sums import total, window_sums
+from jaxpool._backends.xla.fusion import unfolded
+from jaxpool._backends.xla.sums import present_cells, total, window_sums
 from jaxpool._backends.xla.tuning import Tuning
 from jaxpool._dtypes import summands
 from jaxpool._geometry import counts
 from jaxpool._geometry.counts import as_real
-from jaxpool._geometry.windows import resized
 from jaxpool._jobs import Average
 from jaxpool._types import DType, Table
 
@@ -22,9 +21,7 @@ def _counts(tuning: Tuning, job: Average, ndim: int, mask: Array | None) -> int 
     plan, real = job.plan, np.finfo(_dtypes.accumulator(job.dtype)).dtype
     if job.divisor or mask is None:
         return job.divisor or counts.unmasked_divisors(plan, ndim, job.count_include_pad, real)
-    shape = resized(mask.shape, {window.axis: window.length for window in plan})
-    # The barrier keeps XLA from pooling a constant mask, very slowly, while it compiles.
-    cells = window_sums(tuning, jnp.broadcast_to(plain_barrier(mask), shape).astype(real), plan)
+    cells = window_sums(tuning, present_cells(mask, plan, real), plan)
     if job.count_include_pad:
         declared = as_real(counts.declared_cells(plan, ndim, real), real)
         cells += declared - as_real(counts.real_cells(plan, ndim, real), real)

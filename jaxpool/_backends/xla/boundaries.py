@@ -1,4 +1,4 @@
-"""The kernel of `Extend`. It copies runs of cells, so its transpose scatters nothing."""
+"""The kernel of `Extend`. Of a concrete length it copies runs, so its transpose has no scatter."""
 
 import functools
 from typing import cast

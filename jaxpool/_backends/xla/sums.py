@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxpool._backends.xla.cuts import shardable
+from jaxpool._backends.xla.fusion import plain_barrier
 from jaxpool._backends.xla.pipelines import pipeline_for
 from jaxpool._backends.xla.repeats import condensed, restored
 from jaxpool._backends.xla.stage import OffsetRange, Stage, backwards, walk
@@ -18,6 +19,7 @@ from jaxpool._geometry.repeats import without_repeats
 from jaxpool._geometry.windows import Plan, Window, unpooled_shape
 from jaxpool._jobs import Sum
 from jaxpool._reductions import Reduction
+from jaxpool._types import DType
 
 
 def window_sums(tuning: Tuning, x: Array, plan: Plan) -> Array:
@@ -25,6 +27,12 @@ def window_sums(tuning: Tuning, x: Array, plan: Plan) -> Array:
     pipeline = pipeline_for(Task.SUM, tuning, resolve(plan), x.shape)
     sums = walk(pipeline, x, _reduce, lax.add, functools.partial(tuning.between_stages, pipeline))
     return restored(sums, repeats, 0)
+
+
+def present_cells(mask: Array, plan: Plan, dtype: DType) -> Array:
+    """1 for each cell that is there. It broadcasts along the other axes as the mask does."""
+    # The barrier keeps XLA from pooling a constant mask, very slowly, while it compiles.
+    return jnp.broadcast_to(plain_barrier(mask), unpooled_shape(mask.shape, plan)).astype(dtype)
 
 
 def cover_sums(tuning: Tuning, y: Array, plan: Plan) -> Array:

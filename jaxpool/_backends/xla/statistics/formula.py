@@ -13,7 +13,7 @@ from jaxpool._backends.xla.statistics.merging import Windows
 from jaxpool._backends.xla.statistics.scales import Scale, Scaled
 from jaxpool._dtypes import accumulator, mean_dtype
 from jaxpool._jobs import Statistic
-from jaxpool._types import DType, Fill, Table
+from jaxpool._types import DType, Fill
 
 _Job = TypeVar("_Job", bound=Statistic, covariant=True)
 
@@ -58,12 +58,8 @@ class Weighted(Formula[_Job]):
     @abc.abstractmethod
     def slope_keys(self) -> tuple[Scale, Array]: ...
 
-    def counts(self) -> Table | None:
-        """What each window's total is divided by."""
-        return None
-
     @abc.abstractmethod
-    def slopes(self, peak: Array, total: Array, counts: Table | None) -> tuple[Array, Array]:
+    def slopes(self, peak: Array, total: Array) -> tuple[Array, Array]:
         """Each window's reference and factor. A factor of 0 stops even a NaN."""
 
     @abc.abstractmethod
@@ -72,12 +68,12 @@ class Weighted(Formula[_Job]):
 
     def push(self, residuals: Sequence[Array], tangent: Array) -> Array:
         (scale, keys), tangent = self.slope_keys(), self.masked(self.chained(tangent), 0)
-        reference, factor = self.slopes(residuals[0], residuals[1], self.counts())
+        reference, factor = self.slopes(*residuals)
         peak, total = scale.sums(self.windows, keys, tangent)
         return jnp.where(factor == 0, 0, factor * scale.shift(peak, reference) * total)
 
     def pull(self, residuals: Sequence[Array], cotangent: Array) -> Array:
-        reference, factor = self.slopes(residuals[0], residuals[1], self.counts())
+        reference, factor = self.slopes(*residuals)
         state = Scaled(jnp.where(factor == 0, np.inf, reference), factor * cotangent)
         state, cells = self.ready(state)
         scale, keys = cells.slope_keys()

@@ -8,7 +8,6 @@ from jaxpool._backends.xla.statistics.floats import finite, rounded
 from jaxpool._backends.xla.statistics.formula import Weighted, times
 from jaxpool._backends.xla.statistics.scales import Exponential, Scale, Stepped
 from jaxpool._jobs import LogSumExp
-from jaxpool._types import Table
 
 
 class LogSumExps(Weighted[LogSumExp]):
@@ -30,7 +29,7 @@ class LogSumExps(Weighted[LogSumExp]):
         reference = finite(peak)
         return jnp.where(total == 0, -np.inf, reference + jnp.log(total)), [reference, total]
 
-    def slopes(self, peak: Array, total: Array, counts: Table | None) -> tuple[Array, Array]:
+    def slopes(self, peak: Array, total: Array) -> tuple[Array, Array]:
         return peak, jnp.where(total == 0, 0, 1 / total)
 
     def chained(self, derivative: Array) -> Array:

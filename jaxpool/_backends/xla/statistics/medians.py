@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpool._backends.xla.keys import from_keys, to_keys
+from jaxpool._backends.xla.keys import from_keys, key_ends, to_keys
 from jaxpool._backends.xla.statistics.formula import Formula
-from jaxpool._dtypes import constant, is_float
+from jaxpool._dtypes import is_float
 from jaxpool._geometry.windows import Plan, Window
 from jaxpool._jobs import Median
-from jaxpool._types import DType, Table
+from jaxpool._types import DType
 
 NOWHERE = np.uint32(2**32 - 1)  # the middle of a window that is empty, or NaN
 
@@ -32,12 +32,12 @@ class Medians(Formula[Median]):
         return np.dtype(f"i{self.wide.itemsize}")
 
     @property
-    def lowest(self) -> Table:
-        return constant(np.iinfo(self.key_dtype).min, self.key_dtype)
+    def lowest(self) -> Array:
+        return key_ends(self.wide)[0]
 
     @property
-    def highest(self) -> Table:
-        return constant(np.iinfo(self.key_dtype).max, self.key_dtype)
+    def highest(self) -> Array:
+        return key_ends(self.wide)[1]
 
     @property
     def needs_middles(self) -> bool:

@@ -14,22 +14,20 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias, TypeVar, cast
 
-import jax.numpy as jnp
 from jax import Array, lax
 from jax.export import is_symbolic_dim
 
 from jaxpool._backends.xla.cuts import Cut, take
-from jaxpool._backends.xla.fusion import plain_barrier
 from jaxpool._backends.xla.pipelines import pipeline_for
 from jaxpool._backends.xla.repeats import condensed, restored
 from jaxpool._backends.xla.sliding import Sliding
 from jaxpool._backends.xla.stage import Stage, backwards, walk
-from jaxpool._backends.xla.sums import window_sums
+from jaxpool._backends.xla.sums import present_cells, window_sums
 from jaxpool._backends.xla.tuning import Task, Tuning
 from jaxpool._geometry.bins import Bins, Geometry, is_global, resolve
 from jaxpool._geometry.counts import as_real, real_cells
 from jaxpool._geometry.repeats import without_repeats
-from jaxpool._geometry.windows import Adaptive, Plan, Window, is_whole_axis, resized
+from jaxpool._geometry.windows import Adaptive, Plan, Window, is_whole_axis
 from jaxpool._reductions import Reduction
 from jaxpool._types import Axes, DType, Fill, Shape, Table
 
@@ -89,13 +87,11 @@ class Windows:
         return is_global(self._geometry)
 
     def presence(self, mask: Array | None, dtype: DType) -> Count:
-        """1 for each cell that is there. It broadcasts along the other axes as the mask does."""
+        """The `present_cells`, or 1 if every tap has a cell."""
         if mask is None and all(map(_is_full, resolve(self.plan))):
             return 1
         mask = lax.full((1,) * len(self.shape), True) if mask is None else mask
-        shape = resized(mask.shape, {window.axis: window.length for window in self.plan})
-        # The barrier keeps XLA from pooling a constant, very slowly, while it compiles.
-        return jnp.broadcast_to(plain_barrier(mask), shape).astype(dtype)
+        return present_cells(mask, self.plan, dtype)
 
     def counts(self, mask: Array | None, dtype: DType) -> Table:
         presence = self.presence(mask, dtype)

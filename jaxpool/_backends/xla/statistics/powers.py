@@ -88,6 +88,7 @@ class _Powers(Weighted[Power]):
         return jnp.where(x == 0, 0, jnp.where(x < 0, -derivative, derivative))
 
     def counts(self) -> Table | None:
+        """What each window's total is divided by."""
         job, real = self.job, self.wide
         if not isinstance(job, Norm):
             return jnp.maximum(self.windows.counts(self.mask, real), 1)
@@ -129,7 +130,8 @@ class _OfRatios(_Powers):
     def slope_keys(self) -> tuple[Scale, Array]:
         return self._scale(self._power - 1), self.masked(self.cells(), 0)
 
-    def slopes(self, peak: Array, total: Array, counts: Table | None) -> tuple[Array, Array]:
+    def slopes(self, peak: Array, total: Array) -> tuple[Array, Array]:
+        counts = self.counts()
         p, share = self._power, _over(jnp.ones_like(total), counts)
         unit, mean = self._scale(p).reference(peak), _over(total, counts)
         if p == 1:  # a signed sum that merely cancels keeps its gradient
@@ -239,7 +241,8 @@ class OfLogarithms(_Powers):
         rests = jnp.where(mantissa == 0, 0, jnp.exp(self._split(exponent, logs)[1]) / mantissa)
         return super().chained(times(derivative, rests))
 
-    def slopes(self, peak: Array, total: Array, counts: Table | None) -> tuple[Array, Array]:
+    def slopes(self, peak: Array, total: Array) -> tuple[Array, Array]:
+        counts = self.counts()
         exponent, logs = self._root_in_parts(peak, _over(total, counts))
         rest, is_empty = jnp.exp(logs), peak == np.finfo(self.wide).min
         if self.p is not None:

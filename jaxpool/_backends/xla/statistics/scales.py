@@ -8,7 +8,7 @@ import abc
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax.numpy as jnp
 import numpy as np
@@ -62,12 +62,11 @@ class Scale(abc.ABC):
         """Each window's peak, and the sum of its terms times `factors`, relative to that."""
         cells: Scaled = Unmerged(keys, factors)
         peak, total = windows.merged(cells, (self.absent, 0), self._merge)
-        assert total is not None
-        return peak, total
+        return peak, cast(Array, total)
 
     def _share(self, part: Scaled, key: Array) -> Array:
-        assert part.total is not None
-        return jnp.where(part.key == np.inf, 0, self.weight(key, part.key) * part.total)
+        total = cast(Array, part.total)  # only a cell lacks one
+        return jnp.where(part.key == np.inf, 0, self.weight(key, part.key) * total)
 
     def _merge_back(self, parts: Sequence[Scaled], stacked: Axes) -> Scaled:
         if len(parts) == 1 and not stacked:

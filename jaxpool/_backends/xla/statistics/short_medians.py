@@ -96,7 +96,7 @@ class ShortMedians(Medians):
         return Reduction.SUM.fold(((n <= rank - lesser).astype(np.uint32) for n in seen), ())
 
     def values(self) -> tuple[Array, list[Array]]:
-        windows, lowest = self.windows, np.asarray(np.iinfo(self.key_dtype).min, self.key_dtype)
+        windows, lowest = self.windows, Reduction.MAX.identity(self.key_dtype)
         presence = windows.presence(self.mask, np.dtype(np.int32))
         cells = _Cells(self.masked(self.keys(), self.lowest), presence)
         stage, padded = windows.with_padding(self._stage(Task.MERGE), cells, (lowest, 0))
