@@ -1,8 +1,8 @@
 """The types of sharded arrays. An Explicit mesh refuses to pad or slice a sharded axis."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import TypeVar, cast
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeAlias, TypeVar, cast
 
 import jax
 from jax import Array, lax
@@ -12,6 +12,10 @@ from jaxpool._tracing import ShapedArray
 from jaxpool._types import Shape
 
 _Result = TypeVar("_Result")
+Shardings: TypeAlias = (
+    NamedSharding | tuple[NamedSharding, ...] | None
+)  # of all results, or of each
+Lender: TypeAlias = tuple[Array, Mapping[int, int]]  # an array, and its axes' places in a result
 
 
 def varying_alike(arrays: Sequence[Array]) -> list[Array]:
@@ -29,18 +33,24 @@ def invariant(array: ShapedArray) -> ShapedArray:
     return cast(ShapedArray, array.update(manual_axis_type=unvarying))
 
 
-def _spec_like(arrays: Sequence[Array], shape: Shape, mesh: AbstractMesh) -> PartitionSpec:
-    """Shards each axis of `shape` like the first of `arrays` that can lend it mesh axes."""
+def explicit_mesh(arrays: Iterable[Array]) -> AbstractMesh | None:
+    meshes = (jax.typeof(array).sharding.mesh for array in arrays)
+    return next((mesh for mesh in meshes if mesh.explicit_axes), None)
+
+
+def borrowed(lenders: Iterable[Lender], shape: Shape, mesh: AbstractMesh) -> NamedSharding:
+    """Shards each axis of `shape` like the first of `lenders` that can lend it mesh axes."""
     spec: list[str | tuple[str, ...] | None] = [None] * len(shape)
     used: set[str] = set()
-    for array in arrays:
-        for axis, names in enumerate(jax.typeof(array).sharding.spec, len(shape) - array.ndim):
+    for array, places in lenders:
+        for own, axis in places.items():
+            names = jax.typeof(array).sharding.spec.partitions[own]
             group = (names,) if isinstance(names, str) else names or ()
             divides = shape[axis] % math.prod(mesh.shape[name] for name in group) == 0
             if spec[axis] is None and divides and used.isdisjoint(group):
                 spec[axis] = names
                 used.update(group)
-    return PartitionSpec(*spec)
+    return NamedSharding(mesh, PartitionSpec(*spec))
 
 
 def result_sharding(
@@ -51,12 +61,14 @@ def result_sharding(
     It is `like`'s, if that is given. Otherwise the arrays that broadcast against the result lend
     theirs in turn, and an axis whose new length the devices do not divide is replicated.
     """
-    meshes = (jax.typeof(array).sharding.mesh for array in arrays)
-    mesh = next((mesh for mesh in meshes if mesh.explicit_axes), None)
+    mesh = explicit_mesh(arrays)
     if mesh is None:
         return None
-    lenders = [array for array in arrays if array.ndim <= len(shape)]
-    return NamedSharding(mesh, like.sharding.spec if like else _spec_like(lenders, shape, mesh))
+    if like:
+        return NamedSharding(mesh, like.sharding.spec)
+    places = range(len(shape))
+    lenders = (array for array in arrays if 0 < array.ndim <= len(shape))
+    return borrowed(((a, dict(enumerate(places[-a.ndim :]))) for a in lenders), shape, mesh)
 
 
 def with_axis(sharding: NamedSharding, axis: int, lender: Array, source: int) -> NamedSharding:
@@ -66,13 +78,11 @@ def with_axis(sharding: NamedSharding, axis: int, lender: Array, source: int) ->
     return sharding.update(spec=sharding.spec.update(partitions=names))
 
 
-def unconstrained(
-    function: Callable[..., _Result], sharding: NamedSharding | None
-) -> Callable[..., _Result]:
+def unconstrained(function: Callable[..., _Result], sharding: Shardings) -> Callable[..., _Result]:
     """Leaves the insides of `function` to the compiler, and gives its results `sharding`."""
     if sharding is None:
         return function
-    axes = sharding.mesh.explicit_axes
+    axes = jax.tree.leaves(sharding)[0].mesh.explicit_axes
     return jax.sharding.auto_axes(function, axes=axes, out_sharding=sharding)  # type: ignore[no-any-return]
 
 

@@ -60,7 +60,7 @@ def depth(module):
 
 
 def test_imports_point_down_the_layers():
-    assert "_backends.routes" in IMPORTS["_primitives"]
+    assert "_backends.routes" in IMPORTS["_primitives.pools"]
     assert not [(a, b) for a in IMPORTS for b in IMPORTS[a] if depth(b) < depth(a)]
     assert {depth(module) for module in TREES} == set(range(len(LAYERS)))
 
@@ -78,14 +78,15 @@ def test_operators_reach_the_back_ends_only_through_the_primitives():
     outside = {
         module for module in users_of("jaxpool._backends") if depth(module) < depth("_backends")
     }
-    assert outside == {"_primitives", "__main__"}  # the demo says which route is in use
+    # The demo says which route is in use.
+    assert {module.split(".")[0] for module in outside} == {"_primitives", "__main__"}
 
 
 @pytest.mark.parametrize(
     ("name", "importer"),
     [
-        ("jax.extend", "_primitives"),
-        ("jax.interpreters", "_primitives"),
+        ("jax.extend", "_primitives.definition"),
+        ("jax.interpreters", "_primitives.definition"),
         ("jax.core", "_tracing"),
         ("jaxpool._backends.native.kernels", "_backends.routes"),
         ("jaxpool._backends.xla.cpu", "_backends.routes"),
@@ -104,5 +105,5 @@ def test_only_the_choice_of_route_names_a_platform():
         return words & {"cpu", "cuda", "gpu", "rocm", "tpu", *asking}
 
     knowing = {module for module in TREES if knows_platforms(TREES[module])}
-    assert knowing == {"_backends.routes", "_primitives"}
-    assert knows_platforms(TREES["_primitives"]) == {"platforms"}  # it only passes those on
+    assert knowing == {"_backends.routes", "_primitives.definition"}
+    assert knows_platforms(TREES["_primitives.definition"]) == {"platforms"}  # it passes those on

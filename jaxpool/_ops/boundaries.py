@@ -3,12 +3,12 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpool import _primitives
 from jaxpool._dtypes import accumulator, cast_count
 from jaxpool._geometry.boundaries import separated, sources
 from jaxpool._geometry.windows import Extension, Plan, pooled_shape, resized
 from jaxpool._jobs import Extend
 from jaxpool._ops.entry import lined_up
+from jaxpool._primitives import pools
 from jaxpool._sharding import keeping_sharding
 from jaxpool._types import Axes, Shape
 
@@ -18,7 +18,7 @@ def _extended_mask(name: str, mask: Array, extensions: tuple[Extension, ...]) ->
     if not plan:
         return mask
     mask = jnp.broadcast_to(mask, resized(mask.shape, {each.axis: each.length for each in plan}))
-    return ~_primitives.linear(Extend(name, plan), ~mask)  # a constant is false, and is not masked
+    return ~pools.linear(Extend(name, plan), ~mask)  # a constant is false, and is not masked
 
 
 def extended(
@@ -28,7 +28,7 @@ def extended(
     (extensions, windows), mask = separated(plan), lined_up(mask, x)
     wide = x if accumulator(x.dtype) == x.dtype else x.astype(accumulator(x.dtype))
     mask = None if mask is None else _extended_mask(name, mask, extensions)
-    return _primitives.linear(Extend(name, extensions), wide), mask, windows
+    return pools.linear(Extend(name, extensions), wide), mask, windows
 
 
 def source_indices(indices: Array, shape: Shape, plan: Plan, index_axes: Axes) -> Array:

@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpool import _primitives
 from jaxpool._geometry.windows import Plan, pooled_shape, resized
 from jaxpool._jobs import Unpool
 from jaxpool._ops.entry import operator
+from jaxpool._primitives import pools
 from jaxpool._sharding import keeping_sharding
 from jaxpool._types import Axes, Shape, WithIndices
 
@@ -25,7 +25,7 @@ def unpool(
     name: str, x: Array, indices: Array, plan: Plan, index_axes: Axes, keeps_all: bool
 ) -> Array:
     job = Unpool(name, plan, index_axes, keeps_all)
-    return _primitives.linear(job, x, indices=_lined_up(indices, x.shape, index_axes))
+    return pools.linear(job, x, indices=_lined_up(indices, x.shape, index_axes))
 
 
 @operator(arrays=3)
@@ -41,7 +41,7 @@ def take(
     """`shape` is that of the result."""
     job = Unpool(name, plan, index_axes, keeps_all=True, transposed=True)
     indices = _lined_up(indices, shape, index_axes)
-    y = _primitives.linear(job, jnp.broadcast_to(x, pooled_shape(shape, plan)), indices=indices)
+    y = pools.linear(job, jnp.broadcast_to(x, pooled_shape(shape, plan)), indices=indices)
 
     def run(y: Array, indices: Array, empty_value: Array) -> Array:
         is_empty = (indices < 0) & (~indices == 0)  # -1, which an unsigned dtype lacks

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpool import _dtypes, _primitives
+from jaxpool import _dtypes
 from jaxpool._geometry import limits
 from jaxpool._geometry.boundaries import has_boundary
 from jaxpool._geometry.windows import pooled_shape
@@ -16,6 +16,7 @@ from jaxpool._jobs import LogSumExp, Norm, PowerMean, Statistic, Variance
 from jaxpool._ops.boundaries import extended
 from jaxpool._ops.entry import lined_up, operator
 from jaxpool._ops.winners import best
+from jaxpool._primitives import pools
 from jaxpool._reductions import Reduction
 from jaxpool._sharding import keeping_sharding
 
@@ -47,4 +48,4 @@ def statistic(name: str, x: Array, mask: Array | None, p: Array | None, job: Sta
         p, job = lax.full((), job.p, _dtypes.accumulator(dtype)), dataclasses.replace(job, p=None)
     if p is not None:
         p = lax.broadcast_to_rank(p.astype(_dtypes.accumulator(dtype)), x.ndim)
-    return _primitives.statistic(job, x, mask=lined_up(mask, x), p=p).astype(dtype)
+    return pools.statistic(job, x, mask=lined_up(mask, x), p=p).astype(dtype)

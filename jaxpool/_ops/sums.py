@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpool import _dtypes, _primitives
+from jaxpool import _dtypes
 from jaxpool._geometry import counts, limits
 from jaxpool._geometry.bins import is_global, resolve
 from jaxpool._geometry.boundaries import has_boundary
@@ -13,6 +13,7 @@ from jaxpool._geometry.windows import Plan, pooled_shape
 from jaxpool._jobs import Average, Blur, Sum
 from jaxpool._ops.boundaries import extended
 from jaxpool._ops.entry import lined_up, lined_up_ids, operator
+from jaxpool._primitives import pools
 from jaxpool._sharding import keeping_sharding
 from jaxpool._types import DType, Table
 
@@ -29,7 +30,7 @@ def total(name: str, x: Array, mask: Array | None, plan: Plan) -> Array:
     if has_boundary(plan):
         return total(name, *extended(name, x, mask, plan)).astype(dtype)
     if not is_global(resolve(plan)):
-        return _primitives.linear(Sum(name, plan, dtype), x, mask=lined_up(mask, x))
+        return pools.linear(Sum(name, plan, dtype), x, mask=lined_up(mask, x))
 
     def run(x: Array, mask: Array | None) -> Array:
         return _whole_sums(_dtypes.summands(x, mask, dtype), plan).astype(dtype)
@@ -42,13 +43,13 @@ def blur(name: str, x: Array, plan: Plan) -> Array:
     dtype = _dtypes.mean_dtype(x.dtype)
     if has_boundary(plan):
         x, _, plan = extended(name, x, None, plan)
-    return _primitives.linear(Blur(name, plan, _dtypes.mean_dtype(x.dtype)), x).astype(dtype)
+    return pools.linear(Blur(name, plan, _dtypes.mean_dtype(x.dtype)), x).astype(dtype)
 
 
 @operator(arrays=3)
 def segment_average(name: str, x: Array, mask: Array | None, ids: Array, plan: Plan) -> Array:
     job = Average(name, plan, _dtypes.mean_dtype(x.dtype), False, None)
-    return _primitives.linear(job, x, mask=lined_up(mask, x), ids=lined_up_ids(ids, x, plan))
+    return pools.linear(job, x, mask=lined_up(mask, x), ids=lined_up_ids(ids, x, plan))
 
 
 def _unfolded_zeros(like: Array) -> Array:
@@ -101,7 +102,7 @@ def average(
         limits.check_counts(plan)
     if mask is not None or not _averages_plainly(x, dtype, plan):
         job = Average(name, plan, dtype, count_include_pad, divisor)
-        return _primitives.linear(job, x, mask=lined_up(mask, x))
+        return pools.linear(job, x, mask=lined_up(mask, x))
 
     def run(x: Array) -> Array:
         sums = _whole_sums(_dtypes.summands(x, None, dtype), plan)

@@ -10,7 +10,6 @@ import numpy as np
 from jax import Array, lax
 from jax.custom_derivatives import zero_from_primal
 
-from jaxpool import _primitives
 from jaxpool._dtypes import accumulator, from_comparable
 from jaxpool._geometry import counts, limits
 from jaxpool._geometry.boundaries import has_boundary
@@ -18,6 +17,7 @@ from jaxpool._geometry.windows import Plan, Segments, Window, unpooled_shape
 from jaxpool._jobs import Collect, Winners
 from jaxpool._ops.boundaries import extended, source_indices
 from jaxpool._ops.entry import lined_up, lined_up_ids, operator
+from jaxpool._primitives import pools
 from jaxpool._reductions import Reduction
 from jaxpool._sharding import keeping_sharding, varying_alike
 from jaxpool._types import Axes, WithIndices
@@ -34,7 +34,7 @@ _Residual = tuple[Array, Array, _Operands]
 
 
 def _find(job: Winners, x: Array, operands: _Operands) -> _Results:
-    values, *indices = _primitives.winners(job, x, **operands._asdict())
+    values, *indices = pools.winners(job, x, **operands._asdict())
     return values, indices[0] if indices else None
 
 
@@ -42,7 +42,7 @@ def _forward_with_residual(
     job: Winners, x: Array, operands: _Operands
 ) -> tuple[_Results, _Residual]:
     searching = dataclasses.replace(job, with_offsets=True)
-    values, *indices, offsets = _primitives.winners(searching, x, **operands._asdict())
+    values, *indices, offsets = pools.winners(searching, x, **operands._asdict())
     # The route is not known yet, and a TPU's reads `x`. Within a `jit`, XLA drops the unused one.
     return (values, indices[0] if indices else None), (offsets, x, operands)
 
@@ -51,7 +51,7 @@ def _backward(job: Winners, residual: _Residual, cotangents: _Results) -> tuple[
     offsets, x, operands = residual
     spread = Collect(job.name, job.plan, job.reduction, transposed=True)
     like, named = jax.typeof(x).to_ct_aval(), operands._asdict()
-    return _primitives.linear(spread, cotangents[0], like, offsets=offsets, inputs=x, **named), None
+    return pools.linear(spread, cotangents[0], like, offsets=offsets, inputs=x, **named), None
 
 
 _reverse_mode = jax.custom_vjp(_find, nondiff_argnums=(0,))
@@ -85,7 +85,7 @@ def _has_cells(job: Winners, x: Array, operands: _Operands) -> Array | None:
     rows = mask.shape if ids is None else jnp.broadcast_shapes(mask.shape, ids.shape)
     # The barrier keeps XLA from pooling a constant, very slowly, while it compiles.
     cells = jnp.broadcast_to(lax.optimization_barrier(mask), unpooled_shape(rows, plan))
-    return _primitives.winners(Winners(job.name, plan, (), Reduction.MAX), cells, ids=ids)[0]
+    return pools.winners(Winners(job.name, plan, (), Reduction.MAX), cells, ids=ids)[0]
 
 
 def _filled(values: Array, has_cells: Array, empty_value: Array) -> Array:

@@ -1,12 +1,7 @@
-"""The three primitives, with their types, derivatives, batching and lowering.
-
-A call traces to one equation, whose parameter is a job. Its kernel is chosen, and traced, only when
-the program is lowered, so JAX never transposes or batches a kernel.
-"""
+"""The primitives for jobs that have a plan: one for winners, linear jobs and statistics each."""
 
 import dataclasses
 import functools
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
@@ -14,17 +9,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.experimental import jet
-from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir
 from jax.sharding import NamedSharding
 from jax.tree_util import PyTreeDef
 
 from jaxpool import _sharding
 from jaxpool._backends import routes
-from jaxpool._dtypes import is_canonical
 from jaxpool._geometry import limits
 from jaxpool._geometry.windows import resized
-from jaxpool._jobs import Collect, Extend, Job, Linear, Norm, Operand, Statistic, Winners
+from jaxpool._jobs import Collect, Extend, Job, Kernel, Linear, Norm, Operand, Statistic, Winners
+from jaxpool._primitives.definition import Primitive, UndefinedPrimal, Zero, define, zero_tangent
 from jaxpool._tracing import ShapedArray
 
 # The operands of each are an array, and then the leaves of a dict, whose structure is the parameter
@@ -86,7 +79,7 @@ def _result_types(
 
 def _winners_jvp(
     primals: Sequence[Array], tangents: Sequence[Array], *, job: Winners, **params: Any
-) -> tuple[list[Array], list[Array | ad.Zero]]:
+) -> tuple[list[Array], list[Array | Zero]]:
     """Near almost every input the same cells win, so the tangent is collected from those.
 
     This serves higher orders, and a `scan`, which strips custom rules from its body.
@@ -99,36 +92,36 @@ def _winners_jvp(
     like_values, *others = (jax.typeof(result).to_tangent_aval() for result in results)
     named = params["names"].unflatten(operands) | {"offsets": offsets, "inputs": x}
     tangent = linear(Collect(job.name, job.plan, job.reduction), tangents[0], like_values, **named)
-    return results, [tangent, *map(ad.Zero, others)]
+    return results, [tangent, *map(Zero, others)]
 
 
 def _linear_jvp(
     primals: Sequence[Array], tangents: Sequence[Array], *, job: Linear, **params: Any
-) -> tuple[list[Array], list[Array | ad.Zero]]:
+) -> tuple[list[Array], list[Array | Zero]]:
     (y,) = linear_p.bind(*primals, job=job, **params)
-    if isinstance(tangents[0], ad.Zero):  # only `inputs` has a tangent, and it moves no winner
-        return [y], [ad.Zero(jax.typeof(y).to_tangent_aval())]
+    if isinstance(tangents[0], Zero):  # only `inputs` has a tangent, and it moves no winner
+        return [y], [zero_tangent(y)]
     return [y], list(linear_p.bind(tangents[0], *primals[1:], job=job.derivative(), **params))
 
 
 def _transpose(
     cotangents: Sequence[Array],
-    x: ad.UndefinedPrimal,
+    x: UndefinedPrimal,
     *operands: Array,
     job: Linear,
     names: PyTreeDef,
     sharding: NamedSharding | None,
-) -> list[Array | ad.Zero | None]:
+) -> list[Array | Zero | None]:
     (cotangent,), like = cotangents, x.aval.to_ct_aval()
-    if isinstance(cotangent, ad.Zero):
-        return [ad.Zero(like), *[None] * len(operands)]
+    if isinstance(cotangent, Zero):
+        return [Zero(like), *[None] * len(operands)]
     pulled = linear(job.transpose(), cotangent, like, **names.unflatten(operands))
     return [pulled, *[None] * len(operands)]
 
 
 def _statistic_jvp(
     primals: Sequence[Array], tangents: Sequence[Array], *, job: Statistic, **params: Any
-) -> tuple[list[Array], list[Array | ad.Zero]]:
+) -> tuple[list[Array], list[Array | Zero]]:
     """A tangent of `x` is one more direction, and a derivative is linear in each of those.
 
     `p` is the same all over a plane, so its tangent only scales a derivative.
@@ -137,8 +130,8 @@ def _statistic_jvp(
     named, moved = names.unflatten(operands), names.unflatten(others)
     directions = named.get("directions", [])
 
-    def moves(tangent: Array | ad.Zero | None) -> bool:
-        return not isinstance(tangent, ad.Zero | None)
+    def moves(tangent: Array | Zero | None) -> bool:
+        return not isinstance(tangent, Zero | None)
 
     keeping = dataclasses.replace(job, with_residuals=not job.is_derivative)
     y, *residuals = statistic_p.bind(*primals, job=keeping, **params)
@@ -161,18 +154,18 @@ def _statistic_jvp(
         terms.append(derivative(directions, 1, residuals) * dp)
     # Residuals only save work. Their part in a derivative is that of `x` and `p`, above.
     results = [y, *residuals * job.with_residuals]
-    zeros = [ad.Zero(jax.typeof(result).to_tangent_aval()) for result in results]
+    zeros = list(map(zero_tangent, results))
     tangent = functools.reduce(jnp.add, terms).astype(y.dtype) if terms else zeros[0]
     return results, [tangent, *zeros[1:]]
 
 
 def _statistic_transpose(
     cotangents: Sequence[Array], x: Array, *operands: Any, job: Statistic, **params: Any
-) -> list[Array | ad.Zero | None]:
+) -> list[Array | Zero | None]:
     (cotangent,), named = cotangents, params["names"].unflatten(operands)
     directions = list(named["directions"])
     ((place, unknown),) = (
-        pair for pair in enumerate(directions) if ad.is_undefined_primal(pair[1])
+        pair for pair in enumerate(directions) if isinstance(pair[1], UndefinedPrimal)
     )
     like = unknown.aval.to_ct_aval()
     if job.transposed and place:
@@ -181,8 +174,8 @@ def _statistic_transpose(
         del directions[place]
         directions.insert(0, cotangent)
         job = dataclasses.replace(job, transposed=not job.transposed)
-    if isinstance(cotangent, ad.Zero):
-        pulled: Array | ad.Zero = ad.Zero(like)
+    if isinstance(cotangent, Zero):
+        pulled: Array | Zero = Zero(like)
     else:
         (pulled,) = _bind(job, x, named | {"directions": directions}, like)
     return [None, *(pulled if each is unknown else None for each in operands)]
@@ -232,59 +225,20 @@ def _batch(
     return results, [axis] * len(results)
 
 
-def _program(module: mlir.ModuleContext) -> routes.Program:
-    axes = module.axis_context
-    if isinstance(axes, mlir.ShardingContext):
-        devices = axes.num_devices
-    else:  # within a `shard_map`, which may leave some axes to XLA
-        devices = math.prod(
-            n for name, n in axes.mesh.shape.items() if name not in axes.manual_axes
-        )
-    return routes.Program(module.platforms, module.lowering_parameters.for_export, devices > 1)
-
-
-def _lower(
+def _kernel_for(
+    types: Sequence[ShapedArray],
     platform: str | None,
-    context: mlir.LoweringRuleContext,
-    *values: object,
+    program: routes.Program,
+    *,
     job: Job,
     names: PyTreeDef,
-    sharding: NamedSharding | None,
-) -> Any:
-    types = cast(list[ShapedArray], [*context.avals_in, *context.avals_out])
-    kernel = routes.choose(job, types, platform, _program(context.module_context))
-    # A program may turn x64 on for just this call, and be lowered later.
-    x64 = jax.enable_x64.value or not all(is_canonical(each.dtype) for each in types)
-
-    def run(x: Array, *operands: Array) -> list[Array]:
-        with jax.named_scope(job.name), jax.enable_x64(x64):
-            return jax.tree.leaves(kernel(x, **names.unflatten(operands)))
-
-    # Which axes of a `shard_map` an array varies over makes no difference to its block's kernel.
-    context = context.replace(avals_in=list(map(_sharding.invariant, types[: len(values)])))
-    return mlir.lower_fun(_sharding.unconstrained(run, sharding))(context, *values)
+) -> Kernel:
+    kernel = routes.choose(job, types, platform, program)
+    return lambda x, *operands: kernel(x, **names.unflatten(operands))
 
 
-def _run_alone(primitive: Primitive, *arrays: Array, **params: Any) -> Any:
-    # A check for NaN would call the primitive again without `jit`, for ever.
-    with jax.disable_jit(False), jax.debug_nans(False), jax.debug_infs(False):
-        return _jitted_bind(primitive, *arrays, **params)
-
-
-_jitted_bind = jax.jit(
-    Primitive.bind, static_argnums=0, static_argnames=("job", "names", "sharding")
-)
-
-for _primitive in (winners_p, linear_p, statistic_p):
-    _primitive.multiple_results = True
-    _primitive.def_impl(functools.partial(_run_alone, _primitive))
-    _primitive.def_abstract_eval(_result_types)
-    batching.primitive_batchers[_primitive] = _batch
-    for _platform in routes.PLATFORMS:
-        mlir.register_lowering(_primitive, functools.partial(_lower, _platform), _platform)
-ad.primitive_jvps[winners_p] = _winners_jvp
-ad.primitive_jvps[linear_p] = _linear_jvp
-ad.primitive_transposes[linear_p] = _transpose
-ad.primitive_jvps[statistic_p] = _statistic_jvp
-ad.primitive_transposes[statistic_p] = _statistic_transpose
+_define = functools.partial(define, types=_result_types, kernel_for=_kernel_for, batch=_batch)
+_define(winners_p, jvp=_winners_jvp)
+_define(linear_p, jvp=_linear_jvp, transpose=_transpose)
+_define(statistic_p, jvp=_statistic_jvp, transpose=_statistic_transpose)
 jet.jet_rules[statistic_p] = cast(Any, _statistic_jet)
