@@ -5,6 +5,7 @@ import sys as _sys
 from jaxpool import flax as flax
 from jaxpool._api.cells import masked_fill, max_unpool, take_winners
 from jaxpool._api.maxima import max_pool, min_pool
+from jaxpool._api.regions import multiscale_roi_align, roi_align, roi_pool
 from jaxpool._api.segments import segment_avg_pool, segment_max_pool
 from jaxpool._api.shapes import output_lengths, output_shape
 from jaxpool._api.sized import adaptive_avg_pool, adaptive_max_pool, fractional_max_pool
@@ -77,8 +78,11 @@ __all__ = [
     "max_unpool3d",
     "median_pool",
     "min_pool",
+    "multiscale_roi_align",
     "output_lengths",
     "output_shape",
+    "roi_align",
+    "roi_pool",
     "segment_avg_pool",
     "segment_max_pool",
     "std_pool",

@@ -22,6 +22,7 @@ from jax import Array
 
 from jaxpool._dtypes import accumulator, mean_dtype
 from jaxpool._geometry import limits
+from jaxpool._geometry.regions import Layout
 from jaxpool._geometry.windows import Plan, pooled_shape, unpooled_shape
 from jaxpool._reductions import Reduction
 from jaxpool._types import Axes, DType, Shape
@@ -201,3 +202,63 @@ class Variance(Statistic):
 class Median(Statistic):
     def residual_dtypes(self, wide: DType) -> list[DType]:
         return [np.dtype(np.uint32)] * 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Regions:
+    """Has no plan, since its boxes are data. It takes maps, then the boxes, then any offsets.
+
+    Transposed, it takes a cotangent in place of the maps, and gives a gradient for each of them.
+    """
+
+    name: str
+    layout: Layout
+    _: dataclasses.KW_ONLY
+    transposed: bool = False
+    is_derivative: bool = False  # a bad box then gives zeros, and not NaN
+
+    @property
+    def inputs(self) -> int:
+        """How many operands come before the boxes."""
+        return 1 if self.transposed else len(self.layout.maps)
+
+    @property
+    def work_is_data(self) -> bool:
+        """Whether the sizes of the boxes decide how many cells it reads."""
+        return False
+
+    def result_shapes(self, shape: Shape, boxes_shape: Shape) -> list[Shape]:
+        if self.transposed:
+            return self.layout.map_shapes(shape)
+        return [self.layout.result_shape(shape, boxes_shape)]
+
+
+@dataclasses.dataclass(frozen=True)
+class RegionAverage(Regions):
+    """Averages interpolated samples."""
+
+    sampling_ratio: int | None  # None is about one sample for each cell
+    aligned: bool
+
+    @property
+    def work_is_data(self) -> bool:
+        return self.sampling_ratio is None
+
+
+@dataclasses.dataclass(frozen=True)
+class RegionWinners(Regions):
+    """Gives each bin's maximum, and if asked the winner's place among all images, or -1."""
+
+    with_offsets: bool = False
+
+    @property
+    def work_is_data(self) -> bool:
+        return True
+
+    def result_shapes(self, shape: Shape, boxes_shape: Shape) -> list[Shape]:
+        return super().result_shapes(shape, boxes_shape) * (1 + self.with_offsets)
+
+
+@dataclasses.dataclass(frozen=True)
+class RegionCollect(Regions):
+    """Reads the cell that each bin's offset names."""

@@ -101,3 +101,8 @@ def keeping_sharding(
     if sharding and (sharding.mesh.manual_axes or loses_constants):
         function = jax.checkpoint(function, prevent_cse=False)
     return function(*arrays)
+
+
+def replicated(array: Array) -> Array:
+    mesh = explicit_mesh([array])
+    return jax.sharding.reshard(array, NamedSharding(mesh, PartitionSpec())) if mesh else array

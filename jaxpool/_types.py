@@ -15,6 +15,7 @@ Padding: TypeAlias = str | ExplicitPadding
 OutputSize: TypeAlias = SupportsIndex | Sequence[SupportsIndex | None] | None
 KernelSize: TypeAlias = OutputSize  # None is a whole axis
 Boundary: TypeAlias = str | Sequence[str | None] | None
+Boxes: TypeAlias = Input | Sequence[Input]
 WithIndices: TypeAlias = tuple[jax.Array, jax.Array]
 
 Shape: TypeAlias = tuple[int, ...]

@@ -15,7 +15,7 @@ from jaxpool._arguments.shown import shown
 from jaxpool._geometry.windows import Plan
 from jaxpool._ops.entry import computed_dtype
 from jaxpool._tracing import Tracer
-from jaxpool._types import Input, Shape
+from jaxpool._types import HostArray, Input, Shape
 
 
 def mask(where: Input | None, x: Input) -> Input | None:
@@ -89,6 +89,13 @@ def concrete_range(array: Input) -> tuple[Any, Any] | None:
         ends = [reduce(array, range(array.ndim)) for reduce in (lax.reduce_min, lax.reduce_max)]
         lowest, highest = jax.device_get(ends)
     return lowest.item(), highest.item()
+
+
+def on_the_host(array: Input) -> HostArray | None:
+    """Its numbers, unless it is traced, or lies partly in another process."""
+    if isinstance(array, Tracer) or (isinstance(array, Array) and not array.is_fully_addressable):
+        return None
+    return np.asarray(jax.device_get(array))
 
 
 def index_range(indices: Input, cells: int, room: str, advice: str) -> None:

@@ -11,6 +11,8 @@ from jaxpool._backends.native import kernels as native
 from jaxpool._backends.native import library
 from jaxpool._backends.xla import averages, blur, boundaries, segments, sums, tpu, unpool, winners
 from jaxpool._backends.xla.cpu import CpuTuning
+from jaxpool._backends.xla.regions import kernels as regions
+from jaxpool._backends.xla.regions import shards
 from jaxpool._backends.xla.statistics import derivatives
 from jaxpool._backends.xla.tuning import Plain, Tuning
 from jaxpool._geometry.windows import Segments
@@ -21,6 +23,7 @@ from jaxpool._jobs import (
     Extend,
     Job,
     Kernel,
+    Regions,
     Statistic,
     Sum,
     Unpool,
@@ -58,6 +61,7 @@ class Program(NamedTuple):
     platforms: Sequence[str]
     is_exported: bool
     is_partitioned: bool
+    may_call_back: bool  # whether XLA can ask Python how to partition a kernel
 
     @property
     def is_for_this_cpu(self) -> bool:
@@ -79,11 +83,15 @@ def _instruction_set(program: Program) -> str | None:
     return following.value if following.value in available else next(reversed(available), None)
 
 
+def _followed(platform: str | None) -> str | None:
+    return "cpu" if following.value in library.INSTRUCTION_SETS else following.value or platform
+
+
 def choose(
     job: Job, arrays: Sequence[ShapedArray], platform: str | None, program: Program
 ) -> Kernel:
     """A platform's own kernel, where it has one that fits the job, or else the portable one."""
-    platform = "cpu" if following.value in library.INSTRUCTION_SETS else following.value or platform
+    platform = _followed(platform)
     instruction_set = _instruction_set(program)
     if instruction_set and (own := native.kernel_for(job, arrays, instruction_set)):
         return own
@@ -95,6 +103,17 @@ def choose(
         kernel = tpu.find if isinstance(job, Winners) else tpu.collect
     tuning = _TUNINGS.get(platform or "", Tuning())
     return lambda x, **operands: tuning.finished(job, kernel(tuning, job, x, **operands))
+
+
+def choose_for_regions(
+    job: Regions, types: Sequence[ShapedArray], platform: str | None, program: Program
+) -> Kernel:
+    kernel = functools.partial(regions.run, _TUNINGS.get(_followed(platform) or "", Tuning()), job)
+    if not (job.work_is_data and job.layout.groups and all(each.size for each in types)):
+        return kernel
+    if types[-1].sharding.mesh.are_all_axes_explicit:
+        return shards.in_explicit_mesh(kernel, job, types)
+    return shards.in_auto_mesh(kernel, job, types) if program.may_call_back else kernel
 
 
 def in_plain_jax(job: Statistic, x: Array, **operands: Any) -> list[Array]:

@@ -1,6 +1,7 @@
 """Defines a primitive. Nothing else imports `jax.extend` or `jax.interpreters`."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any, TypeAlias, cast
@@ -9,14 +10,15 @@ import jax
 from jax import Array
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
-from jax.interpreters.ad import UndefinedPrimal, Zero
+from jax.interpreters.ad import UndefinedPrimal, Zero, instantiate_zeros
 
 from jaxpool import _sharding
 from jaxpool._backends import routes
 from jaxpool._dtypes import is_canonical
+from jaxpool._jobs import Regions
 from jaxpool._tracing import ShapedArray
 
-__all__ = ["Primitive", "UndefinedPrimal", "Zero", "define", "zero_tangent"]
+__all__ = ["Primitive", "UndefinedPrimal", "Zero", "define", "instantiate_zeros", "zero_tangent"]
 
 _Rule: TypeAlias = Callable[..., Any]
 
@@ -26,14 +28,36 @@ def zero_tangent(array: Array) -> Zero:
 
 
 def _program(module: mlir.ModuleContext) -> routes.Program:
-    axes = module.axis_context
+    axes, is_exported = module.axis_context, module.lowering_parameters.for_export
     if isinstance(axes, mlir.ShardingContext):
         devices = axes.num_devices
+        may_call_back = devices > 1 and not is_exported and jax.config.jax_use_shardy_partitioner
     else:  # within a `shard_map`, which may leave some axes to XLA
         devices = math.prod(
             n for name, n in axes.mesh.shape.items() if name not in axes.manual_axes
         )
-    return routes.Program(module.platforms, module.lowering_parameters.for_export, devices > 1)
+        may_call_back = False
+    return routes.Program(module.platforms, is_exported, devices > 1, may_call_back)
+
+
+def _prime_factors(number: int) -> list[int]:
+    factor = next((n for n in range(2, number + 1) if number % n == 0), None)
+    return [factor, *_prime_factors(number // factor)] if factor else []
+
+
+def _with_a_mesh(module: mlir.ModuleContext) -> mlir.ModuleContext:
+    """For `custom_partitioning`, to which JAX gives devices only if it is in the jaxpr.
+
+    It needs them just to spell shardings, so any will do. The axes are as short as can be, since
+    after a reshape XLA may shard an array over a part of one.
+    """
+    axes = cast(mlir.ShardingContext, module.axis_context)
+    sizes = axes.abstract_mesh.axis_sizes if axes.abstract_mesh else [axes.num_devices]
+    factors = tuple(factor for size in sizes for factor in _prime_factors(size))
+    mesh = jax.sharding.AbstractMesh(factors, tuple(map(str, range(len(factors)))))
+    devices = tuple(itertools.islice(itertools.cycle(jax.devices()), axes.num_devices))
+    axes = mlir.ShardingContext(axes.num_devices, devices, mesh)
+    return cast(mlir.ModuleContext, module.replace(axis_context=axes))
 
 
 def _lower(
@@ -45,7 +69,10 @@ def _lower(
     **params: Any,
 ) -> Any:
     types = cast(list[ShapedArray], [*context.avals_in, *context.avals_out])
-    kernel = kernel_for(types, platform, _program(context.module_context), **params)
+    program = _program(context.module_context)
+    kernel = kernel_for(types, platform, program, **params)
+    if program.may_call_back and isinstance(params["job"], Regions):
+        context = context.replace(module_context=_with_a_mesh(context.module_context))
     # A program may turn x64 on for just this call, and be lowered later.
     x64 = jax.enable_x64.value or not all(is_canonical(each.dtype) for each in types)
 

@@ -18,7 +18,7 @@ from jaxpool._backends.xla.tuning import Task, Tuning
 from jaxpool._dtypes import accumulator
 from jaxpool._geometry.bins import Bins, Geometry
 from jaxpool._geometry.windows import Window
-from jaxpool._jobs import Job, Linear, Winners
+from jaxpool._jobs import Job, Linear, Regions, Winners
 from jaxpool._reductions import DROPS_NAN, Reduction
 from jaxpool._types import Shape, Table
 
@@ -191,6 +191,12 @@ class CpuTuning(Tuning):
     @property
     def loops_for_each_result(self) -> bool:
         return True
+
+    def region_steps(self, job: Regions, shape: Shape) -> tuple[int, int]:
+        """A step's arrays stay in the cache. A scatter has one thread, and a gather has all."""
+        cells, taps = (2**14, 4) if job.transposed else (2**17, 8)
+        for_each_box = math.prod(n for n in (shape[0], *shape[2:]) if not is_symbolic_dim(n))
+        return max(1, cells // for_each_box), taps
 
     def divide(self, sums: Array, divisors: Table) -> Array:
         """True division. XLA would multiply by a reciprocal, which rounds twice.

@@ -13,7 +13,7 @@ from jaxpool._backends.xla.stage import Pipeline, Stage
 from jaxpool._dtypes import accumulator
 from jaxpool._geometry.bins import Geometry
 from jaxpool._geometry.windows import Window, ceil_div
-from jaxpool._jobs import Job
+from jaxpool._jobs import Job, Regions
 from jaxpool._reductions import Reduction
 from jaxpool._types import Shape, Table
 
@@ -112,6 +112,13 @@ class Tuning:
     def loops_for_each_result(self) -> bool:
         """Whether XLA does, and so writes out whatever several results share, pads included."""
         return False
+
+    def region_steps(self, job: Regions, shape: Shape) -> tuple[int, int]:
+        """How many boxes of each group make a chunk, and how many taps a step.
+
+        `shape` is that of the pooled array. Here each step should fill the device.
+        """
+        return ceil_div(shape[1], 4) if job.work_is_data else shape[1], 16
 
     def divide(self, sums: Array, divisors: Table) -> Array:
         return sums / divisors  # an accelerator's division is approximate anyway

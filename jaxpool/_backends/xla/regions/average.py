@@ -1,0 +1,109 @@
+"""The kernel of `RegionAverage`. A tap's weight is the product of its weights along each axis."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxpool._backends.xla.regions import table
+from jaxpool._backends.xla.regions.boxes import Placed, place
+from jaxpool._backends.xla.regions.samples import (
+    Samples,
+    beside_samples,
+    cells_under,
+    near_cells,
+    samples_of,
+)
+from jaxpool._backends.xla.regions.walk import Chunk, Grid, Taps, over_chunks
+from jaxpool._backends.xla.tuning import Tuning
+from jaxpool._dtypes import accumulator
+from jaxpool._jobs import RegionAverage
+from jaxpool._types import DType
+
+
+class _Boxes(NamedTuple):
+    placed: Placed
+    samples: list[Samples]  # along each axis
+    first_cells: list[Array]  # of each bin along each axis, at the default ratio
+
+
+def _prepared(tuning: Tuning, job: RegionAverage, boxes: Array) -> tuple[_Boxes, Grid]:
+    placed, sizes = place(tuning, job.layout, boxes), job.layout.output_size
+    samples = [samples_of(job, *each) for each in zip(placed.extents, sizes, strict=True)]
+    samples = tuning.materialize(samples)
+    if job.sampling_ratio:
+        return _Boxes(placed, samples, []), (2 * job.sampling_ratio, 2 * job.sampling_ratio)
+    (top, rows), (left, columns) = (cells_under(tuning, samples[i], sizes[i]) for i in (0, 1))
+    return _Boxes(placed, samples, [top, left]), (jnp.where(placed.is_real, rows, 0), columns)
+
+
+def _weighted_rows(
+    tuning: Tuning, job: RegionAverage, boxes: _Boxes, taps: Taps, dtype: DType
+) -> tuple[Array, Array]:
+    """Each is `(groups, boxes, taps, *output_size)`. A tap that has no weight has row -1."""
+
+    def along(axis: int) -> tuple[Array, Array]:
+        samples, bins, own = (
+            boxes.samples[axis],
+            job.layout.output_size[axis],
+            taps[axis][..., None],
+        )
+        if job.sampling_ratio:
+            return beside_samples(tuning, samples, bins, own)
+        cell = boxes.first_cells[axis] + own.astype(samples.start.dtype)
+        return cell.astype(np.int32), near_cells(tuning, samples, bins, cell)
+
+    (y, down), (x, across), placed = along(0), along(1), boxes.placed
+    down = jnp.where((taps.is_new & placed.is_real[..., None])[..., None], down, 0)
+    starts = placed.origin[..., None, None] + y * placed.extents[1].length[..., None, None]
+    starts, x, down, across = tuning.materialize((starts, x, down, across))
+    weights = (down[..., None] * across[..., None, :]).astype(dtype)
+    rows = jnp.where(weights > 0, starts[..., None] + x[..., None, :], -1)
+    return tuning.materialize((rows, weights))
+
+
+def average(tuning: Tuning, job: RegionAverage, *arrays: Array) -> Array:
+    *maps, boxes = arrays
+    layout, cells = job.layout, table.from_maps(job.layout, maps)
+    shape, (all_boxes, grid) = (
+        layout.result_shape(maps[0].shape, boxes.shape),
+        _prepared(tuning, job, boxes),
+    )
+
+    def visit(results: Array, chunk: Chunk) -> Array:
+        own = chunk.of(all_boxes)
+
+        def step(sums: Array, taps: Taps) -> Array:
+            rows, weights = _weighted_rows(tuning, job, own, taps, cells.dtype)
+            for tap in range(chunk.taps):
+                weight = weights[:, :, tap, ..., None]
+                sums += jnp.where(weight > 0, weight * table.read(cells, rows[:, :, tap]), 0)
+            return sums
+
+        spoiled = jnp.where(own.placed.is_mistake, 0 if job.is_derivative else np.nan, 0)
+        bins = *spoiled.shape, *layout.output_size, cells.shape[-1]
+        sums = chunk.fold(step, lax.broadcast_in_dim(spoiled.astype(cells.dtype), bins, (0, 1)))
+        return chunk.into(results, table.as_results(tuning, layout, sums))
+
+    results = over_chunks(tuning, job, shape, grid, visit, lax.full(shape, 0, cells.dtype))
+    return results.astype(maps[0].dtype)
+
+
+def spread(tuning: Tuning, job: RegionAverage, cotangent: Array, boxes: Array) -> list[Array]:
+    layout, dtype = job.layout, accumulator(cotangent.dtype)
+    (all_boxes, grid), wide = _prepared(tuning, job, boxes), cotangent.astype(dtype)
+
+    def visit(cells: Array, chunk: Chunk) -> Array:
+        own, bins = chunk.of(all_boxes), jnp.moveaxis(chunk.of(wide), layout.channel_axis, -1)
+        bins = tuning.materialize(bins)
+
+        def step(cells: Array, taps: Taps) -> Array:
+            rows, weights = _weighted_rows(tuning, job, own, taps, dtype)
+            return table.add(cells, rows, weights[..., None] * bins[:, :, None])
+
+        return chunk.fold(step, cells)
+
+    shape = boxes.shape[0], sum(layout.cells()), cotangent.shape[layout.channel_axis]
+    cells = over_chunks(tuning, job, cotangent.shape, grid, visit, lax.full(shape, 0, dtype))
+    return table.to_maps(layout, cells, layout.map_shapes(cotangent.shape), cotangent.dtype)

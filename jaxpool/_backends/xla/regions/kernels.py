@@ -1,0 +1,57 @@
+"""Gives each kernel one axis of groups and one of boxes, none of them empty."""
+
+import dataclasses
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxpool._backends.xla.fusion import plain_barrier
+from jaxpool._backends.xla.regions import average, winners
+from jaxpool._backends.xla.regions.boxes import images
+from jaxpool._backends.xla.tuning import Tuning
+from jaxpool._jobs import Kernel, RegionAverage, Regions, RegionWinners
+
+
+def _kernel(job: Regions) -> Kernel:
+    if isinstance(job, RegionAverage):
+        return average.spread if job.transposed else average.average
+    if isinstance(job, RegionWinners):
+        return winners.find
+    return winners.send_back if job.transposed else winners.collect
+
+
+def _with_no_cells(job: Regions, x: Array, boxes: Array) -> list[Array]:
+    """There may still be boxes, of no image."""
+    shapes = job.result_shapes(x.shape, boxes.shape)
+    if job.is_derivative:
+        return [lax.full(shape, 0, x.dtype) for shape in shapes]
+    values = jnp.where(images(job.layout, boxes)[2], np.nan, 0).astype(x.dtype)
+    values = lax.broadcast_in_dim(values, shapes[0], range(values.ndim))
+    return [values, *(lax.full(shape, -1, np.int32) for shape in shapes[1:])]
+
+
+def run(tuning: Tuning, job: Regions, *arrays: Array) -> list[Array]:
+    inputs, (boxes, *offsets), depth = arrays[: job.inputs], arrays[job.inputs :], job.layout.groups
+    shapes = job.result_shapes(inputs[0].shape, boxes.shape)
+    if 0 in (*inputs[0].shape, *shapes[0]):
+        return _with_no_cells(job, inputs[0], boxes)
+    groups, count = math.prod(boxes.shape[:depth]), math.prod(boxes.shape[depth:-1])
+
+    def by_box(array: Array) -> Array:
+        return array.reshape(groups, count, *array.shape[boxes.ndim - 1 :])
+
+    def by_group(array: Array) -> Array:
+        return array.reshape(groups, *array.shape[depth:])
+
+    flat = dataclasses.replace(job, layout=job.layout._replace(groups=1))
+    results = _kernel(job)(
+        tuning,
+        flat,
+        *map(by_box if job.transposed else by_group, inputs),
+        plain_barrier(by_box(boxes)),  # or XLA would work on constant ones while it compiles
+        *map(by_box, offsets),
+    )
+    return list(map(jnp.reshape, jax.tree.leaves(results), shapes))

@@ -1,0 +1,106 @@
+"""Where the samples of `RegionAverage` fall along one axis, and the weight that each tap gets.
+
+At a fixed ratio, a tap is one of the two cells beside a sample. At the default ratio, samples are
+at most a cell apart and may be countless, so a tap is a cell of the map, with the weight of all the
+samples near it.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxpool._backends.xla.regions.boxes import Extent
+from jaxpool._backends.xla.tuning import Tuning
+from jaxpool._jobs import RegionAverage
+
+_LARGEST = 2.0**50  # the square of a box's length must not overflow
+_FAR = 2.0**12  # counted from so far off the map, a sample's position would lose its fraction
+_NEAR_A_CELL = 4  # samples. Four or more in a bin are over 3/4 apart, and a cell's reach is 2
+
+
+class Samples(NamedTuple):
+    """Sample `q` of a box lies at `start + (q + 0.5) * width / total`.
+
+    Each array is `(groups, boxes, 1, 1)`, to broadcast against taps and then bins.
+    """
+
+    start: Array
+    width: Array
+    total: Array
+    per_bin: Array
+    first: Array  # the number of the first sample: 0, unless `start` was moved
+    length: Array  # of the map
+
+    def position(self, tuning: Tuning, q: Array) -> tuple[Array, Array]:
+        """Clamped to the map; and whether the sample is near enough to count.
+
+        A sample that lies on a cell or on the limit does so exactly, if the corners are round.
+        """
+        offset, halves = (2 * q + 1) * self.width, 2 * self.total
+        lowest, highest = (-1 - self.start) * halves, (self.length - self.start) * halves
+        position = self.start + tuning.divide(offset, jnp.maximum(halves, 1))
+        return jnp.clip(position, 0, self.length - 1), (lowest <= offset) & (offset <= highest)
+
+    def of_bins(self, bins: int) -> tuple[Array, Array]:
+        """The number of each one's first sample, and of the one after its last."""
+        edges = lax.broadcasted_iota(self.start.dtype, (1, 1, 1, bins), 3)
+        return self.first + edges * self.per_bin, self.first + (edges + 1) * self.per_bin
+
+
+def _rounded_up(width: Array, bins: int) -> Array:
+    """`ceil(width / bins)`, however the division rounds."""
+    nearest = jnp.round(width / bins)
+    return jnp.where(nearest * bins < width, nearest + 1, nearest)
+
+
+def samples_of(job: RegionAverage, extent: Extent, bins: int) -> Samples:
+    low, high, length = jax.tree.map(lambda a: a[..., None, None], extent.within(_LARGEST))
+    start, end = (low - 0.5, high - 0.5) if job.aligned else (low, high)
+    start, end = lax.optimization_barrier((start, end))  # or XLA would cancel the halves
+    width = end - start if job.aligned else jnp.maximum(end - start, 1)
+    first, length = jnp.zeros_like(start), length.astype(start.dtype)
+    if job.sampling_ratio:
+        per_bin = jnp.full_like(start, job.sampling_ratio)
+        return Samples(start, width, per_bin * bins, per_bin, first, length)
+    per_bin = jnp.maximum(_rounded_up(width, bins), 0)
+    spacing = jnp.where(per_bin > 0, width, 1) / jnp.maximum(per_bin * bins, 1)
+    is_far = (start < -_FAR) & (end > 0)
+    skipped = jnp.floor(jnp.where(is_far, -start, 0) / jnp.where(is_far, spacing, 1))
+    start = jnp.where(is_far, jnp.clip(start + skipped * spacing, -2, 1), start)
+    return Samples(start, width, per_bin * bins, per_bin, -skipped, length)
+
+
+def _share(position: Array, counts: Array, cell: Array) -> Array:
+    return jnp.where(counts, jnp.maximum(1 - abs(position - cell), 0), 0)
+
+
+def beside_samples(tuning: Tuning, samples: Samples, bins: int, taps: Array) -> tuple[Array, Array]:
+    """The cell and the weight of `taps`, in each bin, at a fixed ratio."""
+    sample, side = (part.astype(samples.start.dtype) for part in (taps >> 1, taps & 1))
+    position, counts = samples.position(tuning, samples.of_bins(bins)[0] + sample)
+    cell = jnp.floor(position) + side
+    return cell.astype(np.int32), _share(position, counts, cell) / samples.per_bin
+
+
+def cells_under(tuning: Tuning, samples: Samples, bins: int) -> tuple[Array, Array]:
+    """The first cell of each bin at the default ratio, and the most cells that a bin has."""
+    first, stop = samples.of_bins(bins)
+    low = jnp.floor(samples.position(tuning, first)[0])
+    high = jnp.ceil(samples.position(tuning, stop - 1)[0])
+    cells = jnp.where(samples.per_bin > 0, high - low + 1, 0)
+    return low, cells.max((2, 3)).astype(np.int32)
+
+
+def near_cells(tuning: Tuning, samples: Samples, bins: int, cell: Array) -> Array:
+    """The weight of a `cell` in each bin, at the default ratio."""
+    first, stop = samples.of_bins(bins)
+    density = samples.total / jnp.where(samples.per_bin > 0, samples.width, 1)
+    earliest = jnp.maximum(jnp.floor((cell - 1 - samples.start) * density - 0.5), first)
+    total = jnp.zeros_like(cell)
+    for later in range(_NEAR_A_CELL):
+        position, counts = samples.position(tuning, earliest + later)
+        total += _share(position, counts & (earliest + later < stop), cell)
+    return total / jnp.maximum(samples.per_bin, 1)

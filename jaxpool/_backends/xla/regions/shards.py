@@ -1,0 +1,77 @@
+"""Runs a kernel on each device's own groups and channels.
+
+Left to XLA, the devices would have to agree on the length of each loop, by a collective.
+"""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import jax
+from jax import Array
+from jax.experimental.custom_partitioning import ArrayMapping, SdyShardingRule, custom_partitioning
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jaxpool._jobs import Kernel, Regions
+from jaxpool._tracing import ShapedArray
+
+_Labels: TypeAlias = list[tuple[str, ...]]  # for each axis of each operand, and then of each result
+
+
+def _labels(job: Regions, types: Sequence[ShapedArray]) -> _Labels:
+    """Axes that may be sharded share their labels. Every other has one of its own."""
+
+    def label(place: int, axis: int) -> str:
+        if axis < job.layout.groups:
+            return f"group{axis}"
+        is_channels = place != job.inputs and axis == types[place].ndim + job.layout.channel_axis
+        return "channels" if is_channels else f"whole{place}_{axis}"
+
+    return [tuple(label(i, axis) for axis in range(each.ndim)) for i, each in enumerate(types)]
+
+
+def _agreeing(labels: _Labels, specs: Sequence[PartitionSpec]) -> list[PartitionSpec]:
+    """Each shared label is sharded as it is in the first of `specs` that shards it."""
+    chosen: dict[str, tuple[str, ...]] = {}
+    for label, names in itertools.chain(*map(zip, labels, specs)):
+        group = (names,) if isinstance(names, str) else names
+        is_free = group and not {*group} & {*itertools.chain(*chosen.values())}
+        if is_free and not label.startswith("whole"):
+            chosen.setdefault(label, group)
+    return [PartitionSpec(*map(chosen.get, own)) for own in labels]
+
+
+def in_explicit_mesh(kernel: Kernel, job: Regions, types: Sequence[ShapedArray]) -> Kernel:
+    """`types` are those of the operands, and then of the results."""
+    specs = _agreeing(_labels(job, types), [each.sharding.spec.partitions for each in types])
+
+    def run(*arrays: Array) -> Any:
+        operands, results = tuple(specs[: len(arrays)]), specs[len(arrays) :]
+        return jax.shard_map(kernel, in_specs=operands, out_specs=results, check_vma=False)(*arrays)
+
+    return run
+
+
+def in_auto_mesh(kernel: Kernel, job: Regions, types: Sequence[ShapedArray]) -> Kernel:
+    """Only the compiler knows the shardings, and it calls back with them."""
+    labels, x64 = _labels(job, types), any(each.dtype.itemsize == 8 for each in types)
+
+    def on_a_block(*arrays: Array) -> Any:
+        with jax.enable_x64(x64 or jax.enable_x64.value):
+            return kernel(*arrays)
+
+    def partition(mesh: Mesh, operands: Sequence[Any], results: Sequence[Any]) -> Any:
+        specs = _agreeing(labels, [each.sharding.spec for each in (*operands, *results)])
+        shardings = list(map(functools.partial(NamedSharding, mesh), specs))
+        return mesh, on_a_block, shardings[len(operands) :], tuple(shardings[: len(operands)])
+
+    def run(*arrays: Array) -> Any:
+        whole = tuple(label for label in itertools.chain(*labels) if label.startswith("whole"))
+        each, count = tuple(ArrayMapping(*own) for own in labels), len(arrays)
+        rule = SdyShardingRule(each[:count], each[count:], need_replication_factors=whole)
+        partitioned = custom_partitioning(on_a_block)
+        partitioned.def_partition(partition, sharding_rule=rule)
+        return partitioned(*arrays)
+
+    return run

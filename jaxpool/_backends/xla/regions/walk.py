@@ -1,0 +1,107 @@
+"""Visits the taps of every bin: a chunk of boxes at a time, and a few taps at each step.
+
+A box's bins all have the same grid of taps, which are numbered in row-major order. If its size
+is data, the boxes are sorted by it, and each chunk takes only the steps that its largest needs.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.export import is_symbolic_dim
+
+from jaxpool._backends.xla.regions import table
+from jaxpool._backends.xla.tuning import Tuning
+from jaxpool._dtypes import cast_count
+from jaxpool._geometry.windows import ceil_div
+from jaxpool._jobs import Regions
+
+_State = TypeVar("_State")
+_PerBox = TypeVar("_PerBox")  # any tree of arrays that begin with axes of groups and boxes
+Grid = tuple[int, int] | tuple[Array, Array]  # the rows and columns of taps in each box's bins
+
+
+class Taps(NamedTuple):
+    """Those of one step. Each is `(groups, boxes, taps)`."""
+
+    row: Array
+    column: Array
+    is_new: Array  # past a box's last tap, that one repeats
+
+
+class Chunk(NamedTuple):
+    places: Array | None  # among all the boxes, with spare ones out of range; or None if it is all
+    grid: tuple[Array, Array]
+    steps: int | Array
+    taps: int  # at each step
+
+    def of(self, arrays: _PerBox) -> _PerBox:
+        if (places := self.places) is None:
+            return arrays
+        return cast(_PerBox, jax.tree.map(lambda array: table.read(array, places), arrays))
+
+    def into(self, results: Array, own: Array) -> Array:
+        return own if self.places is None else table.write(results, self.places, own)
+
+    def fold(self, step: Callable[[_State, Taps], _State], state: _State) -> _State:
+        rows, columns = (count[..., None] for count in self.grid)
+
+        def take_step(number: Array, state: _State) -> _State:
+            taps = lax.broadcasted_iota(np.int32, (*rows.shape[:2], self.taps), 2)
+            taps += number * self.taps
+            real = jnp.maximum(jnp.minimum(taps, rows * columns - 1), 0)
+            width = jnp.broadcast_to(jnp.maximum(columns, 1), real.shape)
+            return step(
+                state, Taps(lax.div(real, width), lax.rem(real, width), taps < rows * columns)
+            )
+
+        return _repeat(self.steps, take_step, state)
+
+
+def _repeat(count: int | Array, body: Callable[[Array, _State], _State], state: _State) -> _State:
+    if isinstance(count, int) and count == 1:
+        return body(jnp.int32(0), state)
+    return cast(
+        _State, lax.fori_loop(np.int32(0), cast_count(count, np.dtype(np.int32)), body, state)
+    )
+
+
+def over_chunks(
+    tuning: Tuning,
+    job: Regions,
+    shape: tuple[int, ...],
+    grid: Grid,
+    visit: Callable[[_State, Chunk], _State],
+    state: _State,
+) -> _State:
+    """`shape` is that of the pooled array."""
+    groups, boxes = shape[:2]
+    size, taps = tuning.region_steps(job, shape)
+    if not is_symbolic_dim(boxes):
+        size = ceil_div(boxes, ceil_div(boxes, size))  # as many chunks, with fewer spare boxes
+    counts: Any = grid[0] * grid[1]
+    if isinstance(counts, int):
+        taps = ceil_div(counts, ceil_div(counts, taps))
+    rows, columns = (jnp.broadcast_to(jnp.asarray(n, np.int32), (groups, boxes)) for n in grid)
+    if size == boxes:
+        most = counts if isinstance(counts, int) else counts.max()
+        return visit(state, Chunk(None, (rows, columns), ceil_div(most, taps), taps))
+
+    chunks = ceil_div(boxes, size)
+    order = lax.broadcasted_iota(np.int32, (groups, chunks * size), 1)
+    if not isinstance(counts, int):
+        spare = [(0, 0, 0), (0, chunks * size - boxes, 0)]
+        keys, order = lax.sort_key_val(lax.pad(-counts, np.int32(1), spare), order)
+        counts = -keys[:, ::size].min(0)
+
+    def visit_chunk(number: Array, state: _State) -> _State:
+        places = lax.dynamic_slice_in_dim(order, number * size, size, 1)
+        most = counts if isinstance(counts, int) else counts[number]
+        is_spare = places >= cast_count(boxes, np.dtype(np.int32))
+        own = jnp.where(is_spare, 0, table.read(rows, places)), table.read(columns, places)
+        return visit(state, Chunk(places, own, ceil_div(most, taps), taps))
+
+    return _repeat(chunks, visit_chunk, state)

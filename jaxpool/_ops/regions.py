@@ -1,0 +1,50 @@
+"""Pooling over boxes."""
+
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxpool._dtypes import accumulator, mean_dtype
+from jaxpool._geometry.regions import Layout
+from jaxpool._jobs import RegionAverage, Regions, RegionWinners
+from jaxpool._ops.entry import operator
+from jaxpool._primitives.regions import regions
+from jaxpool._sharding import replicated
+from jaxpool._types import DType
+
+
+def _joined(lists: Sequence[Array], dtype: DType) -> Array:
+    """The boxes of each image in turn, after its number."""
+    numbered = [
+        lax.pad(replicated(boxes).astype(dtype), lax.full((), image, dtype), [(0, 0, 0), (1, 0, 0)])
+        for image, boxes in enumerate(lists)
+    ]
+    return jnp.concatenate(numbered) if numbered else lax.full((0, 5), 0, dtype)
+
+
+def _pooled(job: Regions, maps: Sequence[Array], boxes: Array | Sequence[Array]) -> Array:
+    given = [boxes] if isinstance(boxes, Array) else boxes
+    dtypes = (accumulator(mean_dtype(array.dtype)) for array in (*maps, *given))
+    dtype = max(dtypes, key=lambda dtype: np.dtype(dtype).itemsize)
+    boxes = boxes.astype(dtype) if isinstance(boxes, Array) else _joined(boxes, dtype)
+    maps = [each.astype(each.dtype) for each in maps]  # no longer weakly typed
+    return regions(job, *maps, lax.stop_gradient(boxes))[0]
+
+
+@operator(arrays=2)
+def align(
+    name: str,
+    maps: Sequence[Array],
+    boxes: Array | Sequence[Array],
+    layout: Layout,
+    sampling_ratio: int | None,
+    aligned: bool,
+) -> Array:
+    return _pooled(RegionAverage(name, layout, sampling_ratio, aligned), maps, boxes)
+
+
+@operator(arrays=2)
+def pool(name: str, x: Array, boxes: Array | Sequence[Array], layout: Layout) -> Array:
+    return _pooled(RegionWinners(name, layout), [x], boxes)
