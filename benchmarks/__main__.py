@@ -12,7 +12,16 @@ if "--avx2" in sys.argv:  # each library reads its setting as it starts
 import jax
 import torch
 
-from benchmarks import by_hand, cases, chains, networks, operators, scaling, window_statistics
+from benchmarks import (
+    by_hand,
+    cases,
+    chains,
+    networks,
+    operators,
+    regions,
+    scaling,
+    window_statistics,
+)
 from benchmarks.contestants import PEERS
 from benchmarks.timing import ON_GPU
 from jaxpool._backends import routes
@@ -26,12 +35,14 @@ OTHER_TABLES = {
     "boundaries": by_hand.boundaries,
     "blur": by_hand.blurs,
     "segments": by_hand.segments,
+    "regions": regions.run,
     "growth": scaling.growth,
     "tracing": scaling.tracing,
     "compiling": scaling.compiling,
     "eager": scaling.eager,
 }
 EVERY_TABLE = [*operators.TABLES, *OTHER_TABLES]
+USUAL_TABLES = [name for name in EVERY_TABLE if name != "regions"]  # that needs torchvision
 GPU_TABLES = ["max-training", "avg-training", "networks"]
 RANDOM_TABLES = ["max-training", "max-indices", "max-inference", "avg-training"]
 USUAL_PEERS = [name for name in PEERS if name not in ("torch.compile", "ONNX Runtime")]
@@ -48,7 +59,7 @@ arguments = parser.parse_args()
 if arguments.avx2 and "--avx2" not in sys.argv:
     parser.error("--avx2 must be spelled out")
 drawn = arguments.random and cases.drawn(arguments.random, arguments.seed)
-usual_tables = RANDOM_TABLES if drawn else GPU_TABLES if ON_GPU else EVERY_TABLE
+usual_tables = RANDOM_TABLES if drawn else GPU_TABLES if ON_GPU else USUAL_TABLES
 
 kernels, why_none = routes.native_status()
 print(f"{jax.devices()[0].device_kind}, JAX {jax.__version__}, torch {torch.__version__}")

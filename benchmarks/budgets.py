@@ -19,7 +19,7 @@ import jax
 import numpy as np
 
 import jaxpool
-from benchmarks import stock
+from benchmarks import regions, stock
 from benchmarks.report import print_header, print_row
 from benchmarks.targets import cost
 
@@ -27,7 +27,9 @@ WINDOWS = [(3, 2, 1), (2, 2, 0), (3, 1, 1)]
 DTYPES = ["float32", "bfloat16"]
 LAYOUTS = {"last": ((32, 112, 112, 64), (1, 2)), "first": ((32, 64, 112, 112), (2, 3))}
 ALIGNMENT = 4096  # the bytes that XLA may add to its scratch space
-MAY_SCATTER = {"segment_avg_pool", "take_winners", "max_unpool, summed"}  # as the manual says
+# As the manual says.
+MAY_SCATTER = {"segment_avg_pool", "take_winners", "max_unpool, summed"}
+MAY_SCATTER |= {"roi_align", "roi_pool", "multiscale_roi_align"}
 
 
 def _pools(kind, layout, dtype, window):
@@ -73,6 +75,25 @@ def h100_budgets():
             *kernels,
         )
         yield case, holds and not ours.scatters and max(kernels) == 1
+
+
+def region_budgets():
+    columns = "Kernels", "Scratch, in inputs and results", "Scatters that sum floats in inference"
+    print_header("H100, value and gradient of 512 boxes", "Pool", "Channels", "Dtype", *columns)
+    boxes = jax.ShapeDtypeStruct((512, 5), "float32")
+    for name, (layout, dtype) in itertools.product(
+        regions.CALLS, zip(LAYOUTS, DTYPES, strict=True)
+    ):
+        pool = functools.partial(regions.CALLS[name], jaxpool, channels_last=layout == "last")
+        x = jax.ShapeDtypeStruct(regions.in_layout(regions.MAP, layout), dtype)
+        y = jax.eval_shape(pool, x, boxes)
+        step, sums = (
+            cost("h100", regions.with_gradient(pool), x, boxes, y),
+            cost("h100", pool, x, boxes),
+        )
+        scratch = step.scratch_bytes / ((x.size + y.size) * x.dtype.itemsize)
+        print_row(name, layout, dtype, step.kernels, f"{scratch:.1f}", sums.atomic_float_sums)
+        yield (name, layout, dtype), scratch <= 8 and not sums.atomic_float_sums
 
 
 def tpu_budgets():
@@ -131,6 +152,11 @@ def _operators(axes=(1, 2)):
         "max_unpool, summed": lambda x: jaxpool.max_unpool(
             x, x.astype(int), output_size=9, axes=axes, repeated="sum"
         ),
+        "roi_align": lambda x: jaxpool.roi_align(x, x[:, 0, :, :4], 7),
+        "roi_pool": lambda x: jaxpool.roi_pool(x, x[0, 0, :, :5], 7),
+        "multiscale_roi_align": lambda x: jaxpool.multiscale_roi_align(
+            [x, x[..., ::2, ::2]], x[0, 0, :, :5], 7, (1, 0.5)
+        ),
         "masked_fill": lambda x: jaxpool.masked_fill(x, x < 0, 0.5),
     }
 
@@ -148,10 +174,10 @@ def every_operator(target):
 
 def main():
     parser = argparse.ArgumentParser("python -m benchmarks.budgets", description=__doc__)
-    budgets = {"h100": h100_budgets, "tpu": tpu_budgets}
+    budgets = {"h100": [h100_budgets, region_budgets], "tpu": [tpu_budgets]}
     parser.add_argument("target", choices=budgets)
     target = parser.parse_args().target
-    verdicts = [*budgets[target](), *every_operator(target)]
+    verdicts = [each for table in budgets[target] for each in table()] + [*every_operator(target)]
     if broken := [case for case, holds in verdicts if not holds]:
         sys.exit(f"Over budget: {broken}")
 

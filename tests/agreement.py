@@ -12,7 +12,7 @@ import jaxpool
 
 WITH_INDICES = {"max_pool", "min_pool", "adaptive_max_pool", "fractional_max_pool"}
 WITH_INDICES |= {"global_max_pool", "segment_max_pool"}
-COPIES = {*WITH_INDICES, "max_unpool", "take_winners", "masked_fill"}
+COPIES = {*WITH_INDICES, "max_unpool", "take_winners", "masked_fill", "roi_pool"}
 CURVED = "lp_pool", "var_pool", "std_pool", "logsumexp_pool", "gem_pool"
 
 
@@ -91,6 +91,8 @@ def caller(name, static):
     """`pool(x, arrays, with_indices)`, which gives the values, and the indices or None."""
 
     def pool(x, arrays, with_indices):
+        if name == "multiscale_roi_align":
+            x = [x, -x]
         if with_indices and name in WITH_INDICES:
             return getattr(jaxpool, name)(x, **static, **arrays, return_indices=True)
         return getattr(jaxpool, name)(x, **static, **arrays), None

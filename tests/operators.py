@@ -4,8 +4,10 @@
 array. `REFERENCES[name](x)` is the oracle's answer to the same call.
 """
 
+import jax.numpy as jnp
 import numpy as np
 import oracle
+import region_oracle
 
 import jaxpool
 from benchmarks import stock
@@ -76,5 +78,27 @@ def _unpool_reference(x):
     return oracle.chain(pooled, unpooled)
 
 
+_BOXES = np.float32([[0.5, -1, 6.25, 3], [2, 1, 3, 1.5]])
+
+
+def _of_regions(name):
+    """The sum of each image's two boxes, which has the rank of the input."""
+
+    def function(x):
+        return getattr(jaxpool, name)(x, jnp.broadcast_to(_BOXES, (x.shape[0], 2, 4)), 2).sum(1)
+
+    def reference(x):
+        answer = getattr(region_oracle, name)(x, np.stack([_BOXES] * len(x)), 2)
+        return oracle.Answer(
+            answer.values.sum(1),
+            lambda cotangent: answer.vjp(np.stack([cotangent] * 2, 1)),
+            lambda tangent: answer.jvp(tangent).sum(1),
+        )
+
+    return function, reference
+
+
 OPERATORS = _table(jaxpool) | {"unpool": _unpool}
 REFERENCES = _table(oracle) | {"unpool": _unpool_reference}
+for _name in ("roi_align", "roi_pool"):
+    OPERATORS[_name], REFERENCES[_name] = _of_regions(_name)

@@ -173,7 +173,7 @@ def _windows(shape, axes, spans):
         yield outputs[:, *position], cells, math.prod(s.declared for s in window)
 
 
-def _answer(values, input_shape, links, indices=None):
+def linked(values, input_shape, links, indices=None):
     """`links` holds the Jacobian, as triples of flat outputs, flat inputs and weights."""
     triples = [[part.ravel() for part in np.broadcast_arrays(*link)] for link in links]
     outputs, inputs, weights = map(np.concatenate, zip(*triples, strict=True))
@@ -198,7 +198,7 @@ def copy(x, source, fill, indices=None):
     values = np.full(source.shape, fill, x.dtype)
     values[source >= 0] = x.ravel()[source[source >= 0]]
     link = (np.arange(source.size), source.ravel(), source.ravel() >= 0)
-    return _answer(values, x.shape, [link], indices)
+    return linked(values, x.shape, [link], indices)
 
 
 def _widened(x):
@@ -245,7 +245,7 @@ def _reduce(x, axes, spans, where, rule, empty=0):
         value, slopes = rule(np.where(present[cells], flat[cells], 0), present[cells], declared)
         values.flat[output] = np.where(present[cells].any(0), value, empty)
         links.append((output, cells, np.where(present[cells], slopes, 0)))
-    return _answer(values, x.shape, links)
+    return linked(values, x.shape, links)
 
 
 def _totals(x, axes, spans, where):

@@ -234,3 +234,23 @@ def boundary(rng, rank):
     """A name for all the axes, or a name or None for each."""
     names = ["wrap", "reflect", "symmetric", "edge", "constant"]
     return pick(rng, [pick(rng, names), [pick(rng, [*names, None]) for _ in range(rank)]])
+
+
+def boxes(rng, shape, maps, mistakes=False):
+    """Of any size, on the map or off it, and some inside out. `maps` is images, height and width.
+
+    Corners are eighths, so float32 agrees with exact arithmetic on every edge.
+    """
+    (images, *sides), count = maps, math.prod(shape[:-1])
+    sides, grain = np.array(sides[::-1]), rng.choice([1, 2, 8, 8], (count, 1))
+    sizes = (
+        sides
+        * rng.choice([0, 0.1, 0.3, 0.3, 1, 1, 1, 4, -0.5], (count, 1))
+        * rng.random((count, 2))
+    )
+    starts = sides * rng.uniform(-0.2, 1.2, (count, 2)) - sizes / 2
+    numbers = rng.integers(-(rng.random((count, 1)) < 0.3).astype(int), images)
+    rows = np.hstack([numbers, np.round(np.hstack([starts, starts + sizes]) * grain) / grain])
+    sprinkle(rng, rows[:, 0], [images, -2, 0.5, np.nan], 0.1 * mistakes)
+    sprinkle(rng, rows[:, 1:], [np.nan, np.inf, -np.inf], 0.02 * mistakes)
+    return np.float32(rows[:, 5 - shape[-1] :]).reshape(shape)

@@ -36,6 +36,8 @@ def test_result_dtypes(dtype, x64):
     x = jax.ShapeDtypeStruct((1, 2, 4, 6), np.dtype(dtype))
     with jax.enable_x64(x64):
         for name, operator in OPERATORS.items():
+            if name.startswith("roi") and not oracle.is_float(dtype):
+                continue
             expected = x.dtype
             if not oracle.is_float(dtype) and not re.search("max|min|take|unpool", name):
                 expected = jax.eval_shape(jnp.sum if name == "sum" else jnp.mean, x).dtype

@@ -10,13 +10,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from test_errors import VALID, X, call, function, refused
+from test_errors import REGIONS, VALID, X, call, function, refused
 
 import jaxpool
 
 FILL = {"x": X, "mask": X > 0, "value": 0}
 CALLS = VALID | {
     "masked_fill": FILL,
+    "multiscale_roi_align": {"features": [X, X], **REGIONS, "spatial_scales": (1, 0.5)},
     "fractional_max_pool3d": {"input": X, "kernel_size": 1, "output_ratio": 0.5, "key": None},
 }
 # As in PyTorch.

@@ -20,6 +20,7 @@ FLAX = {"inputs": X, "window_shape": (2, 2)}
 SAMPLES = {"output_size": 2, "samples": np.float32([0.5, 0.5])}
 
 SEGMENTS = {"x": X, "segment_ids": INDICES[0, 0, 0], "num_segments": 2, "axis": 3}
+REGIONS = {"boxes": np.float32([[1, 0, 0, 3, 3]]), "output_size": 2}
 STATISTICS = ["var_pool", "std_pool", "median_pool", "logsumexp_pool", "gem_pool"]
 
 # A valid call of each function. A test replaces one of its arguments.
@@ -38,6 +39,7 @@ VALID = {
     "adaptive_max_pool": BINS,
     "fractional_max_pool": WINDOW | SAMPLES,
     "max_unpool": BINS | {"indices": INDICES},
+    **dict.fromkeys(["roi_align", "roi_pool"], {"input": X} | REGIONS),
     "max_pool2d": TORCH,
     "max_pool2d_with_indices": TORCH,
     "avg_pool2d": TORCH,

@@ -33,6 +33,7 @@ HOMES |= {
     "_api.shapes": [*HOMES["_output_shape"], "output_lengths"],
     "_api.sized": HOMES["_sized_pool"],
     "_api.sums": [*HOMES["_sum_pool"], "blur_pool"],
+    "_api.regions": ["multiscale_roi_align", "roi_align", "roi_pool"],
     "_api.segments": ["segment_avg_pool", "segment_max_pool"],
     "_api.statistics": ["gem_pool", "logsumexp_pool", "median_pool", "std_pool", "var_pool"],
     "_api.whole": ["global_avg_pool", "global_max_pool"],

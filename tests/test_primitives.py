@@ -77,6 +77,7 @@ CALLS = {
     **{f"global_{family}_pool": ((), {"axes": 3}) for family in ("max", "avg")},
     **{f"segment_{family}_pool": ((INDICES, 2), {"axis": 3}) for family in ("max", "avg")},
     "take_winners": ((INDICES,), {"axes": 3}),
+    **dict.fromkeys(["roi_align", "roi_pool"], ((np.ones((1, 5)), 2), {})),
     "masked_fill": ((X > 0, 1), {}),
     **{f"{family}_pool{n}d": ((1,), {}) for family in ("max", "avg") for n in (1, 2, 3)},
     **{f"adaptive_{family}_pool{n}d": ((3,), {}) for family in ("max", "avg") for n in (1, 2, 3)},

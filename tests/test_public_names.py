@@ -44,6 +44,15 @@ NATIVE = {
     "max_unpool": "x, indices, *, output_size, axes, index_axes=None, repeated='last'",
     "take_winners": "x, indices, *, axes, index_axes=None, empty_value=0",
     "output_lengths": f"lengths, {_WINDOW}, *, dilation=1, ceil_mode=False",
+    "roi_align": (
+        "input, boxes, output_size, spatial_scale=1.0, sampling_ratio=-1, aligned=False, "
+        "*, channels_last=False"
+    ),
+    "roi_pool": "input, boxes, output_size, spatial_scale=1.0, *, channels_last=False",
+    "multiscale_roi_align": (
+        "features, boxes, output_size, spatial_scales, sampling_ratio=2, aligned=False, "
+        "*, canonical_scale=224, canonical_level=4, channels_last=False"
+    ),
     "masked_fill": "x, mask, value",
     "output_shape": f"shape, {_FIXED}",
 }

@@ -13,7 +13,7 @@ from jaxpool._arguments.shown import shown
 from jaxpool._dtypes import is_float
 from jaxpool._geometry.regions import LONGEST_SIDE, Layout, Map
 from jaxpool._ops.entry import computed_dtype
-from jaxpool._types import Boxes, HostArray, Input
+from jaxpool._types import Boxes, DType, HostArray, Input
 
 _MOST_SAMPLES = 2**14  # along each axis of a bin, whose taps are numbered in 32 bits
 _MOST_BINS = 2**15  # along each axis, so that the square fits 32 bits
@@ -117,7 +117,7 @@ def pyramid(
     )
 
 
-def _check_values(name: str, boxes: HostArray, dtype: np.dtype[np.generic], images: int) -> None:
+def _check_values(name: str, boxes: HostArray, dtype: DType, images: int, source: str) -> None:
     def refuse(is_bad: HostArray, rule: str) -> None:
         if is_bad.any():
             place = np.argwhere(is_bad)[0].tolist()
@@ -131,21 +131,21 @@ def _check_values(name: str, boxes: HostArray, dtype: np.dtype[np.generic], imag
         is_image &= numbers < (math.inf if is_symbolic_dim(images) else images)
         refuse(
             ~is_image,
-            f"it must begin with the number of one of the {images} images, counted from 0, "
+            f"it must begin with the number of one of the {images} images of {source}, from 0, "
             "or with -1 if it only fills the shape",
         )
         is_finite |= numbers == -1
     refuse(~is_finite, f"its coordinates must be finite in {dtype}")
 
 
-def _checked_boxes(name: str, boxes: Input, images: int) -> Input:
+def _checked_boxes(name: str, boxes: Input, images: int, source: str) -> Input:
     if not (is_float(boxes.dtype) or jnp.issubdtype(boxes.dtype, jnp.integer)):
         raise TypeError(f"{name} must hold real numbers, got {boxes.dtype}")
     checks.fits_int32(f"the number of boxes in {name}", boxes.shape[-2])
     if isinstance(boxes, np.ndarray) and boxes.dtype.kind in "iu" and boxes.dtype.itemsize == 8:
         boxes = boxes.astype(float)  # JAX would wrap these into 32 bits
     if (values := operands.on_the_host(boxes)) is not None:
-        _check_values(name, values, computed_dtype(boxes), images)
+        _check_values(name, values, computed_dtype(boxes), images, source)
     return boxes
 
 
@@ -159,7 +159,7 @@ def _boxes(boxes: Boxes, images: int, source: str) -> Input | list[Input]:
         if shape[1:] != (5,) and (len(shape), *shape[::2]) != (3, images, 4):
             advice = "; for one image pass boxes[None] or [boxes]" * (shape[1:] == (4,))
             raise ValueError(f"boxes must have the shape {forms}; got {shown(shape)}{advice}")
-        return _checked_boxes("boxes", cast(Input, boxes), images)
+        return _checked_boxes("boxes", cast(Input, boxes), images, source)
     if not all(isinstance(each, checks.ARRAY_TYPES) for each in boxes):
         raise TypeError(
             f"boxes must be an array or a list of arrays, got {shown(boxes)}; "
@@ -168,7 +168,7 @@ def _boxes(boxes: Boxes, images: int, source: str) -> Input | list[Input]:
     shapes = [checks.shape_of(f"boxes[{i}]", each) for i, each in enumerate(boxes)]
     if len(boxes) != images or any(shape[1:] != (4,) for shape in shapes):
         raise ValueError(f"boxes must have the shape {forms}; got a list of {shown(shapes)}")
-    return [_checked_boxes(f"boxes[{i}]", each, images) for i, each in enumerate(boxes)]
+    return [_checked_boxes(f"boxes[{i}]", each, images, source) for i, each in enumerate(boxes)]
 
 
 def layout(

@@ -195,6 +195,25 @@ def _masked_fill(rng):
     return Case("masked_fill", shape, {"value": 1}, arrays=(mask,))
 
 
+def _regions(name, rng):
+    images, count = pick(rng, [1, 2, 2, 4]), pick(rng, [1, 2, 4, 8, 13])
+    sides, channels = [between(rng, 1, pick(rng, [4, 16])) for _ in "hw"], pick(rng, [1, 2, 4, 33])
+    options = {"output_size": [between(rng, 1, 4) for _ in sides]}
+    if rng.random() < 0.15:  # enough for several chunks on a CPU
+        sides, channels, count = [4, 6], 512, 40
+    if name == "multiscale_roi_align":
+        options |= {"spatial_scales": (1, 0.5), "canonical_scale": 3, "canonical_level": 1}
+    else:
+        options["spatial_scale"] = pick(rng, [1, 1, 0.5, 2])
+    if name != "roi_pool":
+        options["sampling_ratio"] = pick(rng, [-1, -1, -1, 1, 2, 2, 3])
+        options["aligned"] = pick(rng, [False, True])
+    last = options["channels_last"] = pick(rng, [False, True])
+    boxes = "boxes", pick(rng, [(count, 5), (images, count, 4)]), "float32"
+    shape = (images, *sides, channels) if last else (images, channels, *sides)
+    return Case(name, shape, options, arrays=(boxes,))
+
+
 def _fixed(name, geometry=_any_window, **more):
     return functools.partial(_masked, name, geometry, **more)
 
@@ -224,6 +243,9 @@ OPERATORS = {
     "blur_pool": (_blur_pool, 1),
     "segment_avg_pool": (functools.partial(_segments, "segment_avg_pool"), 0.7),
     "segment_max_pool": (functools.partial(_segments, "segment_max_pool"), 0.7),
+    "roi_align": (functools.partial(_regions, "roi_align"), 1),
+    "roi_pool": (functools.partial(_regions, "roi_pool"), 0.7),
+    "multiscale_roi_align": (functools.partial(_regions, "multiscale_roi_align"), 0.3),
     "masked_fill": (_masked_fill, 0.5),
 }
 

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import oracle
+import region_oracle
 import sampling
 from agreement import CURVED, Trial, caller, every_mode
 
@@ -34,6 +35,9 @@ def _arrays(case, rng):
             return sampling.unpooling_indices(
                 rng, case.shape, dtype, shape, output_size=sizes, **axes
             )
+        if name == "boxes":
+            maps = np.delete(case.shape, 3 if options["channels_last"] else 1)
+            return sampling.boxes(rng, shape, maps, case.passing in ("argument", "exported"))
         if name == "segment_ids":
             return rng.integers(-1, options["num_segments"] + 1, shape).astype(dtype)
         cells = np.asarray(rng.random(shape))
@@ -46,7 +50,20 @@ def _arrays(case, rng):
     return {array[0]: make(*array) for array in case.arrays}
 
 
+def _pyramid_reference(case, x, arrays):
+    """Its maps are `x` and `-x`."""
+    both = region_oracle.multiscale_roi_align([x, -x], **case.options, **arrays)
+    return both._replace(
+        vjp=np.errstate(all="ignore")(lambda c: np.subtract(*both.vjp(c).reshape(2, *x.shape))),
+        jvp=lambda tangent: both.jvp(np.stack([tangent, -tangent])),
+    )
+
+
 def _reference(case, x, arrays):
+    if case.operator == "multiscale_roi_align":
+        return _pyramid_reference(case, x, arrays)
+    if "roi" in case.operator:
+        return getattr(region_oracle, case.operator)(x, **case.options, **arrays)
     if not case.operator.endswith("d"):
         return getattr(oracle, case.operator)(x, **case.options, **arrays)
     rank, options = int(case.operator[-2]), dict(case.options)

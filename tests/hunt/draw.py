@@ -36,7 +36,11 @@ def _with_dtype(case, rng):
     library = "jax" if x64 == "left over" else pick(rng, ["numpy", "jax"])
     if x64 == "allow" and rng.random() < 0.7:
         library = "jax"
-    return case._replace(dtype=pick(rng, _WIDE if is_wide else _NARROW), x64=x64, library=library)
+    dtypes = _WIDE if is_wide else _NARROW
+    if "roi" in case.operator:  # two rounded gradients of a pyramid may cancel
+        kinds = ("float32", "float64") if "multiscale" in case.operator else ("float", "bfloat")
+        dtypes = [dtype for dtype in dtypes if dtype.startswith(kinds)]
+    return case._replace(dtype=pick(rng, dtypes), x64=x64, library=library)
 
 
 def _with_data(case, rng):

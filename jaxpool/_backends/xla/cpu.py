@@ -195,8 +195,11 @@ class CpuTuning(Tuning):
     def region_steps(self, job: Regions, shape: Shape) -> tuple[int, int]:
         """A step's arrays stay in the cache. A scatter has one thread, and a gather has all."""
         cells, taps = (2**14, 4) if job.transposed else (2**17, 8)
-        for_each_box = math.prod(n for n in (shape[0], *shape[2:]) if not is_symbolic_dim(n))
+        for_each_box = math.prod(16 if is_symbolic_dim(n) else n for n in (shape[0], *shape[2:]))
         return max(1, cells // for_each_box), taps
+
+    def reads_planes(self, reads: int, cells: int) -> bool:
+        return not (is_symbolic_dim(reads) or is_symbolic_dim(cells)) and reads < cells
 
     def divide(self, sums: Array, divisors: Table) -> Array:
         """True division. XLA would multiply by a reciprocal, which rounds twice.

@@ -120,6 +120,10 @@ class Tuning:
         """
         return ceil_div(shape[1], 4) if job.work_is_data else shape[1], 16
 
+    def reads_planes(self, reads: int, cells: int) -> bool:
+        """Whether to read a map whose channels come first where it lies, and not transpose it."""
+        return False
+
     def divide(self, sums: Array, divisors: Table) -> Array:
         return sums / divisors  # an accelerator's division is approximate anyway
 

@@ -15,7 +15,7 @@ from jaxpool._backends.xla.regions.samples import (
     near_cells,
     samples_of,
 )
-from jaxpool._backends.xla.regions.walk import Chunk, Grid, Taps, over_chunks
+from jaxpool._backends.xla.regions.walk import Chunk, Grid, Taps, likely_reads, over_chunks
 from jaxpool._backends.xla.tuning import Tuning
 from jaxpool._dtypes import accumulator
 from jaxpool._jobs import RegionAverage
@@ -65,28 +65,27 @@ def _weighted_rows(
 
 def average(tuning: Tuning, job: RegionAverage, *arrays: Array) -> Array:
     *maps, boxes = arrays
-    layout, cells = job.layout, table.from_maps(job.layout, maps)
-    shape, (all_boxes, grid) = (
-        layout.result_shape(maps[0].shape, boxes.shape),
-        _prepared(tuning, job, boxes),
-    )
+    layout, dtype = job.layout, accumulator(maps[0].dtype)
+    shape = layout.result_shape(maps[0].shape, boxes.shape)
+    all_boxes, grid = _prepared(tuning, job, boxes)
+    read = table.reader(tuning, layout, maps, likely_reads(job, shape, grid))
 
     def visit(results: Array, chunk: Chunk) -> Array:
         own = chunk.of(all_boxes)
 
         def step(sums: Array, taps: Taps) -> Array:
-            rows, weights = _weighted_rows(tuning, job, own, taps, cells.dtype)
+            rows, weights = _weighted_rows(tuning, job, own, taps, dtype)
             for tap in range(chunk.taps):
                 weight = weights[:, :, tap, ..., None]
-                sums += jnp.where(weight > 0, weight * table.read(cells, rows[:, :, tap]), 0)
+                sums += jnp.where(weight > 0, weight * read(rows[:, :, tap]), 0)
             return sums
 
         spoiled = jnp.where(own.placed.is_mistake, 0 if job.is_derivative else np.nan, 0)
-        bins = *spoiled.shape, *layout.output_size, cells.shape[-1]
-        sums = chunk.fold(step, lax.broadcast_in_dim(spoiled.astype(cells.dtype), bins, (0, 1)))
+        bins = *spoiled.shape, *layout.output_size, shape[layout.channel_axis]
+        sums = chunk.fold(step, lax.broadcast_in_dim(spoiled.astype(dtype), bins, (0, 1)))
         return chunk.into(results, table.as_results(tuning, layout, sums))
 
-    results = over_chunks(tuning, job, shape, grid, visit, lax.full(shape, 0, cells.dtype))
+    results = over_chunks(tuning, job, shape, grid, visit, lax.full(shape, 0, dtype))
     return results.astype(maps[0].dtype)
 
 

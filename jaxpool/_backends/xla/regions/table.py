@@ -1,6 +1,8 @@
 """All the maps as one table, `(groups, cells, channels)`, in which a cell's channels are a row."""
 
-from collections.abc import Sequence
+import functools
+import math
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +14,24 @@ from jaxpool._geometry.regions import Layout
 from jaxpool._types import DType, Shape
 
 
-def from_maps(layout: Layout, maps: Sequence[Array]) -> Array:
-    """In float32 at least."""
+def reader(
+    tuning: Tuning, layout: Layout, maps: Sequence[Array], reads: int
+) -> Callable[[Array], Array]:
+    """Reads rows of the table in float32 at least, about so many times for each group."""
     groups, channels = maps[0].shape[0], maps[0].shape[layout.channel_axis]
-    parts = [jnp.moveaxis(x, layout.channel_axis, -1).reshape(groups, -1, channels) for x in maps]
-    return jnp.concatenate(parts, 1).astype(accumulator(maps[0].dtype))
+    wide = [x.astype(accumulator(x.dtype)) for x in maps]
+    if layout.channels_last or len(maps) > 1 or not tuning.reads_planes(reads, layout.cells()[0]):
+        parts = [
+            jnp.moveaxis(x, layout.channel_axis, -1).reshape(groups, -1, channels) for x in wide
+        ]
+        return functools.partial(read, jnp.concatenate(parts, 1))
+    area = math.prod(layout.maps[0][:2])
+
+    @jax.vmap
+    def read_planes(planes: Array, rows: Array) -> Array:
+        return planes.at[rows // area, :, rows % area].get(mode="clip", wrap_negative_indices=False)
+
+    return functools.partial(read_planes, wide[0].reshape(groups, -1, channels, area))
 
 
 def to_maps(layout: Layout, table: Array, shapes: Sequence[Shape], dtype: DType) -> list[Array]:

@@ -4,6 +4,7 @@ A box's bins all have the same grid of taps, which are numbered in row-major ord
 is data, the boxes are sorted by it, and each chunk takes only the steps that its largest needs.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -18,7 +19,10 @@ from jaxpool._backends.xla.tuning import Tuning
 from jaxpool._dtypes import cast_count
 from jaxpool._geometry.windows import ceil_div
 from jaxpool._jobs import Regions
+from jaxpool._tracing import min_dim
+from jaxpool._types import Shape, Table
 
+_LIKELY_TAPS = 128
 _State = TypeVar("_State")
 _PerBox = TypeVar("_PerBox")  # any tree of arrays that begin with axes of groups and boxes
 Grid = tuple[int, int] | tuple[Array, Array]  # the rows and columns of taps in each box's bins
@@ -61,47 +65,55 @@ class Chunk(NamedTuple):
         return _repeat(self.steps, take_step, state)
 
 
+def _int32(count: int | Array) -> Table:
+    return cast_count(count, np.dtype(np.int32))
+
+
 def _repeat(count: int | Array, body: Callable[[Array, _State], _State], state: _State) -> _State:
     if isinstance(count, int) and count == 1:
         return body(jnp.int32(0), state)
-    return cast(
-        _State, lax.fori_loop(np.int32(0), cast_count(count, np.dtype(np.int32)), body, state)
+    return cast(_State, lax.fori_loop(np.int32(0), _int32(count), body, state))
+
+
+def likely_reads(job: Regions, shape: Shape, grid: Grid) -> int:
+    """How many taps the bins of one group have. It is a guess if their grids are data."""
+    taps = grid[0] * grid[1] if isinstance(grid[0], int) else _LIKELY_TAPS
+    return shape[1] * math.prod(job.layout.output_size) * taps
+
+
+def _evened(most: int, total: int) -> int:
+    """The length of as many parts, with less to spare."""
+    return (
+        min_dim(most, total) if is_symbolic_dim(total) else ceil_div(total, ceil_div(total, most))
     )
 
 
 def over_chunks(
     tuning: Tuning,
     job: Regions,
-    shape: tuple[int, ...],
+    shape: Shape,
     grid: Grid,
     visit: Callable[[_State, Chunk], _State],
     state: _State,
 ) -> _State:
     """`shape` is that of the pooled array."""
-    groups, boxes = shape[:2]
-    size, taps = tuning.region_steps(job, shape)
-    if not is_symbolic_dim(boxes):
-        size = ceil_div(boxes, ceil_div(boxes, size))  # as many chunks, with fewer spare boxes
+    (groups, boxes), (size, taps) = shape[:2], tuning.region_steps(job, shape)
     counts: Any = grid[0] * grid[1]
-    if isinstance(counts, int):
-        taps = ceil_div(counts, ceil_div(counts, taps))
+    is_static, size = isinstance(counts, int), _evened(size, boxes)
+    taps = _evened(taps, counts) if is_static else taps
     rows, columns = (jnp.broadcast_to(jnp.asarray(n, np.int32), (groups, boxes)) for n in grid)
     if size == boxes:
-        most = counts if isinstance(counts, int) else counts.max()
+        most = counts if is_static else counts.max()
         return visit(state, Chunk(None, (rows, columns), ceil_div(most, taps), taps))
-
-    chunks = ceil_div(boxes, size)
-    order = lax.broadcasted_iota(np.int32, (groups, chunks * size), 1)
-    if not isinstance(counts, int):
-        spare = [(0, 0, 0), (0, chunks * size - boxes, 0)]
-        keys, order = lax.sort_key_val(lax.pad(-counts, np.int32(1), spare), order)
-        counts = -keys[:, ::size].min(0)
+    if not is_static:
+        _, order = lax.sort_key_val(-counts, lax.broadcasted_iota(np.int32, counts.shape, 1))
 
     def visit_chunk(number: Array, state: _State) -> _State:
-        places = lax.dynamic_slice_in_dim(order, number * size, size, 1)
-        most = counts if isinstance(counts, int) else counts[number]
-        is_spare = places >= cast_count(boxes, np.dtype(np.int32))
+        ranks = lax.broadcasted_iota(np.int32, (groups, size), 1) + number * _int32(size)
+        is_spare = ranks >= _int32(boxes)
+        places = ranks if is_static else jnp.where(is_spare, ranks, table.read(order, ranks))
         own = jnp.where(is_spare, 0, table.read(rows, places)), table.read(columns, places)
+        most = counts if is_static else (own[0] * own[1]).max()
         return visit(state, Chunk(places, own, ceil_div(most, taps), taps))
 
-    return _repeat(chunks, visit_chunk, state)
+    return _repeat(ceil_div(boxes, size), visit_chunk, state)

@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from jaxpool._backends.xla.regions import table
 from jaxpool._backends.xla.regions.boxes import Extent, place
-from jaxpool._backends.xla.regions.walk import Chunk, Taps, over_chunks
+from jaxpool._backends.xla.regions.walk import Chunk, Taps, likely_reads, over_chunks
 from jaxpool._backends.xla.tuning import Tuning
 from jaxpool._dtypes import accumulator, cast_count
 from jaxpool._jobs import RegionCollect, RegionWinners
@@ -52,10 +52,11 @@ def _ranks(cells: Array, rows: Array, best: Array) -> Array:
 
 
 def find(tuning: Tuning, job: RegionWinners, x: Array, boxes: Array) -> list[Array]:
-    layout, cells = job.layout, table.from_maps(job.layout, [x])
+    layout, dtype = job.layout, accumulator(x.dtype)
     placed, shape = place(tuning, layout, boxes), layout.result_shape(x.shape, boxes.shape)
     all_bins = [_bins(placed.extents[i], layout.output_size[i], placed.is_real) for i in (0, 1)]
     height, width = ((bins.stop - bins.start).max((2, 3)) for bins in all_bins)
+    read = table.reader(tuning, layout, [x], likely_reads(job, shape, (height, width)))
     pitch = cast_count(layout.maps[0].width, np.dtype(np.int32))
 
     def visit(results: list[Array], chunk: Chunk) -> list[Array]:
@@ -65,7 +66,7 @@ def find(tuning: Tuning, job: RegionWinners, x: Array, boxes: Array) -> list[Arr
             starts = origin[..., None, None] + down.cells(taps.row) * pitch
             rows = tuning.materialize(starts[..., None] + across.cells(taps.column)[..., None, :])
             for tap in range(chunk.taps):
-                yield table.read(cells, rows[:, :, tap]), rows[:, :, tap, ..., None]
+                yield read(rows[:, :, tap]), rows[:, :, tap, ..., None]
 
         def maxima(best: Array, taps: Taps) -> Array:
             return functools.reduce(lax.max, (cell for cell, _ in each_tap(taps)), best)
@@ -73,8 +74,8 @@ def find(tuning: Tuning, job: RegionWinners, x: Array, boxes: Array) -> list[Arr
         def lowest_ranks(lowest: Array, taps: Taps) -> Array:
             return functools.reduce(lax.min, (_ranks(*tap, best) for tap in each_tap(taps)), lowest)
 
-        bins = *origin.shape, *layout.output_size, cells.shape[-1]
-        best = chunk.fold(maxima, lax.full(bins, -np.inf, cells.dtype))
+        bins = *origin.shape, *layout.output_size, shape[layout.channel_axis]
+        best = chunk.fold(maxima, lax.full(bins, -np.inf, dtype))
         has_cells = (down.has_cells[..., None] & across.has_cells[..., None, :])[..., None]
         empty = jnp.where(is_mistake[..., None, None, None], np.nan, 0).astype(best.dtype)
         own = [jnp.where(has_cells, best, empty)]
@@ -83,7 +84,7 @@ def find(tuning: Tuning, job: RegionWinners, x: Array, boxes: Array) -> list[Arr
             own.append(jnp.where(has_cells, jnp.maximum(lowest, ~lowest), -1))
         return list(map(chunk.into, results, (table.as_results(tuning, layout, a) for a in own)))
 
-    blank = [lax.full(shape, 0, cells.dtype), *[lax.full(shape, 0, np.int32)] * job.with_offsets]
+    blank = [lax.full(shape, 0, dtype), *[lax.full(shape, 0, np.int32)] * job.with_offsets]
     values, *offsets = over_chunks(tuning, job, shape, (height, width), visit, blank)
     return [values.astype(x.dtype), *offsets]
 
