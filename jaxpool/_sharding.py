@@ -106,3 +106,21 @@ def keeping_sharding(
 def replicated(array: Array) -> Array:
     mesh = explicit_mesh([array])
     return jax.sharding.reshard(array, NamedSharding(mesh, PartitionSpec())) if mesh else array
+
+
+def _prime_factors(number: int) -> list[int]:
+    factor = next((n for n in range(2, number + 1) if number % n == 0), None)
+    return [factor, *_prime_factors(number // factor)] if factor else []
+
+
+def finest_mesh(types: Sequence[ShapedArray], devices: int) -> AbstractMesh | None:
+    """The program's mesh in axes of prime lengths, since XLA may shard over a part of an axis.
+
+    It is None if the types name no mesh, and the order of those lengths is then in doubt.
+    """
+    known = [each.sharding.mesh for each in types if each.sharding.mesh.size == devices]
+    sizes = known[0].axis_sizes if known else [devices]
+    factors = tuple(factor for size in sizes for factor in _prime_factors(size))
+    if not known and len(set(factors)) > 1:
+        return None
+    return AbstractMesh(factors, tuple(map(str, range(len(factors)))))

@@ -10,8 +10,10 @@ import pytest
 import region_oracle
 import sampling
 from agreement import assert_close, assert_equal
+from jax import lax
 from steps import QUICKLY, assert_answers, with_gradient
 from test_errors import refused
+from test_sharding import PLANES, mesh_for, run
 
 import jaxpool
 
@@ -96,8 +98,8 @@ def test_a_float64_map_has_its_float32_boxes_widened():
     assert_close(values, region_oracle.roi_align(x, boxes, 3).values, dtype="float64")
 
 
-@pytest.mark.parametrize("ratio", [-1, 1])
-def test_a_box_with_a_bin_for_each_cell_copies_them(ratio):
+@pytest.mark.parametrize(("ratio", "route"), [(-1, "cpu"), (1, "cuda")])
+def test_a_box_with_a_bin_for_each_cell_copies_them(ratio, route):
     x = sampling.sprinkle(RNG, sampling.distinct(RNG, (1, 2, 41, 47)), [np.nan, np.inf], 0.1)
     copied = jaxpool.roi_align(x, np.float32([[0, 0, 0, 47, 41]]), (41, 47), 1, ratio, True)
     assert_equal(copied, x)
@@ -235,6 +237,30 @@ def test_an_export_may_leave_every_length_open(kind):
     program = jax.export.export(step, platforms=["cpu", "cuda", "tpu"])(*types)
     boxes = sampling.boxes(RNG, (7, 5), (2, 9, 11), mistakes=True)
     assert_answers(quickly(program.call)(X, boxes), call(kind, region_oracle, X, boxes))
+
+
+@pytest.mark.parametrize("kind", ["default", "pool"])
+@pytest.mark.parametrize(("lengths", "parts"), [((3, 2), 1), ((6, 1), 1), ((4, 1), 2)])
+def test_any_auto_mesh_needs_no_collective(kind, lengths, parts):
+    """Even if a reshape leaves each axis of the batch a part of one axis of the mesh."""
+    x = sampling.distinct(RNG, (12, 2, 4, 5))
+    boxes = sampling.boxes(RNG, (12, 5, 4), (12, 4, 5))
+
+    def pool(*arrays):
+        split = (array.reshape(parts, -1, *array.shape[1:]) for array in arrays)
+        return lax.collapse(jax.vmap(functools.partial(call, kind, jaxpool))(*split), 0, 2)
+
+    results, collectives = run(mesh_for("auto", lengths), pool, (x, PLANES), (boxes, jax.P("a")))
+    assert not collectives
+    assert_answers(results, call(kind, region_oracle, x, boxes))
+
+
+@pytest.mark.parametrize("mode", ["auto", "explicit"])
+def test_numbered_boxes_may_name_an_image_on_any_device(mode):
+    boxes = sampling.boxes(RNG, (6, 5), (2, 9, 11))
+    pool = functools.partial(call, "default", jaxpool)
+    results, _ = run(mesh_for(mode), pool, (X, jax.P("a")), (boxes, jax.P("b")))
+    assert_answers(results, call("default", region_oracle, X, boxes))
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -61,7 +61,7 @@ class Program(NamedTuple):
     platforms: Sequence[str]
     is_exported: bool
     is_partitioned: bool
-    may_call_back: bool  # whether XLA can ask Python how to partition a kernel
+    may_call_back: bool = False  # whether XLA can ask Python how to partition a kernel
 
     @property
     def is_for_this_cpu(self) -> bool:

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, cast
 
 import jax
@@ -28,33 +28,30 @@ def zero_tangent(array: Array) -> Zero:
 
 
 def _program(module: mlir.ModuleContext) -> routes.Program:
-    axes, is_exported = module.axis_context, module.lowering_parameters.for_export
+    axes = module.axis_context
     if isinstance(axes, mlir.ShardingContext):
         devices = axes.num_devices
-        may_call_back = devices > 1 and not is_exported and jax.config.jax_use_shardy_partitioner
     else:  # within a `shard_map`, which may leave some axes to XLA
         devices = math.prod(
             n for name, n in axes.mesh.shape.items() if name not in axes.manual_axes
         )
-        may_call_back = False
-    return routes.Program(module.platforms, is_exported, devices > 1, may_call_back)
+    return routes.Program(module.platforms, module.lowering_parameters.for_export, devices > 1)
 
 
-def _prime_factors(number: int) -> list[int]:
-    factor = next((n for n in range(2, number + 1) if number % n == 0), None)
-    return [factor, *_prime_factors(number // factor)] if factor else []
+def _able_to_call_back(
+    module: mlir.ModuleContext, types: Sequence[ShapedArray]
+) -> mlir.ModuleContext | None:
+    """One in which a kernel can use `custom_partitioning`, if there is such a one.
 
-
-def _with_a_mesh(module: mlir.ModuleContext) -> mlir.ModuleContext:
-    """For `custom_partitioning`, to which JAX gives devices only if it is in the jaxpr.
-
-    It needs them just to spell shardings, so any will do. The axes are as short as can be, since
-    after a reshape XLA may shard an array over a part of one.
+    JAX gives that a mesh only if it is in the jaxpr. It just spells shardings with it, so any
+    devices will do.
     """
-    axes = cast(mlir.ShardingContext, module.axis_context)
-    sizes = axes.abstract_mesh.axis_sizes if axes.abstract_mesh else [axes.num_devices]
-    factors = tuple(factor for size in sizes for factor in _prime_factors(size))
-    mesh = jax.sharding.AbstractMesh(factors, tuple(map(str, range(len(factors)))))
+    axes = module.axis_context
+    if not isinstance(axes, mlir.ShardingContext) or not jax.config.jax_use_shardy_partitioner:
+        return None
+    mesh = _sharding.finest_mesh(types, axes.num_devices)
+    if mesh is None or module.lowering_parameters.for_export:
+        return None
     devices = tuple(itertools.islice(itertools.cycle(jax.devices()), axes.num_devices))
     axes = mlir.ShardingContext(axes.num_devices, devices, mesh)
     return cast(mlir.ModuleContext, module.replace(axis_context=axes))
@@ -70,9 +67,11 @@ def _lower(
 ) -> Any:
     types = cast(list[ShapedArray], [*context.avals_in, *context.avals_out])
     program = _program(context.module_context)
+    may_ask = program.is_partitioned and isinstance(params["job"], Regions)
+    if may_ask and (module := _able_to_call_back(context.module_context, types)):
+        context = context.replace(module_context=module)
+        program = program._replace(may_call_back=True)
     kernel = kernel_for(types, platform, program, **params)
-    if program.may_call_back and isinstance(params["job"], Regions):
-        context = context.replace(module_context=_with_a_mesh(context.module_context))
     # A program may turn x64 on for just this call, and be lowered later.
     x64 = jax.enable_x64.value or not all(is_canonical(each.dtype) for each in types)
 

@@ -50,9 +50,9 @@ def _weighted_rows(
             taps[axis][..., None],
         )
         if job.sampling_ratio:
-            return beside_samples(tuning, samples, bins, own)
+            return beside_samples(samples, bins, own)
         cell = boxes.first_cells[axis] + own.astype(samples.start.dtype)
-        return cell.astype(np.int32), near_cells(tuning, samples, bins, cell)
+        return cell.astype(np.int32), near_cells(samples, bins, cell)
 
     (y, down), (x, across), placed = along(0), along(1), boxes.placed
     down = jnp.where((taps.is_new & placed.is_real[..., None])[..., None], down, 0)

@@ -34,15 +34,21 @@ class Samples(NamedTuple):
     first: Array  # the number of the first sample: 0, unless `start` was moved
     length: Array  # of the map
 
-    def position(self, tuning: Tuning, q: Array) -> tuple[Array, Array]:
+    def position(self, q: Array) -> tuple[Array, Array]:
         """Clamped to the map; and whether the sample is near enough to count.
 
-        A sample that lies on a cell or on the limit does so exactly, if the corners are round.
+        Products decide whether it lies on a cell or on a limit, since a quotient may be inexact.
         """
         offset, halves = (2 * q + 1) * self.width, 2 * self.total
-        lowest, highest = (-1 - self.start) * halves, (self.length - self.start) * halves
-        position = self.start + tuning.divide(offset, jnp.maximum(halves, 1))
-        return jnp.clip(position, 0, self.length - 1), (lowest <= offset) & (offset <= highest)
+
+        def offset_of(position: Array | int) -> Array:
+            return (position - self.start) * halves
+
+        position = self.start + offset / jnp.maximum(halves, 1)
+        cell = jnp.round(position)
+        position = jnp.where(offset == offset_of(cell), cell, position)
+        counts = (offset_of(-1) <= offset) & (offset <= offset_of(self.length))
+        return jnp.clip(position, 0, self.length - 1), counts
 
     def of_bins(self, bins: int) -> tuple[Array, Array]:
         """The number of each one's first sample, and of the one after its last."""
@@ -77,30 +83,36 @@ def _share(position: Array, counts: Array, cell: Array) -> Array:
     return jnp.where(counts, jnp.maximum(1 - abs(position - cell), 0), 0)
 
 
-def beside_samples(tuning: Tuning, samples: Samples, bins: int, taps: Array) -> tuple[Array, Array]:
-    """The cell and the weight of `taps`, in each bin, at a fixed ratio."""
-    sample, side = (part.astype(samples.start.dtype) for part in (taps >> 1, taps & 1))
-    position, counts = samples.position(tuning, samples.of_bins(bins)[0] + sample)
-    cell = jnp.floor(position) + side
-    return cell.astype(np.int32), _share(position, counts, cell) / samples.per_bin
+def beside_samples(samples: Samples, bins: int, taps: Array) -> tuple[Array, Array]:
+    """The cell and the weight of `taps`, in each bin, at a fixed ratio.
+
+    A sample's cells are the nearest even one and the nearest odd one. XLA may round a position
+    differently for each use, and that then changes only a cell with no weight.
+    """
+    sample, parity = (part.astype(samples.start.dtype) for part in (taps >> 1, taps & 1))
+    position, counts = samples.position(samples.of_bins(bins)[0] + sample)
+    cell = 2 * jnp.round((position - parity) / 2) + parity
+    weight = _share(position, counts, cell) / samples.per_bin
+    return jnp.clip(cell, 0, samples.length - 1).astype(np.int32), weight
 
 
 def cells_under(tuning: Tuning, samples: Samples, bins: int) -> tuple[Array, Array]:
     """The first cell of each bin at the default ratio, and the most cells that a bin has."""
     first, stop = samples.of_bins(bins)
-    low = jnp.floor(samples.position(tuning, first)[0])
-    high = jnp.ceil(samples.position(tuning, stop - 1)[0])
-    cells = jnp.where(samples.per_bin > 0, high - low + 1, 0)
+    low = tuning.materialize(jnp.floor(samples.position(first)[0]))  # one rounding for both uses
+    cells = jnp.where(samples.per_bin > 0, jnp.ceil(samples.position(stop - 1)[0]) - low + 1, 0)
     return low, cells.max((2, 3)).astype(np.int32)
 
 
-def near_cells(tuning: Tuning, samples: Samples, bins: int, cell: Array) -> Array:
+def near_cells(samples: Samples, bins: int, cell: Array) -> Array:
     """The weight of a `cell` in each bin, at the default ratio."""
     first, stop = samples.of_bins(bins)
     density = samples.total / jnp.where(samples.per_bin > 0, samples.width, 1)
     earliest = jnp.maximum(jnp.floor((cell - 1 - samples.start) * density - 0.5), first)
-    total = jnp.zeros_like(cell)
-    for later in range(_NEAR_A_CELL):
-        position, counts = samples.position(tuning, earliest + later)
-        total += _share(position, counts & (earliest + later < stop), cell)
-    return total / jnp.maximum(samples.per_bin, 1)
+
+    @jax.vmap
+    def shares(later: Array) -> Array:
+        position, counts = samples.position(earliest + later)
+        return _share(position, counts & (earliest + later < stop), cell)
+
+    return shares(lax.iota(cell.dtype, _NEAR_A_CELL)).sum(0) / jnp.maximum(samples.per_bin, 1)

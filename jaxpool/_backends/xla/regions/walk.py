@@ -113,7 +113,7 @@ def over_chunks(
         is_spare = ranks >= _int32(boxes)
         places = ranks if is_static else jnp.where(is_spare, ranks, table.read(order, ranks))
         own = jnp.where(is_spare, 0, table.read(rows, places)), table.read(columns, places)
-        most = counts if is_static else (own[0] * own[1]).max()
+        most: Any = counts if is_static else (own[0] * own[1]).max()
         return visit(state, Chunk(places, own, ceil_div(most, taps), taps))
 
     return _repeat(ceil_div(boxes, size), visit_chunk, state)
