@@ -78,22 +78,19 @@ def h100_budgets():
 
 
 def region_budgets():
-    columns = "Kernels", "Scratch, in inputs and results", "Scatters that sum floats in inference"
-    print_header("H100, value and gradient of 512 boxes", "Pool", "Channels", "Dtype", *columns)
-    boxes = jax.ShapeDtypeStruct((512, 5), "float32")
-    for name, (layout, dtype) in itertools.product(
-        regions.CALLS, zip(LAYOUTS, DTYPES, strict=True)
-    ):
-        pool = functools.partial(regions.CALLS[name], jaxpool, channels_last=layout == "last")
-        x = jax.ShapeDtypeStruct(regions.in_layout(regions.MAP, layout), dtype)
-        y = jax.eval_shape(pool, x, boxes)
-        step, sums = (
-            cost("h100", regions.with_gradient(pool), x, boxes, y),
-            cost("h100", pool, x, boxes),
-        )
-        scratch = step.scratch_bytes / ((x.size + y.size) * x.dtype.itemsize)
-        print_row(name, layout, dtype, step.kernels, f"{scratch:.1f}", sums.atomic_float_sums)
-        yield (name, layout, dtype), scratch <= 8 and not sums.atomic_float_sums
+    """The results outweigh the maps here, and the second has one channel."""
+    columns = "Scratch, in inputs and results", "Scatters that sum floats in inference"
+    print_header("H100, value and gradient of 1,000 boxes", "Pool", "Map", "Channels", *columns)
+    boxes = jax.ShapeDtypeStruct((1000, 5), "float32")
+    maps = {"first": (2, 256, 50, 68), "last": (2, 50, 68, 1)}
+    for (name, call), (layout, shape) in itertools.product(regions.CALLS.items(), maps.items()):
+        pool = functools.partial(call, jaxpool, size=14, channels_last=layout == "last")
+        x = jax.ShapeDtypeStruct(shape, "bfloat16")
+        y, sums = jax.eval_shape(pool, x, boxes), cost("h100", pool, x, boxes).atomic_float_sums
+        scratch = cost("h100", regions.with_gradient(pool), x, boxes, y).scratch_bytes
+        scratch /= (x.size + y.size) * x.dtype.itemsize
+        print_row(name, shape, layout, f"{scratch:.1f}", sums)
+        yield (name, layout), scratch <= 8 and not sums
 
 
 def tpu_budgets():

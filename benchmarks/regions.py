@@ -31,10 +31,6 @@ CASES = {
 }
 
 
-def in_layout(shape, layout):
-    return (shape[0], *shape[2:], shape[1]) if layout == "last" else shape
-
-
 def with_gradient(pool):
     def step(x, boxes, cotangent):
         y, pullback = jax.vjp(lambda x: pool(x, boxes), x)

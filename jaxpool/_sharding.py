@@ -33,6 +33,11 @@ def invariant(array: ShapedArray) -> ShapedArray:
     return cast(ShapedArray, array.update(manual_axis_type=unvarying))
 
 
+def mesh_axes(names: str | tuple[str, ...] | None) -> tuple[str, ...]:
+    """Those that one entry of a `PartitionSpec` names."""
+    return (names,) if isinstance(names, str) else names or ()
+
+
 def explicit_mesh(arrays: Iterable[Array]) -> AbstractMesh | None:
     meshes = (jax.typeof(array).sharding.mesh for array in arrays)
     return next((mesh for mesh in meshes if mesh.explicit_axes), None)
@@ -45,7 +50,7 @@ def borrowed(lenders: Iterable[Lender], shape: Shape, mesh: AbstractMesh) -> Nam
     for array, places in lenders:
         for own, axis in places.items():
             names = jax.typeof(array).sharding.spec.partitions[own]
-            group = (names,) if isinstance(names, str) else names or ()
+            group = mesh_axes(names)
             divides = shape[axis] % math.prod(mesh.shape[name] for name in group) == 0
             if spec[axis] is None and divides and used.isdisjoint(group):
                 spec[axis] = names
@@ -108,19 +113,9 @@ def replicated(array: Array) -> Array:
     return jax.sharding.reshard(array, NamedSharding(mesh, PartitionSpec())) if mesh else array
 
 
-def _prime_factors(number: int) -> list[int]:
-    factor = next((n for n in range(2, number + 1) if number % n == 0), None)
-    return [factor, *_prime_factors(number // factor)] if factor else []
-
-
-def finest_mesh(types: Sequence[ShapedArray], devices: int) -> AbstractMesh | None:
-    """The program's mesh in axes of prime lengths, since XLA may shard over a part of an axis.
-
-    It is None if the types name no mesh, and the order of those lengths is then in doubt.
-    """
-    known = [each.sharding.mesh for each in types if each.sharding.mesh.size == devices]
-    sizes = known[0].axis_sizes if known else [devices]
-    factors = tuple(factor for size in sizes for factor in _prime_factors(size))
-    if not known and len(set(factors)) > 1:
-        return None
-    return AbstractMesh(factors, tuple(map(str, range(len(factors)))))
+def universal_mesh(devices: int) -> AbstractMesh | None:
+    """One in which any sharding that XLA chooses has a spec. Only a power of a prime has one."""
+    prime = next(n for n in range(2, devices + 1) if devices % n == 0)
+    axes = round(math.log(devices, prime))
+    names = tuple(map(str, range(axes)))
+    return AbstractMesh((prime,) * axes, names) if prime**axes == devices else None

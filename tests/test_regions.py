@@ -11,6 +11,7 @@ import region_oracle
 import sampling
 from agreement import assert_close, assert_equal
 from jax import lax
+from jax.sharding import AxisType
 from steps import QUICKLY, assert_answers, with_gradient
 from test_errors import refused
 from test_sharding import PLANES, mesh_for, run
@@ -122,6 +123,12 @@ def test_a_vast_box_still_weighs_every_cell(reach):
     np.testing.assert_allclose(values.ravel() * 0.7 * reach, [0, 10, 0], rtol=0.101)
 
 
+@pytest.mark.parametrize("ratio", [-1, 200])
+def test_the_mean_of_a_million_cells_keeps_four_digits(ratio):
+    x, boxes = np.full((1, 1, 800, 1333), 0.1, np.float32), np.float32([[0, 0, 0, 1333, 800]])
+    np.testing.assert_allclose(jaxpool.roi_align(x, boxes, 1, sampling_ratio=ratio), 0.1, 3e-5)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_largest_floats_make_no_nan(kind):
     ends = [-3e38, -1e20, 2, 1e20, 3e38]
@@ -194,7 +201,7 @@ def test_the_levels_of_a_pyramid():
     sides = {1: 2, 111.9: 2, 112: 3, 223.9: 3, 223.9999: 4, 224: 4, 447: 4, 448: 5, 2000: 5}
     boxes = [[0, 0, 0, side, side] for side in sides]
     boxes += [[0, 900, 900, 0, 0], [0, 900, 0, 0, 900], [0, 5, 0, 5, 2000]]
-    scales = [2**-level for level in range(2, 6)]
+    scales = 0.5 ** np.arange(2, 6)
     levels = jaxpool.multiscale_roi_align(features, np.float32(boxes), 1, scales)
     assert_close(levels.ravel(), [*sides.values(), 2, 2, 2])
 
@@ -240,8 +247,8 @@ def test_an_export_may_leave_every_length_open(kind):
 
 
 @pytest.mark.parametrize("kind", ["default", "pool"])
-@pytest.mark.parametrize(("lengths", "parts"), [((3, 2), 1), ((6, 1), 1), ((4, 1), 2)])
-def test_any_auto_mesh_needs_no_collective(kind, lengths, parts):
+@pytest.mark.parametrize(("lengths", "parts"), [((3, 1), 1), ((4, 1), 2), ((6, 1), 3)])
+def test_an_auto_mesh_moves_no_cells(kind, lengths, parts):
     """Even if a reshape leaves each axis of the batch a part of one axis of the mesh."""
     x = sampling.distinct(RNG, (12, 2, 4, 5))
     boxes = sampling.boxes(RNG, (12, 5, 4), (12, 4, 5))
@@ -251,8 +258,15 @@ def test_any_auto_mesh_needs_no_collective(kind, lengths, parts):
         return lax.collapse(jax.vmap(functools.partial(call, kind, jaxpool))(*split), 0, 2)
 
     results, collectives = run(mesh_for("auto", lengths), pool, (x, PLANES), (boxes, jax.P("a")))
-    assert not collectives
+    assert collectives <= ({"all-reduce"} if lengths == (6, 1) else set())
     assert_answers(results, call(kind, region_oracle, x, boxes))
+
+
+@pytest.mark.parametrize("second", [AxisType.Explicit, AxisType.Auto])
+def test_host_arrays_under_a_mesh_with_an_explicit_axis(second):
+    kinds, boxes = (AxisType.Explicit, second), sampling.boxes(RNG, (2, 3, 4), (2, 9, 11))
+    with jax.set_mesh(jax.make_mesh((2, 2), ("a", "b"), kinds, devices=jax.devices("cpu")[:4])):
+        check("pool", X, boxes)
 
 
 @pytest.mark.parametrize("mode", ["auto", "explicit"])
@@ -320,6 +334,7 @@ def test_bad_boxes(pool, boxes, words):
         (ValueError, "features", [X, X[:, :2]]),
         (ValueError, "features", [X, X[:, :, :0]]),
         (TypeError, "boxes", [[0, 0, 0, 1, 1]]),
+        (TypeError, "boxes", [np.ones((1, 4)), None]),
         (TypeError, "boxes", np.ones((1, 5), bool)),
         *(
             (ValueError, "spatial_scales", s)

@@ -81,7 +81,7 @@ def multiscale_roi_align(
     features: Sequence[Input],
     boxes: Boxes,
     output_size: Ints,
-    spatial_scales: Sequence[SupportsFloat],
+    spatial_scales: Sequence[SupportsFloat] | Input,
     sampling_ratio: SupportsIndex = 2,
     aligned: bool = False,
     *,

@@ -45,7 +45,7 @@ def array(name: str, value: object) -> None:
     if isinstance(value, np.ma.MaskedArray):
         raise ValueError(
             f"{name} is a NumPy masked array, which JAX does not take; pass {name}.data, "
-            f"and to leave out its masked cells, where=~np.ma.getmaskarray({name})"
+            f"and if the function takes a mask, where=~np.ma.getmaskarray({name})"
         )
 
 
@@ -148,7 +148,7 @@ def is_sequence(value: object) -> bool:
 
 
 def _could_be_sizes(name: str, value: Input | np.generic) -> bool:
-    if name == "output_ratio":
+    if name in ("output_ratio", "spatial_scales"):
         return bool(value.ndim == 1 and (is_numeric(value.dtype) or value.dtype == object))
     holds_integers = jnp.issubdtype(value.dtype, jnp.integer) or value.dtype == object
     is_pairs = name == "padding" and value.shape[1:] == (2,)

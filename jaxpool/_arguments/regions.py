@@ -156,14 +156,15 @@ def _boxes(boxes: Boxes, images: int, source: str) -> Input | list[Input]:
     )
     if not isinstance(boxes, list | tuple):
         shape = checks.shape_of("boxes", cast(Input, boxes))
-        if shape[1:] != (5,) and (len(shape), *shape[::2]) != (3, images, 4):
+        is_by_image = shape[:1] == (images,) and shape[2:] == (4,)
+        if shape[1:] != (5,) and not is_by_image:
             advice = "; for one image pass boxes[None] or [boxes]" * (shape[1:] == (4,))
             raise ValueError(f"boxes must have the shape {forms}; got {shown(shape)}{advice}")
         return _checked_boxes("boxes", cast(Input, boxes), images, source)
-    if not all(isinstance(each, checks.ARRAY_TYPES) for each in boxes):
+    if boxes and not any(isinstance(each, checks.ARRAY_TYPES) for each in boxes):
         raise TypeError(
             f"boxes must be an array or a list of arrays, got {shown(boxes)}; "
-            "convert it with jnp.asarray(boxes)"
+            "convert it, or each image's boxes, with jnp.asarray"
         )
     shapes = [checks.shape_of(f"boxes[{i}]", each) for i, each in enumerate(boxes)]
     if len(boxes) != images or any(shape[1:] != (4,) for shape in shapes):

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, TypeAlias, cast
 
 import jax
@@ -15,7 +15,6 @@ from jax.interpreters.ad import UndefinedPrimal, Zero, instantiate_zeros
 from jaxpool import _sharding
 from jaxpool._backends import routes
 from jaxpool._dtypes import is_canonical
-from jaxpool._jobs import Regions
 from jaxpool._tracing import ShapedArray
 
 __all__ = ["Primitive", "UndefinedPrimal", "Zero", "define", "instantiate_zeros", "zero_tangent"]
@@ -38,9 +37,7 @@ def _program(module: mlir.ModuleContext) -> routes.Program:
     return routes.Program(module.platforms, module.lowering_parameters.for_export, devices > 1)
 
 
-def _able_to_call_back(
-    module: mlir.ModuleContext, types: Sequence[ShapedArray]
-) -> mlir.ModuleContext | None:
+def _able_to_call_back(module: mlir.ModuleContext) -> mlir.ModuleContext | None:
     """One in which a kernel can use `custom_partitioning`, if there is such a one.
 
     JAX gives that a mesh only if it is in the jaxpr. It just spells shardings with it, so any
@@ -49,7 +46,7 @@ def _able_to_call_back(
     axes = module.axis_context
     if not isinstance(axes, mlir.ShardingContext) or not jax.config.jax_use_shardy_partitioner:
         return None
-    mesh = _sharding.finest_mesh(types, axes.num_devices)
+    mesh = _sharding.universal_mesh(axes.num_devices)
     if mesh is None or module.lowering_parameters.for_export:
         return None
     devices = tuple(itertools.islice(itertools.cycle(jax.devices()), axes.num_devices))
@@ -59,6 +56,7 @@ def _able_to_call_back(
 
 def _lower(
     kernel_for: _Rule,
+    calls_back: bool,
     platform: str | None,
     context: mlir.LoweringRuleContext,
     *values: object,
@@ -67,8 +65,11 @@ def _lower(
 ) -> Any:
     types = cast(list[ShapedArray], [*context.avals_in, *context.avals_out])
     program = _program(context.module_context)
-    may_ask = program.is_partitioned and isinstance(params["job"], Regions)
-    if may_ask and (module := _able_to_call_back(context.module_context, types)):
+    if (
+        calls_back
+        and program.is_partitioned
+        and (module := _able_to_call_back(context.module_context))
+    ):
         context = context.replace(module_context=module)
         program = program._replace(may_call_back=True)
     kernel = kernel_for(types, platform, program, **params)
@@ -103,11 +104,13 @@ def define(
     batch: _Rule,
     jvp: _Rule,
     transpose: _Rule | None = None,
+    calls_back: bool = False,
 ) -> None:
     """Its parameters include a `job`, and the `sharding` of its results in an Explicit mesh.
 
     `kernel_for` gives a function of the operands. It takes their types and the results', the
-    platform, the program, and every parameter but that sharding.
+    platform, the program, and every parameter but that sharding. One that `calls_back` may use
+    `custom_partitioning`.
     """
     primitive.multiple_results = True
     primitive.def_impl(functools.partial(_run_alone, primitive))
@@ -117,4 +120,5 @@ def define(
     if transpose:
         ad.primitive_transposes[primitive] = transpose
     for platform in routes.PLATFORMS:
-        mlir.register_lowering(primitive, functools.partial(_lower, kernel_for, platform), platform)
+        lower = functools.partial(_lower, kernel_for, calls_back, platform)
+        mlir.register_lowering(primitive, lower, platform)

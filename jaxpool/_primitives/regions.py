@@ -71,9 +71,8 @@ def _jvp(
         likes = [jax.typeof(result).to_tangent_aval() for result in results]
         return results, [*regions(derivative, *map(instantiate_zeros, moved), *others, likes=likes)]
     searching = dataclasses.replace(job, with_offsets=True)
-    values, offsets = regions_p.bind(
-        *primals, job=searching, sharding=sharding and sharding[:1] * 2
-    )
+    of_both = None if sharding is None else (sharding[0], sharding[0])
+    values, offsets = regions_p.bind(*primals, job=searching, sharding=of_both)
     collect = RegionCollect(job.name, job.layout, is_derivative=True)
     (tangent,) = regions(
         collect, *moved, *others, offsets, likes=[jax.typeof(values).to_tangent_aval()]
@@ -140,4 +139,5 @@ define(
     batch=_batch,
     jvp=_jvp,
     transpose=_transpose,
+    calls_back=True,
 )

@@ -194,9 +194,18 @@ class CpuTuning(Tuning):
 
     def region_steps(self, job: Regions, shape: Shape) -> tuple[int, int]:
         """A step's arrays stay in the cache. A scatter has one thread, and a gather has all."""
-        cells, taps = (2**14, 4) if job.transposed else (2**17, 8)
-        for_each_box = math.prod(16 if is_symbolic_dim(n) else n for n in (shape[0], *shape[2:]))
-        return max(1, cells // for_each_box), taps
+        words, taps = (2**14, 4) if job.transposed else (2**17, 8)
+        groups, _, *planes = (16 if is_symbolic_dim(n) else n for n in shape)
+        channels = planes.pop(job.layout.channel_axis)
+        bins = groups * math.prod(planes)
+        boxes = words // (bins * (channels + taps))  # each tap has a row and a weight
+        return max(1, boxes), taps if boxes else min(taps, 2 * channels)
+
+    def gathers(self, taps: int) -> int:
+        return taps  # one that is then reduced would be written out
+
+    def in_rows(self, x: Array) -> Array:
+        return loop_barrier(x)
 
     def reads_planes(self, reads: int, cells: int) -> bool:
         return not (is_symbolic_dim(reads) or is_symbolic_dim(cells)) and reads < cells

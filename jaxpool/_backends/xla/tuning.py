@@ -4,8 +4,11 @@ import dataclasses
 import enum
 import math
 from collections.abc import Sequence
+from typing import cast
 
 from jax import Array
+from jax.experimental.layout import Layout, with_layout_constraint
+from jax.export import is_symbolic_dim
 
 from jaxpool._backends.xla.fusion import Arrays, plain_barrier
 from jaxpool._backends.xla.sliding import Sliding
@@ -116,9 +119,20 @@ class Tuning:
     def region_steps(self, job: Regions, shape: Shape) -> tuple[int, int]:
         """How many boxes of each group make a chunk, and how many taps a step.
 
-        `shape` is that of the pooled array. Here each step should fill the device.
+        `shape` is that of the pooled array. A step should fill the device, but each of its taps
+        has a row and a weight, which would outweigh a few channels.
         """
-        return ceil_div(shape[1], 4) if job.work_is_data else shape[1], 16
+        channels = shape[job.layout.channel_axis]
+        chunks = 1 if is_symbolic_dim(channels) else ceil_div(16, channels)
+        return ceil_div(shape[1], max(chunks, 4 if job.work_is_data else 1)), 16
+
+    def gathers(self, taps: int) -> int:
+        """How many gathers read so many taps of regions, for their sum."""
+        return 1
+
+    def in_rows(self, x: Array) -> Array:
+        """Has `x` written out with its last axis fastest, whatever transposes lie around it."""
+        return cast(Array, with_layout_constraint(self.materialize(x), Layout((*range(x.ndim),))))
 
     def reads_planes(self, reads: int, cells: int) -> bool:
         """Whether to read a map whose channels come first where it lies, and not transpose it."""

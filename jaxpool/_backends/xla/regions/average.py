@@ -19,6 +19,7 @@ from jaxpool._backends.xla.regions.walk import Chunk, Grid, Taps, likely_reads, 
 from jaxpool._backends.xla.tuning import Tuning
 from jaxpool._dtypes import accumulator
 from jaxpool._jobs import RegionAverage
+from jaxpool._reductions import Reduction
 from jaxpool._types import DType
 
 
@@ -31,7 +32,6 @@ class _Boxes(NamedTuple):
 def _prepared(tuning: Tuning, job: RegionAverage, boxes: Array) -> tuple[_Boxes, Grid]:
     placed, sizes = place(tuning, job.layout, boxes), job.layout.output_size
     samples = [samples_of(job, *each) for each in zip(placed.extents, sizes, strict=True)]
-    samples = tuning.materialize(samples)
     if job.sampling_ratio:
         return _Boxes(placed, samples, []), (2 * job.sampling_ratio, 2 * job.sampling_ratio)
     (top, rows), (left, columns) = (cells_under(tuning, samples[i], sizes[i]) for i in (0, 1))
@@ -44,11 +44,8 @@ def _weighted_rows(
     """Each is `(groups, boxes, taps, *output_size)`. A tap that has no weight has row -1."""
 
     def along(axis: int) -> tuple[Array, Array]:
-        samples, bins, own = (
-            boxes.samples[axis],
-            job.layout.output_size[axis],
-            taps[axis][..., None],
-        )
+        samples, bins = boxes.samples[axis], job.layout.output_size[axis]
+        own = taps[axis][..., None]
         if job.sampling_ratio:
             return beside_samples(samples, bins, own)
         cell = boxes.first_cells[axis] + own.astype(samples.start.dtype)
@@ -70,19 +67,20 @@ def average(tuning: Tuning, job: RegionAverage, *arrays: Array) -> Array:
     all_boxes, grid = _prepared(tuning, job, boxes)
     read = table.reader(tuning, layout, maps, likely_reads(job, shape, grid))
 
+    def weighted(rows: Array, weights: Array) -> Array:
+        return jnp.where(weights[..., None] > 0, weights[..., None] * read(rows), 0)
+
     def visit(results: Array, chunk: Chunk) -> Array:
         own = chunk.of(all_boxes)
 
-        def step(sums: Array, taps: Taps) -> Array:
-            rows, weights = _weighted_rows(tuning, job, own, taps, dtype)
-            for tap in range(chunk.taps):
-                weight = weights[:, :, tap, ..., None]
-                sums += jnp.where(weight > 0, weight * read(rows[:, :, tap]), 0)
-            return sums
+        def terms(taps: Taps) -> Array:
+            both = _weighted_rows(tuning, job, own, taps, dtype)
+            rows, weights = (jnp.split(each, tuning.gathers(chunk.taps), 2) for each in both)
+            return Reduction.SUM.fold(map(weighted, rows, weights), (2,))
 
         spoiled = jnp.where(own.placed.is_mistake, 0 if job.is_derivative else np.nan, 0)
         bins = *spoiled.shape, *layout.output_size, shape[layout.channel_axis]
-        sums = chunk.fold(step, lax.broadcast_in_dim(spoiled.astype(dtype), bins, (0, 1)))
+        sums = chunk.add_up(terms, lax.broadcast_in_dim(spoiled.astype(dtype), bins, (0, 1)))
         return chunk.into(results, table.as_results(tuning, layout, sums))
 
     results = over_chunks(tuning, job, shape, grid, visit, lax.full(shape, 0, dtype))
@@ -95,7 +93,7 @@ def spread(tuning: Tuning, job: RegionAverage, cotangent: Array, boxes: Array) -
 
     def visit(cells: Array, chunk: Chunk) -> Array:
         own, bins = chunk.of(all_boxes), jnp.moveaxis(chunk.of(wide), layout.channel_axis, -1)
-        bins = tuning.materialize(bins)
+        bins = tuning.in_rows(bins)
 
         def step(cells: Array, taps: Taps) -> Array:
             rows, weights = _weighted_rows(tuning, job, own, taps, dtype)
@@ -105,4 +103,6 @@ def spread(tuning: Tuning, job: RegionAverage, cotangent: Array, boxes: Array) -
 
     shape = boxes.shape[0], sum(layout.cells()), cotangent.shape[layout.channel_axis]
     cells = over_chunks(tuning, job, cotangent.shape, grid, visit, lax.full(shape, 0, dtype))
-    return table.to_maps(layout, cells, layout.map_shapes(cotangent.shape), cotangent.dtype)
+    return table.to_maps(
+        layout, tuning.in_rows(cells), layout.map_shapes(cotangent.shape), cotangent.dtype
+    )

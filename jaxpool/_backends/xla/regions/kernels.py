@@ -47,11 +47,9 @@ def run(tuning: Tuning, job: Regions, *arrays: Array) -> list[Array]:
         return array.reshape(groups, *array.shape[depth:])
 
     flat = dataclasses.replace(job, layout=job.layout._replace(groups=1))
+    # Offsets say all that the boxes would. The barrier keeps XLA from folding constant ones.
+    placing = plain_barrier(by_box(offsets[0] if offsets else boxes))
     results = _kernel(job)(
-        tuning,
-        flat,
-        *map(by_box if job.transposed else by_group, inputs),
-        plain_barrier(by_box(boxes)),  # or XLA would work on constant ones while it compiles
-        *map(by_box, offsets),
+        tuning, flat, *map(by_box if job.transposed else by_group, inputs), placing
     )
     return list(map(jnp.reshape, jax.tree.leaves(results), shapes))

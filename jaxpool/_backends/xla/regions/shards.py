@@ -11,9 +11,11 @@ from typing import Any, TypeAlias
 import jax
 from jax import Array
 from jax.experimental.custom_partitioning import ArrayMapping, SdyShardingRule, custom_partitioning
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.export import is_symbolic_dim
+from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 from jaxpool._jobs import Kernel, Regions
+from jaxpool._sharding import mesh_axes
 from jaxpool._tracing import ShapedArray
 
 _Labels: TypeAlias = list[tuple[str, ...]]  # for each axis of each operand, and then of each result
@@ -35,7 +37,7 @@ def _agreeing(labels: _Labels, specs: Sequence[PartitionSpec]) -> list[Partition
     """Each shared label is sharded as it is in the first of `specs` that shards it."""
     chosen: dict[str, tuple[str, ...]] = {}
     for label, names in itertools.chain(*map(zip, labels, specs)):
-        group = (names,) if isinstance(names, str) else names
+        group = mesh_axes(names)
         is_free = group and not {*group} & {*itertools.chain(*chosen.values())}
         if is_free and not label.startswith("whole"):
             chosen.setdefault(label, group)
@@ -44,6 +46,9 @@ def _agreeing(labels: _Labels, specs: Sequence[PartitionSpec]) -> list[Partition
 
 def in_explicit_mesh(kernel: Kernel, job: Regions, types: Sequence[ShapedArray]) -> Kernel:
     """`types` are those of the operands, and then of the results."""
+    is_symbolic = any(is_symbolic_dim(each.size) for each in types)
+    if is_symbolic and jax.__version_info__ < (0, 12):  # it would crash on the `shard_map`
+        return kernel
     specs = _agreeing(_labels(job, types), [each.sharding.spec.partitions for each in types])
 
     def run(*arrays: Array) -> Any:
@@ -58,7 +63,9 @@ def in_auto_mesh(kernel: Kernel, job: Regions, types: Sequence[ShapedArray]) -> 
     labels, x64 = _labels(job, types), any(each.dtype.itemsize == 8 for each in types)
 
     def on_a_block(*arrays: Array) -> Any:
-        with jax.enable_x64(x64 or jax.enable_x64.value):
+        # The compiler calls this under whatever settings its own caller has.
+        no_mesh = jax.sharding.use_abstract_mesh(AbstractMesh((), ()))
+        with no_mesh, jax.enable_x64(x64 or jax.enable_x64.value):
             return kernel(*arrays)
 
     def partition(mesh: Mesh, operands: Sequence[Any], results: Sequence[Any]) -> Any:

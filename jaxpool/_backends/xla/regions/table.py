@@ -21,10 +21,9 @@ def reader(
     groups, channels = maps[0].shape[0], maps[0].shape[layout.channel_axis]
     wide = [x.astype(accumulator(x.dtype)) for x in maps]
     if layout.channels_last or len(maps) > 1 or not tuning.reads_planes(reads, layout.cells()[0]):
-        parts = [
-            jnp.moveaxis(x, layout.channel_axis, -1).reshape(groups, -1, channels) for x in wide
-        ]
-        return functools.partial(read, jnp.concatenate(parts, 1))
+        last = (jnp.moveaxis(x, layout.channel_axis, -1) for x in wide)
+        table = jnp.concatenate([x.reshape(groups, -1, channels) for x in last], 1)
+        return functools.partial(read, table if layout.channels_last else tuning.in_rows(table))
     area = math.prod(layout.maps[0][:2])
 
     @jax.vmap
@@ -45,7 +44,7 @@ def to_maps(layout: Layout, table: Array, shapes: Sequence[Shape], dtype: DType)
 
 def as_results(tuning: Tuning, layout: Layout, bins: Array) -> Array:
     """Moves the channels of `bins`, which are last, to where the caller has them."""
-    return bins if layout.channels_last else jnp.moveaxis(tuning.materialize(bins), -1, -3)
+    return bins if layout.channels_last else jnp.moveaxis(tuning.in_rows(bins), -1, -3)
 
 
 @jax.vmap

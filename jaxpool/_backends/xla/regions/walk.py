@@ -23,6 +23,7 @@ from jaxpool._tracing import min_dim
 from jaxpool._types import Shape, Table
 
 _LIKELY_TAPS = 128
+_SHORT_SUM = 32  # steps
 _State = TypeVar("_State")
 _PerBox = TypeVar("_PerBox")  # any tree of arrays that begin with axes of groups and boxes
 Grid = tuple[int, int] | tuple[Array, Array]  # the rows and columns of taps in each box's bins
@@ -50,19 +51,31 @@ class Chunk(NamedTuple):
     def into(self, results: Array, own: Array) -> Array:
         return own if self.places is None else table.write(results, self.places, own)
 
-    def fold(self, step: Callable[[_State, Taps], _State], state: _State) -> _State:
+    def _taps_at(self, step: Array) -> Taps:
         rows, columns = (count[..., None] for count in self.grid)
+        taps = lax.broadcasted_iota(np.int32, (*rows.shape[:2], self.taps), 2) + step * self.taps
+        real = jnp.maximum(jnp.minimum(taps, rows * columns - 1), 0)
+        width = jnp.broadcast_to(jnp.maximum(columns, 1), real.shape)
+        return Taps(lax.div(real, width), lax.rem(real, width), taps < rows * columns)
 
-        def take_step(number: Array, state: _State) -> _State:
-            taps = lax.broadcasted_iota(np.int32, (*rows.shape[:2], self.taps), 2)
-            taps += number * self.taps
-            real = jnp.maximum(jnp.minimum(taps, rows * columns - 1), 0)
-            width = jnp.broadcast_to(jnp.maximum(columns, 1), real.shape)
-            return step(
-                state, Taps(lax.div(real, width), lax.rem(real, width), taps < rows * columns)
-            )
+    def fold(self, step: Callable[[_State, Taps], _State], state: _State) -> _State:
+        return _repeat(self.steps, lambda number, state: step(state, self._taps_at(number)), state)
 
-        return _repeat(self.steps, take_step, state)
+    def add_up(self, terms: Callable[[Taps], Array], start: Array) -> Array:
+        """A long sum is taken in stretches, or its error would grow with its length."""
+        if isinstance(self.steps, int) and self.steps <= _SHORT_SUM:
+            return self.fold(lambda total, taps: total + terms(taps), start)
+        steps = jnp.asarray(self.steps, np.int32)
+        stretch = jnp.maximum(jnp.sqrt(steps.astype(np.float32)).astype(np.int32), _SHORT_SUM)
+
+        def add_stretch(number: Array, total: Array) -> Array:
+            def add_step(step: Array, part: Array) -> Array:
+                return part + terms(self._taps_at(number * stretch + step))
+
+            left = jnp.minimum(stretch, steps - number * stretch)
+            return total + _repeat(left, add_step, jnp.zeros_like(total))
+
+        return _repeat((steps + stretch - 1) // stretch, add_stretch, start)
 
 
 def _int32(count: int | Array) -> Table:

@@ -89,7 +89,7 @@ def find(tuning: Tuning, job: RegionWinners, x: Array, boxes: Array) -> list[Arr
     return [values.astype(x.dtype), *offsets]
 
 
-def collect(tuning: Tuning, job: RegionCollect, x: Array, boxes: Array, offsets: Array) -> Array:
+def collect(tuning: Tuning, job: RegionCollect, x: Array, offsets: Array) -> Array:
     axis = job.layout.channel_axis
     planes = jnp.moveaxis(x, axis, 1).reshape(x.shape[0], x.shape[axis], -1)
     planes = planes.astype(accumulator(x.dtype))
@@ -103,9 +103,7 @@ def collect(tuning: Tuning, job: RegionCollect, x: Array, boxes: Array, offsets:
     return over_chunks(tuning, job, offsets.shape, (1, 1), visit, blank).astype(x.dtype)
 
 
-def send_back(
-    tuning: Tuning, job: RegionCollect, cotangent: Array, boxes: Array, offsets: Array
-) -> Array:
+def send_back(tuning: Tuning, job: RegionCollect, cotangent: Array, offsets: Array) -> Array:
     """Each channel has its own winners, so it is a table of its own."""
     axis, wide = job.layout.channel_axis, cotangent.astype(accumulator(cotangent.dtype))
 
@@ -117,5 +115,4 @@ def send_back(
     (shape,), (cells,) = job.layout.map_shapes(wide.shape), job.layout.cells()
     blank = lax.full((shape[0], shape[axis], cells), 0, wide.dtype)
     planes = over_chunks(tuning, job, wide.shape, (1, 1), visit, blank)
-    others = np.delete(np.array(shape, object), [0, axis])
-    return jnp.moveaxis(planes.reshape(*planes.shape[:2], *others), 1, axis).astype(cotangent.dtype)
+    return table.to_maps(job.layout, planes.mT, [shape], cotangent.dtype)[0]
