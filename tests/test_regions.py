@@ -262,6 +262,15 @@ def test_an_auto_mesh_moves_no_cells(kind, lengths, parts):
     assert_answers(results, call(kind, region_oracle, x, boxes))
 
 
+@pytest.mark.parametrize(("route", "mode"), [("cuda", "auto"), ("tpu", "explicit")])
+def test_a_fixed_ratio_needs_no_collective(route, mode):
+    boxes = sampling.boxes(RNG, (2, 5, 4), (2, 9, 11))
+    pool = functools.partial(call, "ratio 2", jaxpool)
+    results, collectives = run(mesh_for(mode), pool, (X, jax.P("a")), (boxes, jax.P("a")))
+    assert not collectives
+    assert_answers(results, call("ratio 2", region_oracle, X, boxes))
+
+
 @pytest.mark.parametrize("second", [AxisType.Explicit, AxisType.Auto])
 def test_host_arrays_under_a_mesh_with_an_explicit_axis(second):
     kinds, boxes = (AxisType.Explicit, second), sampling.boxes(RNG, (2, 3, 4), (2, 9, 11))

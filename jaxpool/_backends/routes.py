@@ -14,7 +14,7 @@ from jaxpool._backends.xla.cpu import CpuTuning
 from jaxpool._backends.xla.regions import kernels as regions
 from jaxpool._backends.xla.regions import shards
 from jaxpool._backends.xla.statistics import derivatives
-from jaxpool._backends.xla.tuning import Plain, Tuning
+from jaxpool._backends.xla.tuning import Plain, Tuning, WithoutLayouts
 from jaxpool._geometry.windows import Segments
 from jaxpool._jobs import (
     Average,
@@ -68,6 +68,11 @@ class Program(NamedTuple):
         """Whether it runs here, and each kernel gets whole arrays."""
         return tuple(self.platforms) == ("cpu",) and not (self.is_exported or self.is_partitioned)
 
+    @property
+    def takes_layouts(self) -> bool:
+        """An export refuses a layout constraint, and before JAX 0.12 XLA gathers its operand."""
+        return not (self.is_exported or (self.is_partitioned and jax.__version_info__ < (0, 12)))
+
 
 def native_status() -> library.Status:
     return library.load("cpu")
@@ -108,7 +113,9 @@ def choose(
 def choose_for_regions(
     job: Regions, types: Sequence[ShapedArray], platform: str | None, program: Program
 ) -> Kernel:
-    kernel = functools.partial(regions.run, _TUNINGS.get(_followed(platform) or "", Tuning()), job)
+    usual = Tuning() if program.takes_layouts else WithoutLayouts()
+    tuning = _TUNINGS.get(_followed(platform) or "", usual)
+    kernel = functools.partial(regions.run, tuning, job)
     if not (job.work_is_data and job.layout.groups and all(each.size for each in types)):
         return kernel
     if types[-1].sharding.mesh.are_all_axes_explicit:

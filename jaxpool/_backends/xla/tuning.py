@@ -147,3 +147,10 @@ class Plain(Tuning):
 
     def materialize(self, x: Arrays) -> Arrays:
         return x
+
+
+class WithoutLayouts(Tuning):
+    """For a program that cannot hold a layout constraint. A flat array has only one layout."""
+
+    def in_rows(self, x: Array) -> Array:
+        return self.materialize(x.reshape(x.shape[0], -1)).reshape(x.shape)
