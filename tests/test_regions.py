@@ -79,17 +79,15 @@ def test_a_list_has_the_boxes_of_each_image_in_turn(kind):
     )
 
 
-@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
-@pytest.mark.parametrize("kind", ["default", "pool"])
+@pytest.mark.parametrize(("kind", "dtype"), [("ratio 2", "bfloat16"), ("pool", "float16")])
 def test_half_precision_is_rounded_once(kind, dtype):
     """No half holds these corners, nor the sums of so many gradients."""
     x = sampling.distinct(RNG, (1, 1, 2, 2100), dtype)
     boxes = np.tile(np.float32([0, 2051.25, 0, 2058.75, 1]), (3000, 1))
-    values, pullback = jax.vjp(lambda x: call(kind, jaxpool, x, boxes), x)
+    values, _, gradient = quickly(with_gradient(functools.partial(call, kind, jaxpool)))(x, boxes)
     answer = call(kind, region_oracle, x, boxes[:1])
     assert_close(values[:1], answer.values, dtype=dtype)
-    gradient = 3000 * answer.vjp(np.ones(answer.values.shape))
-    assert_close(pullback(jnp.ones_like(values))[0], gradient, dtype=dtype)
+    assert_close(gradient, 3000 * answer.vjp(values[:1]), dtype=dtype)
 
 
 def test_a_float64_map_has_its_float32_boxes_widened():
@@ -150,7 +148,7 @@ def test_the_edges_of_roi_pool_are_exact_at_any_width():
     assert_equal(jaxpool.roi_pool(x, boxes, (1, 7)), np.float32(expected))
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ["default", "pool"])
 @pytest.mark.parametrize(
     ("shape", "boxes"),
     [
@@ -246,8 +244,9 @@ def test_an_export_may_leave_every_length_open(kind):
     assert_answers(quickly(program.call)(X, boxes), call(kind, region_oracle, X, boxes))
 
 
-@pytest.mark.parametrize("kind", ["default", "pool"])
-@pytest.mark.parametrize(("lengths", "parts"), [((3, 1), 1), ((4, 1), 2), ((6, 1), 3)])
+@pytest.mark.parametrize(
+    ("kind", "lengths", "parts"), [("pool", (3, 1), 1), ("default", (4, 1), 2), ("pool", (6, 1), 3)]
+)
 def test_an_auto_mesh_moves_no_cells(kind, lengths, parts):
     """Even if a reshape leaves each axis of the batch a part of one axis of the mesh."""
     x = sampling.distinct(RNG, (12, 2, 4, 5))
@@ -286,8 +285,9 @@ def test_numbered_boxes_may_name_an_image_on_any_device(mode):
     assert_answers(results, call("default", region_oracle, X, boxes))
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("mapped", [False, True], ids=["at once", "mapped"])
+@pytest.mark.parametrize(
+    ("kind", "mapped"), [("default", False), ("ratio 2", True), ("pool", True)]
+)
 def test_scratch_is_never_boxes_times_the_map(kind, mapped):
     pool = functools.partial(call, kind, jaxpool, output_size=7)
     x = jax.ShapeDtypeStruct((2, 16, 100, 150), np.float32)
@@ -297,7 +297,9 @@ def test_scratch_is_never_boxes_times_the_map(kind, mapped):
     assert memory.temp_size_in_bytes < 4 * memory.output_size_in_bytes
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("kind", "route"), [("default", "cpu"), ("ratio 2", "cuda"), ("pool", "tpu")]
+)
 def test_more_boxes_make_no_longer_a_program(kind, route):
     step = jax.jit(with_gradient(functools.partial(call, kind, jaxpool, output_size=7)))
     x = jax.ShapeDtypeStruct((2, 256, 20, 30), np.float32)

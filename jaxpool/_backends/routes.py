@@ -70,8 +70,8 @@ class Program(NamedTuple):
 
     @property
     def takes_layouts(self) -> bool:
-        """An export refuses a layout constraint, and before JAX 0.12 XLA gathers its operand."""
-        return not (self.is_exported or (self.is_partitioned and jax.__version_info__ < (0, 12)))
+        """An export refuses a layout constraint, and before JAX 0.11 XLA gathers its operand."""
+        return not (self.is_exported or (self.is_partitioned and jax.__version_info__ < (0, 11)))
 
 
 def native_status() -> library.Status:

@@ -20,7 +20,8 @@ def reader(
     """Reads rows of the table in float32 at least, about so many times for each group."""
     groups, channels = maps[0].shape[0], maps[0].shape[layout.channel_axis]
     wide = [x.astype(accumulator(x.dtype)) for x in maps]
-    if layout.channels_last or len(maps) > 1 or not tuning.reads_planes(reads, layout.cells()[0]):
+    has_planes = not layout.channels_last and len(maps) == 1 and channels != 1
+    if not (has_planes and tuning.reads_planes(reads, layout.cells()[0])):
         last = (jnp.moveaxis(x, layout.channel_axis, -1) for x in wide)
         table = jnp.concatenate([x.reshape(groups, -1, channels) for x in last], 1)
         return functools.partial(read, table if layout.channels_last else tuning.in_rows(table))

@@ -115,4 +115,5 @@ def send_back(tuning: Tuning, job: RegionCollect, cotangent: Array, offsets: Arr
     (shape,), (cells,) = job.layout.map_shapes(wide.shape), job.layout.cells()
     blank = lax.full((shape[0], shape[axis], cells), 0, wide.dtype)
     planes = over_chunks(tuning, job, wide.shape, (1, 1), visit, blank)
-    return table.to_maps(job.layout, planes.mT, [shape], cotangent.dtype)[0]
+    others = shape[1:axis] + shape[axis:][1:]
+    return jnp.moveaxis(planes.reshape(*planes.shape[:2], *others), 1, axis).astype(cotangent.dtype)
