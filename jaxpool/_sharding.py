@@ -12,9 +12,7 @@ from jaxpool._tracing import ShapedArray
 from jaxpool._types import Shape
 
 _Result = TypeVar("_Result")
-Shardings: TypeAlias = (
-    NamedSharding | tuple[NamedSharding, ...] | None
-)  # of all results, or of each
+Shardings: TypeAlias = NamedSharding | tuple[NamedSharding, ...] | None  # for all results, or each
 Lender: TypeAlias = tuple[Array, Mapping[int, int]]  # an array, and its axes' places in a result
 
 

@@ -29,7 +29,7 @@ def _pooled(job: Regions, maps: Sequence[Array], boxes: Array | Sequence[Array])
     dtypes = (accumulator(mean_dtype(array.dtype)) for array in (*maps, *given))
     dtype = max(dtypes, key=lambda dtype: np.dtype(dtype).itemsize)
     boxes = boxes.astype(dtype) if isinstance(boxes, Array) else _joined(boxes, dtype)
-    maps = [each.astype(each.dtype) for each in maps]  # no longer weakly typed
+    maps = [each.astype(each.dtype) for each in maps]  # drops a weak type
     return regions(job, *maps, lax.stop_gradient(boxes))[0]
 
 

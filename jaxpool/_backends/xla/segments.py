@@ -14,6 +14,7 @@ from jax.export import is_symbolic_dim
 from jaxpool._backends.xla.averages import divided, means
 from jaxpool._backends.xla.fusion import plain_barrier, unfolded
 from jaxpool._backends.xla.keys import from_keys, to_keys
+from jaxpool._backends.xla.ranks import NO_RANK, place_of, ranks
 from jaxpool._backends.xla.tuning import Tuning
 from jaxpool._backends.xla.unpool import positions
 from jaxpool._backends.xla.winners import contestants
@@ -98,12 +99,11 @@ def find(
         values = _scattered(cells, ids, axis, count, Reduction.MAX)
     if not job.searches:
         return [from_comparable(values, x.dtype)]
-    # The lowest rank wins: that of the last NaN, or else of the first best cell.
-    places, last = lax.broadcasted_iota(np.int32, x.shape, axis), np.iinfo(np.int32).max
+    places = lax.broadcasted_iota(np.int32, x.shape, axis)
     is_best = cells == _gathered(values, ids, axis)
-    ranks = jnp.where(is_best if mask is None else is_best & mask, places, last)
-    lowest = _scattered(jnp.where(cells != cells, ~places, ranks), ids, axis, count, Reduction.MIN)
-    indices = jnp.where(lowest == last, -1, jnp.where(lowest < 0, ~lowest, lowest))
+    ranked = ranks(cells, places, is_best if mask is None else is_best & mask)
+    lowest = _scattered(ranked, ids, axis, count, Reduction.MIN)
+    indices = jnp.where(lowest == NO_RANK, -1, place_of(lowest))
     return [
         from_comparable(values, x.dtype),
         *[indices] * (bool(job.index_axes) + job.with_offsets),
@@ -131,10 +131,10 @@ def _sums_in_stretches(x: Array, ids: Array, is_large: Array, axis: int, stretch
     """A large segment has a sum for each stretch of the axis. There can be only a few such."""
     length, count = x.shape[axis], is_large.shape[axis]
     stretches, most_large = ceil_div(length, stretch), min(count, length // stretch)
-    ranks = jnp.cumsum(is_large, axis, np.int32) - 1
+    numbers = jnp.cumsum(is_large, axis, np.int32) - 1
     # Their sums follow those of the small segments in one table. An absent cell's place is -1.
-    own = lax.broadcasted_iota(np.int32, ranks.shape, axis)
-    firsts = jnp.where(is_large, count + ranks * stretches, own)
+    own = lax.broadcasted_iota(np.int32, numbers.shape, axis)
+    firsts = jnp.where(is_large, count + numbers * stretches, own)
     places = _gathered(firsts + 1, ids, axis, "fill") - 1
     laps = lax.broadcasted_iota(np.int32, ids.shape, axis) // stretch
     places += jnp.where(places < count, 0, laps)
@@ -142,7 +142,7 @@ def _sums_in_stretches(x: Array, ids: Array, is_large: Array, axis: int, stretch
     small, parts = lax.split(table, (count, most_large * stretches), axis)
     parts = parts.reshape(*x.shape[:axis], most_large, stretches, *x.shape[axis + 1 :])
     large = lax.reduce_sum(parts, [axis + 1])
-    return small + _gathered(large, jnp.where(is_large, ranks, -1), axis, "fill")
+    return small + _gathered(large, jnp.where(is_large, numbers, -1), axis, "fill")
 
 
 def _sums(x: Array, ids: Array, axis: int, count: int) -> Array:

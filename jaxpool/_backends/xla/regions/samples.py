@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxpool._backends.xla.fusion import plain_barrier
 from jaxpool._backends.xla.regions.boxes import Extent
 from jaxpool._backends.xla.tuning import Tuning
 from jaxpool._jobs import RegionAverage
@@ -65,7 +66,7 @@ def _rounded_up(width: Array, bins: int) -> Array:
 def samples_of(job: RegionAverage, extent: Extent, bins: int) -> Samples:
     low, high, length = jax.tree.map(lambda a: a[..., None, None], extent.within(_LARGEST))
     start, end = (low - 0.5, high - 0.5) if job.aligned else (low, high)
-    start, end = lax.optimization_barrier((start, end))  # or XLA would cancel the halves
+    start, end = plain_barrier((start, end))  # or XLA would cancel the halves
     width = end - start if job.aligned else jnp.maximum(end - start, 1)
     first, length = jnp.zeros_like(start), length.astype(start.dtype)
     if job.sampling_ratio:

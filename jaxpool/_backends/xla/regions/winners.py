@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxpool._backends.xla.ranks import NO_RANK, place_of, ranks
 from jaxpool._backends.xla.regions import table
 from jaxpool._backends.xla.regions.boxes import Extent, place
 from jaxpool._backends.xla.regions.walk import Chunk, Taps, likely_reads, over_chunks
@@ -17,7 +18,6 @@ from jaxpool._dtypes import accumulator, cast_count
 from jaxpool._jobs import RegionCollect, RegionWinners
 
 _LARGEST = 2.0**29  # a box's length must fit 32 bits
-_NO_RANK = np.int32(2**31 - 1)
 
 
 class _Bins(NamedTuple):
@@ -46,11 +46,6 @@ def _bins(extent: Extent, count: int, is_real: Array) -> _Bins:
     return _Bins(jnp.clip(start, 0, limit), jnp.clip(stop, 0, limit))
 
 
-def _ranks(cells: Array, rows: Array, best: Array) -> Array:
-    """The lowest wins: that of the last NaN, or else of the first best cell."""
-    return jnp.where(cells != cells, ~rows, jnp.where(cells == best, rows, _NO_RANK))
-
-
 def find(tuning: Tuning, job: RegionWinners, x: Array, boxes: Array) -> list[Array]:
     layout, dtype = job.layout, accumulator(x.dtype)
     placed, shape = place(tuning, layout, boxes), layout.result_shape(x.shape, boxes.shape)
@@ -72,7 +67,8 @@ def find(tuning: Tuning, job: RegionWinners, x: Array, boxes: Array) -> list[Arr
             return functools.reduce(lax.max, (cell for cell, _ in each_tap(taps)), best)
 
         def lowest_ranks(lowest: Array, taps: Taps) -> Array:
-            return functools.reduce(lax.min, (_ranks(*tap, best) for tap in each_tap(taps)), lowest)
+            ranked = (ranks(cell, row, cell == best) for cell, row in each_tap(taps))
+            return functools.reduce(lax.min, ranked, lowest)
 
         bins = *origin.shape, *layout.output_size, shape[layout.channel_axis]
         best = chunk.fold(maxima, lax.full(bins, -np.inf, dtype))
@@ -80,8 +76,8 @@ def find(tuning: Tuning, job: RegionWinners, x: Array, boxes: Array) -> list[Arr
         empty = jnp.where(is_mistake[..., None, None, None], np.nan, 0).astype(best.dtype)
         own = [jnp.where(has_cells, best, empty)]
         if job.with_offsets:  # a second pass is faster than a loop with two results
-            lowest = chunk.fold(lowest_ranks, lax.full(bins, _NO_RANK, np.int32))
-            own.append(jnp.where(has_cells, jnp.maximum(lowest, ~lowest), -1))
+            lowest = chunk.fold(lowest_ranks, lax.full(bins, NO_RANK, np.int32))
+            own.append(jnp.where(has_cells, place_of(lowest), -1))
         return list(map(chunk.into, results, (table.as_results(tuning, layout, a) for a in own)))
 
     blank = [lax.full(shape, 0, dtype), *[lax.full(shape, 0, np.int32)] * job.with_offsets]
