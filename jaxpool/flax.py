@@ -51,7 +51,25 @@ def max_pool(
     strides: Sequence[SupportsIndex] | None = None,
     padding: Padding = "VALID",
 ) -> Array:
-    """Flax's max pooling. See `jaxpool.max_pool`."""
+    """Flax's max pooling::
+
+        y[i, f] = max(inputs[taps(i), f])
+        taps(i) = i * stride - low + arange(size)
+
+    That holds along each spatial axis, with its `size` from `window_shape` and its `stride` from
+    `strides`, or 1. `low` is the padding before the axis, and taps outside the input are left out.
+    The rules are those of `jaxpool.max_pool`.
+
+    Shapes:
+        `(*batch, *spatial, features)`, with a spatial axis for each entry of `window_shape`, keeps
+        its layout. The spatial lengths become those of `output_shape`.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxpool
+        >>> x = jnp.array([[2.0], [6.0], [4.0], [8.0]])  # four cells of one feature
+        >>> jaxpool.flax.max_pool(x, (2,)).tolist()  # the stride defaults to 1
+        [[6.0], [6.0], [8.0]]
+    """
     plan = _plan(inputs, window_shape, strides, padding)
     return cast(Array, calls.winners("max_pool", inputs, plan, x_name="inputs"))
 
@@ -62,7 +80,25 @@ def min_pool(
     strides: Sequence[SupportsIndex] | None = None,
     padding: Padding = "VALID",
 ) -> Array:
-    """Flax's min pooling. See `jaxpool.min_pool`."""
+    """Flax's min pooling::
+
+        y[i, f] = min(inputs[taps(i), f])
+        taps(i) = i * stride - low + arange(size)
+
+    That holds along each spatial axis, with its `size` from `window_shape` and its `stride` from
+    `strides`, or 1. `low` is the padding before the axis, and taps outside the input are left out.
+    The rules are those of `jaxpool.min_pool`.
+
+    Shapes:
+        `(*batch, *spatial, features)`, with a spatial axis for each entry of `window_shape`, keeps
+        its layout. The spatial lengths become those of `output_shape`.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxpool
+        >>> x = jnp.array([[2.0], [6.0], [4.0], [8.0]])  # four cells of one feature
+        >>> jaxpool.flax.min_pool(x, (2,), strides=(2,)).tolist()
+        [[2.0], [4.0]]
+    """
     plan = _plan(inputs, window_shape, strides, padding)
     return cast(
         Array, calls.winners("min_pool", inputs, plan, reduction=Reduction.MIN, x_name="inputs")
@@ -76,7 +112,26 @@ def avg_pool(
     padding: Padding = "VALID",
     count_include_pad: bool = True,
 ) -> Array:
-    """Flax's average pooling. See `jaxpool.avg_pool`."""
+    """Flax's average pooling::
+
+        y[i, f] = sum(inputs[taps(i), f]) / n
+        taps(i) = i * stride - low + arange(size)
+
+    That holds along each spatial axis, with its `size` from `window_shape` and its `stride` from
+    `strides`, or 1. `low` is the padding before the axis, and taps outside the input are left out.
+    `n` is `prod(window_shape)`, or without `count_include_pad` the number of taps on the input. The
+    rules are those of `jaxpool.avg_pool`.
+
+    Shapes:
+        `(*batch, *spatial, features)`, with a spatial axis for each entry of `window_shape`, keeps
+        its layout. The spatial lengths become those of `output_shape`.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxpool
+        >>> x = jnp.array([[2.0], [6.0], [4.0], [8.0]])  # four cells of one feature
+        >>> jaxpool.flax.avg_pool(x, (2,), padding="SAME").tolist()  # the padding counts
+        [[4.0], [5.0], [6.0], [4.0]]
+    """
     return calls.average(
         "avg_pool", inputs, _plan(inputs, window_shape, strides, padding), count_include_pad
     )

@@ -25,10 +25,16 @@ def max_unpool(
     index_axes: Ints | None = None,
     repeated: Literal["last", "sum"] = "last",
 ) -> Array:
-    """Writes each value of `x` at its index, into zeros.
+    """Writes each value of `x` at its index, into zeros::
 
-    An index of -1 is skipped. Any other index out of range raises a `ValueError`; under a trace,
-    where nothing can raise, its plane is NaN instead (an integer value is dropped).
+        y[indices[i]] = x[i]
+
+    That holds in each plane over `index_axes`, flattened. An index of -1 is skipped. Any other
+    index out of range raises a `ValueError`; under a trace, where nothing can raise, its plane is
+    NaN instead (an integer value is dropped).
+
+    Shapes:
+        The result is shaped as `x`, with `output_size` along `axes`.
 
     Args:
         x: The values, of any dtype.
@@ -60,14 +66,21 @@ def take_winners(
     index_axes: Ints | None = None,
     empty_value: ArrayLike = 0,
 ) -> Array:
-    """Reads `x` where the indices of a pool point. That pool may have been of another array.
+    """Reads `x` where the indices of a pool point. That pool may have been of another array::
 
-    An index of -1 gives `empty_value`. Any other index out of range raises a `ValueError`; under
-    a trace it gives NaN instead, or 0 from integers.
+        y[i] = x[indices[i]]
+
+    That holds in each plane over `index_axes`, flattened. An index of -1 gives `empty_value`. Any
+    other index out of range raises a `ValueError`; under a trace it gives NaN instead, or 0 from
+    integers.
+
+    Shapes:
+        The result has the lengths of `indices` along `axes`. Along the other axes, `x` and
+        `indices` broadcast against each other.
 
     Args:
         x: An array of any dtype, whose `axes` are as long as they were before pooling.
-        indices: Integers, as `max_pool` returns them. They and `x` broadcast along the other axes.
+        indices: Integers, as `max_pool` returns them.
         axes: The axes that were pooled.
         index_axes: The axes that the indices run over, as given to `max_pool`.
         empty_value: A scalar that fits the dtype of `x`.
@@ -92,11 +105,18 @@ def take_winners(
 
 
 def masked_fill(x: Input, mask: Input, value: ArrayLike) -> Array:
-    """Replaces `x` by `value` where `mask` is true. The result keeps the dtype of `x`.
+    """Replaces `x` by `value` where `mask` is true::
+
+        y[i] = value if mask[i] else x[i]
+
+    The result keeps the dtype of `x`.
+
+    Shapes:
+        `x` and `mask` broadcast against each other, to the shape of the result.
 
     Args:
         x: An array of any dtype.
-        mask: A bool array. It and `x` broadcast against each other.
+        mask: A bool array.
         value: A scalar. One that the dtype cannot hold raises a `ValueError`, though floats may
             round. A traced one cannot be checked, and is cast.
 

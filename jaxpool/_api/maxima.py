@@ -75,12 +75,23 @@ def max_pool(
     boundary: Boundary = None,
     empty_value: ArrayLike | None = None,
 ) -> Array | WithIndices:
-    """Takes the maximum of each window.
+    """Takes the maximum of each window::
+
+        y[i] = max(window(i))
+        window(i) = x[i * stride - low + dilation * arange(kernel_size)]
+
+    That holds along each of `axes`, where `low` is the padding before the axis. A window leaves out
+    its masked taps, and those outside `x` that no `boundary` fills.
 
     The winner of a window is its first best cell, in row-major order over `axes`. NaN beats
-    everything, and the last NaN wins. Padding never wins. The value, the index and every
-    derivative come from that one cell. A window with no real cell gives `-inf` (or the lowest
-    value of a dtype without it), index -1 and no gradient.
+    everything, and the last NaN wins. The value, the index and every derivative come from that one
+    cell. A window with no real cell gives `-inf` (or the lowest value of a dtype without it), index
+    -1 and no gradient.
+
+    Shapes:
+        The result is shaped as `x`, with the lengths of `output_shape` along `axes`. It has the
+        dtype of `x`. With `return_indices` it is a pair of that and int32 indices of the same
+        shape.
 
     Args:
         x: A real array of any rank and dtype.
@@ -101,10 +112,6 @@ def max_pool(
             `"symmetric"`, `"edge"` or `"constant"`, or one of those or `None` for each axis.
             An index, and the gradient, go to the cell that was copied.
         empty_value: What a window with no real cell gives, instead of `-inf`.
-
-    Returns:
-        The maxima, in the dtype of `x` and the shape that `output_shape` gives. With
-        `return_indices`, a pair of those and int32 indices of the same shape.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -183,9 +190,16 @@ def min_pool(
     boundary: Boundary = None,
     empty_value: ArrayLike | None = None,
 ) -> Array | WithIndices:
-    """Takes the minimum of each window: `max_pool` mirrored, with the same arguments.
+    """Takes the minimum of each window::
 
-    NaN still beats everything. A window with no real cell gives `inf`, or the highest value.
+        y[i] = min(window(i))
+
+    `window`, the arguments and the rules are those of `max_pool`, mirrored. NaN still beats
+    everything. A window with no real cell gives `inf`, or the highest value.
+
+    Shapes:
+        The result is shaped as `x`, with the lengths of `output_shape` along `axes`. So are the
+        indices.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool

@@ -21,13 +21,23 @@ def roi_align(
     *,
     channels_last: bool = False,
 ) -> Array:
-    """Cuts each box into bins, and averages a grid of interpolated samples in each.
+    """Cuts each box into bins, and averages a grid of interpolated samples in each::
 
-    From He et al., "Mask R-CNN" (2017). The result is `(K, C, *output_size)`, or for boxes of
-    shape `(N, K, 4)`, `(N, K, C, *output_size)`.
+        y[i] = mean(sample(a + (i + (arange(g) + 0.5) / g) * w / O))
+        a = x1 * spatial_scale - (0.5 if aligned else 0)
+        w = (x2 - x1) * spatial_scale, but at least 1 unless aligned
+        g = sampling_ratio if sampling_ratio > 0 else ceil(w / O)
+
+    That holds for the `O` bins along the width, and likewise along the height. `sample`
+    interpolates linearly between the cells of the box's image. It is 0 below -1 and above `W`, and
+    otherwise clamps to the map. A bin with no samples is 0. From He et al., "Mask R-CNN" (2017).
+
+    Shapes:
+        `(N, C, H, W)` becomes `(K, C, *output_size)` for `K` boxes in all, or
+        `(N, K, C, *output_size)` for boxes of shape `(N, K, 4)`.
 
     Args:
-        input: Floats of shape `(N, C, H, W)`.
+        input: The maps, which are floats.
         boxes: Corners `x1, y1, x2, y2`, which may be traced and get no gradient. They are
             `(K, 5)` with each image's number first, a list of `(K, 4)` for each image, or
             `(N, K, 4)`. A box of image -1 only fills the shape, and gives zeros.
@@ -60,10 +70,19 @@ def roi_pool(
     *,
     channels_last: bool = False,
 ) -> Array:
-    """Rounds each box to whole cells, and takes the maxima of its adaptive bins.
+    """Rounds each box to whole cells, and takes the maxima of its adaptive bins::
 
-    From Girshick, "Fast R-CNN" (2015). The arguments are those of `roi_align`, and the winners
-    those of `max_pool`. A box includes both of its corners, and a bin off the map gives 0.
+        y[i] = max(input[a + arange(floor(i * w / O), ceil((i + 1) * w / O))])
+        a = round(x1 * spatial_scale)
+        w = max(round(x2 * spatial_scale) - a + 1, 1)
+
+    That holds for the `O` bins along the width, and likewise along the height. Halves round away
+    from zero. Cells off the map are left out, and a bin with none left gives 0. The arguments are
+    those of `roi_align`, and the winners those of `max_pool`. From Girshick, "Fast R-CNN" (2015).
+
+    Shapes:
+        `(N, C, H, W)` becomes `(K, C, *output_size)` for `K` boxes in all, or
+        `(N, K, C, *output_size)` for boxes of shape `(N, K, 4)`.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -89,12 +108,18 @@ def multiscale_roi_align(
     canonical_level: SupportsIndex = 4,
     channels_last: bool = False,
 ) -> Array:
-    """The `roi_align` of each box, on the map of a pyramid that suits its area.
+    """Takes the `roi_align` of each box, on the map of a pyramid that suits its area::
 
-    From Lin et al., "Feature Pyramid Networks for Object Detection" (2017). A map's level is
-    `-log2(scale)`, and a box takes the one nearest to
-    `floor(canonical_level + log2(sqrt(area) / canonical_scale) + 1e-6)`. A box with no area, or
-    turned inside out, takes the finest.
+        level = floor(canonical_level + log2(sqrt(area) / canonical_scale) + 1e-6)
+        area = (x2 - x1) * (y2 - y1)
+
+    A map's level is `-log2(scale)`, and a box takes the one nearest to its own. A box with no area,
+    or turned inside out, takes the finest. The other arguments are those of `roi_align`. From Lin
+    et al., "Feature Pyramid Networks for Object Detection" (2017).
+
+    Shapes:
+        A list of maps `(N, C, H, W)`, each with its own `H` and `W`, becomes `(K, C, *output_size)`
+        for `K` boxes in all, or `(N, K, C, *output_size)` for boxes of shape `(N, K, 4)`.
 
     Args:
         features: Maps of the same images, channels and dtype, finest first.

@@ -29,7 +29,14 @@ def segment_avg_pool(
     axis: SupportsIndex,
     where: Input | None = None,
 ) -> Array:
-    """Averages the cells of each segment. One that has none gives 0.
+    """Averages the cells of each segment::
+
+        y[i] = mean(x[segment_ids == i])
+
+    That holds along `axis`. A segment with no cell gives 0.
+
+    Shapes:
+        The result is shaped as `x`, with `num_segments` along `axis`.
 
     Args:
         x: An array of any rank. Dtypes are treated as in `avg_pool`.
@@ -92,9 +99,15 @@ def segment_max_pool(
     return_indices: bool = False,
     empty_value: ArrayLike | None = None,
 ) -> Array | WithIndices:
-    """Takes the maximum of each segment of `segment_avg_pool`, by the rules of `max_pool`.
+    """Takes the maximum of each segment::
 
-    An index is the winner's place along `axis`.
+        y[i] = max(x[segment_ids == i])
+
+    That holds along `axis`, and an index is the winner's place along it. The segments are those of
+    `segment_avg_pool`. The other arguments and the rules are those of `max_pool`.
+
+    Shapes:
+        The result is shaped as `x`, with `num_segments` along `axis`. So are the indices.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool

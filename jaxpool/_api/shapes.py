@@ -23,11 +23,17 @@ def output_shape(
     dilation: Ints = 1,
     ceil_mode: bool = False,
 ) -> tuple[int, ...]:
-    """The shape that pooling an array of `shape` gives. It checks its arguments as `max_pool` does.
+    """Gives the shape that pooling an array of `shape` would have::
 
-    With `span = dilation * (kernel_size - 1) + 1`, an axis of length `L` becomes
-    `floor((L + low + high - span) / stride) + 1`. `ceil_mode` rounds up instead, and then drops
-    the last window if it would start at or after `low + L`.
+        O = floor((L + low + high - span) / stride) + 1
+        span = dilation * (kernel_size - 1) + 1
+
+    `low` and `high` are the padding before and after an axis. `ceil_mode` rounds up instead, and
+    then drops the last window if it would start past the input. The arguments are those of
+    `max_pool`, and are checked as it checks them.
+
+    Shapes:
+        The result is `shape` as a tuple, with `O` in place of the length `L` of each of `axes`.
 
     Example:
         >>> import jaxpool
@@ -53,11 +59,19 @@ def output_lengths(
     dilation: Ints = 1,
     ceil_mode: bool = False,
 ) -> Array:
-    """The length that each sequence of a padded batch would pool to alone; 0 if no window fits.
+    """Gives the length that each sequence of a padded batch would pool to alone::
+
+        y = floor((lengths + low + high - span) / stride) + 1
+        span = dilation * (kernel_size - 1) + 1
+
+    The padding and `ceil_mode` are those of `output_shape`, for one axis. A sequence gives 0 if it
+    is empty, or if no window fits it.
+
+    Shapes:
+        The result is an array shaped as `lengths`.
 
     Args:
-        lengths: Integers of any shape, which may be traced. The other arguments are those of
-            `max_pool`, for one axis.
+        lengths: Integers of any shape, which may be traced.
 
     Example:
         >>> import jaxpool

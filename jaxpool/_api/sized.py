@@ -14,9 +14,15 @@ from jaxpool._types import Input, Ints, OutputSize, WithIndices
 def adaptive_avg_pool(
     x: Input, output_size: OutputSize, *, axes: Ints, where: Input | None = None
 ) -> Array:
-    """Averages over as many bins as `output_size` asks for, placed as PyTorch places them.
+    """Averages over as many bins as `output_size` asks for, placed as PyTorch places them::
 
-    On an axis of length `L`, bin `i` of `O` is `[floor(i * L / O), ceil((i + 1) * L / O))`.
+        y[i] = mean(x[bin(i)])
+        bin(i) = range(floor(i * L / O), ceil((i + 1) * L / O))
+
+    That holds along each of `axes`, where `L` cells become `O`.
+
+    Shapes:
+        The result is shaped as `x`, with `output_size` along `axes`.
 
     Args:
         x: An array of any rank. Dtypes are treated as in `avg_pool`.
@@ -78,7 +84,16 @@ def adaptive_max_pool(
     index_axes: Ints | None = None,
     empty_value: ArrayLike | None = None,
 ) -> Array | WithIndices:
-    """Takes the maximum of each bin of `adaptive_avg_pool`, by the rules of `max_pool`.
+    """Takes the maximum of as many bins as `output_size` asks for::
+
+        y[i] = max(x[bin(i)])
+        bin(i) = range(floor(i * L / O), ceil((i + 1) * L / O))
+
+    That holds along each of `axes`, where `L` cells become `O`. `output_size` is that of
+    `adaptive_avg_pool`. The other arguments and the rules are those of `max_pool`.
+
+    Shapes:
+        The result is shaped as `x`, with `output_size` along `axes`. So are the indices.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -138,10 +153,18 @@ def fractional_max_pool(
     return_indices: bool = False,
     index_axes: Ints | None = None,
 ) -> Array | WithIndices:
-    """Takes the maximum of windows at pseudo-random places, by the rules of `max_pool`.
+    """Takes the maximum of windows at pseudo-random places::
 
-    With `a = (L - k) / (O - 1)` and a sample `u` for each plane and axis, window `i` starts at
-    `trunc((i + u) * a) - trunc(u * a)`, and the last at `L - k`. Give one of `key` and `samples`.
+        y[i] = max(x[start(i) + arange(k)])
+        start(i) = trunc((i + u) * a) - trunc(u * a), or L - k for the last
+        a = (L - k) / (O - 1)
+
+    That holds along each of `axes`, where `L` cells become `O` and `k` is `kernel_size`. Each plane
+    has a sample `u` for each axis: give one of `key` and `samples`. The rules are those of
+    `max_pool`.
+
+    Shapes:
+        The result is shaped as `x`, with `output_size` along `axes`. So are the indices.
 
     Args:
         x: A real array of any rank and dtype.
@@ -155,10 +178,10 @@ def fractional_max_pool(
         index_axes: As in `max_pool`.
 
     Example:
-        >>> import jax, jax.numpy as jnp, jaxpool
-        >>> x, key = jnp.ones((8, 3, 32, 32)), jax.random.key(0)
-        >>> jaxpool.fractional_max_pool(x, 2, output_size=23, axes=(2, 3), key=key).shape
-        (8, 3, 23, 23)
+        >>> import jax.numpy as jnp, jaxpool
+        >>> x, u = jnp.arange(10), jnp.array([0.5])  # the windows start at 0, 3, 5 and 8
+        >>> print(jaxpool.fractional_max_pool(x, 2, output_size=4, axes=0, samples=u))
+        [1 4 6 9]
     """
     plan = plans.fractional(shape_of("x", x), kernel_size, output_size, axes, "x")
     samples = operands.samples(x, plan, key, samples)

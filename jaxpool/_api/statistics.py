@@ -23,12 +23,19 @@ def var_pool(
     where: Input | None = None,
     boundary: Boundary = None,
 ) -> Array:
-    """Takes the variance of each window. The other arguments are those of `max_pool`.
+    """Takes the variance of each window::
 
-    It is accurate far from zero, never negative, and exactly 0 on flat data.
+        y[i] = sum((w - mean(w)) ** 2) / (len(w) - ddof)
+        w = window(i)
+
+    `window` and the other arguments are those of `max_pool`. It is accurate far from zero, never
+    negative, and exactly 0 on flat data.
+
+    Shapes:
+        The result is shaped as `x`, with the lengths of `output_shape` along `axes`.
 
     Args:
-        ddof: The divisor is the number of cells less this. A window with no more gives 0.
+        ddof: At least 0. A window with no more cells than this gives 0.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -54,14 +61,22 @@ def std_pool(
     where: Input | None = None,
     boundary: Boundary = None,
 ) -> Array:
-    """Takes the square root of `var_pool`, even where that would overflow or underflow.
+    """Takes the standard deviation of each window::
 
-    Where it is 0, so is its gradient.
+        y[i] = sqrt(sum((w - mean(w)) ** 2) / (len(w) - ddof))
+        w = window(i)
+
+    The arguments are those of `var_pool`, and `window` is that of `max_pool`. It is right even
+    where the variance would overflow or underflow. Where it is 0, so is its gradient.
+
+    Shapes:
+        The result is shaped as `x`, with the lengths of `output_shape` along `axes`.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
-        >>> print(jaxpool.std_pool(jnp.array([1.0, 7.0, 5.0, 5.0]), 2, axes=0))
-        [3. 0.]
+        >>> y = jaxpool.std_pool(jnp.array([1e30, 7e30]), 2, axes=0)
+        >>> print(f"{y.item():.3g}")  # though the variance overflows
+        3e+30
     """
     shape = shape_of("x", x)
     plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
@@ -81,11 +96,17 @@ def median_pool(
     where: Input | None = None,
     boundary: Boundary = None,
 ) -> Array:
-    """Takes the median of each window. The arguments are those of `max_pool`.
+    """Takes the median of each window::
 
-    Of an even number of cells it is the mean of the middle two, and each gets half the gradient.
-    Equal cells are ranked in row-major order over `axes`. A window with a NaN gives NaN, and one
-    with no cell gives 0. Neither passes back a gradient.
+        y[i] = (w[(len(w) - 1) // 2] + w[len(w) // 2]) / 2
+        w = sorted(window(i))
+
+    `window` and the arguments are those of `max_pool`. Of an even number of cells, each of the
+    middle two gets half the gradient. Equal cells are ranked in row-major order over `axes`. A
+    window with a NaN gives NaN, and one with no cell gives 0. Neither passes back a gradient.
+
+    Shapes:
+        The result is shaped as `x`, with the lengths of `output_shape` along `axes`.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -110,14 +131,21 @@ def logsumexp_pool(
     where: Input | None = None,
     boundary: Boundary = None,
 ) -> Array:
-    """Takes `log(sum(exp(x)))` of each window. The arguments are those of `max_pool`.
+    """Takes a smooth maximum of each window::
 
-    A window with no cell, or only `-inf`, gives `-inf`, and passes back no gradient.
+        y[i] = log(sum(exp(window(i))))
+
+    `window` and the arguments are those of `max_pool`. A window with no cell, or only `-inf`, gives
+    `-inf`, and passes back no gradient.
+
+    Shapes:
+        The result is shaped as `x`, with the lengths of `output_shape` along `axes`.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
-        >>> print(jaxpool.logsumexp_pool(jnp.array([900.0, 0.0, -900.0, -jnp.inf]), 2, axes=0))
-        [ 900. -900.]
+        >>> y = jaxpool.logsumexp_pool(jnp.array([900.0, 900.0]), 2, axes=0)
+        >>> print(f"{y.item():.2f}")  # 900 + log(2), though exp(900) overflows
+        900.69
     """
     shape = shape_of("x", x)
     plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
@@ -138,11 +166,17 @@ def gem_pool(
     where: Input | None = None,
     boundary: Boundary = None,
 ) -> Array:
-    """Takes the generalised mean of each window: `mean(max(x, eps) ** p) ** (1 / p)`.
+    """Takes the generalised mean of each window::
 
-    See Radenovic, Tolias and Chum, "Fine-tuning CNN Image Retrieval with No Human Annotation"
+        y[i] = mean(maximum(window(i), eps) ** p) ** (1 / p)
+
+    From Radenovic, Tolias and Chum, "Fine-tuning CNN Image Retrieval with No Human Annotation"
     (2018). It overflows or underflows only where the result does. A window with no cell gives 0.
-    The other arguments are those of `max_pool`.
+    `window` and the other arguments are those of `max_pool`.
+
+    Shapes:
+        The result is shaped as `x`, with the lengths of `output_shape` along `axes`. By default a
+        window is the whole of `axes`, and those lengths are 1.
 
     Args:
         p: A number, or an array that broadcasts to `x` and has length 1 on `axes`. It may be
@@ -152,8 +186,9 @@ def gem_pool(
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
-        >>> print(jaxpool.gem_pool(jnp.array([1.0, 7.0]), axes=0, p=2))
-        [5.]
+        >>> y = jaxpool.gem_pool(jnp.array([1.0, 7.0]), axes=0)
+        >>> print(f"{y.item():.2f}")  # between the mean and the maximum
+        5.56
     """
     shape = shape_of("x", x)
     plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)

@@ -24,10 +24,15 @@ def sum_pool(
     where: Input | None = None,
     boundary: Boundary = None,
 ) -> Array:
-    """Adds up each window. The arguments are those of `max_pool`.
+    """Adds up each window::
 
-    Floats are summed in float32 or wider, and keep their dtype. Integers and bool promote as in
-    `jnp.sum`. A window with no real cell gives 0.
+        y[i] = sum(window(i))
+
+    `window` and the arguments are those of `max_pool`. Floats are summed in float32 or wider, and
+    keep their dtype. Integers and bool promote as in `jnp.sum`. A window with no real cell gives 0.
+
+    Shapes:
+        The result is shaped as `x`, with the lengths of `output_shape` along `axes`.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -53,21 +58,30 @@ def avg_pool(
     divisor_override: SupportsIndex | None = None,
     boundary: Boundary = None,
 ) -> Array:
-    """Averages each window. The other arguments are those of `max_pool`.
+    """Averages each window::
 
-    The divisor is the number of real, unmasked cells. What `ceil_mode` hangs over the padding
-    never counts. Floats are summed in float32 or wider, and keep their dtype. Integers and bool
-    promote as in `jnp.mean`. A window with no real cell gives 0.
+        y[i] = sum(window(i)) / n
+        n = len(window(i)) + count_include_pad * padded(i)
+
+    `window` and the other arguments are those of `max_pool`. `padded(i)` counts the taps on padding
+    that no `boundary` fills. Masked cells never count, nor does what `ceil_mode` hangs over the
+    padding. A window with no real cell gives 0.
+
+    Floats are summed in float32 or wider, and keep their dtype. Integers and bool promote as in
+    `jnp.mean`.
+
+    Shapes:
+        The result is shaped as `x`, with the lengths of `output_shape` along `axes`.
 
     Args:
         count_include_pad: Count declared padding in the divisor too.
-        divisor_override: A non-zero int to divide by instead.
+        divisor_override: A non-zero int to divide by, instead of `n`.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
-        >>> x = jnp.array([1.0, jnp.nan, 3.0])
-        >>> print(jaxpool.avg_pool(x, 3, axes=0, where=~jnp.isnan(x)))
-        [2.]
+        >>> x = jnp.array([2.0, jnp.nan, 4.0, 8.0])
+        >>> print(jaxpool.avg_pool(x, 3, 1, "SAME", axes=0, where=~jnp.isnan(x)))
+        [1. 3. 6. 4.]
     """
     shape = shape_of("x", x)
     plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
@@ -87,18 +101,25 @@ def lp_pool(
     where: Input | None = None,
     boundary: Boundary = None,
 ) -> Array:
-    """Takes the p-norm of each window. The other arguments are those of `max_pool`.
+    """Takes the p-norm of each window::
 
-    It overflows only where the result does, and its gradient on a window of zeros is 0. Dtypes
-    are treated as in `avg_pool`, but `x` must be real.
+        y[i] = sum(abs(window(i)) ** p) ** (1 / p)
+
+    `window` and the other arguments are those of `max_pool`. It overflows only where the result
+    does, and its gradient on a window of zeros is 0. Dtypes are treated as in `avg_pool`, but `x`
+    must be real.
+
+    Shapes:
+        The result is shaped as `x`, with the lengths of `output_shape` along `axes`.
 
     Args:
         p: A number above 0, or `math.inf` for the largest magnitude.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
-        >>> print(jaxpool.lp_pool(jnp.array([3.0, -4.0, 0.0, 0.0]), 2, axes=0, p=2))
-        [5. 0.]
+        >>> y = jaxpool.lp_pool(jnp.array([3e30, -4e30]), 2, axes=0, p=2)
+        >>> print(f"{y.item():.3g}")  # though the squares overflow
+        5e+30
     """
     shape = shape_of("x", x)
     plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
@@ -114,11 +135,18 @@ def blur_pool(
     axes: Ints,
     boundary: Boundary = "reflect",
 ) -> Array:
-    """Averages each window with binomial weights, which subsamples with little aliasing.
+    """Averages each window with binomial weights, which subsamples with little aliasing::
 
-    Along an axis, tap `j` of `k` weighs `comb(k - 1, j) / 2 ** (k - 1)`. See Zhang, "Making
-    Convolutional Networks Shift-Invariant Again" (2019). Dtypes are treated as in `avg_pool`, but
-    `x` must be real. The other arguments are those of `max_pool`.
+        y[i] = sum(weight(j) * x[i * stride - low + j] for j in range(k))
+        weight(j) = comb(k - 1, j) / 2 ** (k - 1)
+
+    That holds along each of `axes`, where `k` is `kernel_size` and `low` is the padding before the
+    axis. From Zhang, "Making Convolutional Networks Shift-Invariant Again" (2019). Dtypes are
+    treated as in `avg_pool`, but `x` must be real. The other arguments are those of `max_pool`.
+
+    Shapes:
+        The result is shaped as `x`, but for `axes`. With the default padding, a length `L` becomes
+        `ceil(L / stride)`.
 
     Args:
         padding: `None` is `(k - 1) // 2` before and `k // 2` after.

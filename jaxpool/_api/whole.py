@@ -13,7 +13,15 @@ from jaxpool._types import Input, Ints, WithIndices
 
 
 def global_avg_pool(x: Input, *, axes: Ints, where: Input | None = None) -> Array:
-    """Averages over `axes`, and drops them. Otherwise it is `adaptive_avg_pool` to a size of 1.
+    """Averages over `axes`, and drops them::
+
+        y = sum(x, axes, where=where) / n
+
+    `n` counts the cells where `where` is true, or all of them. If there are none, the result is 0.
+    Dtypes are treated as in `avg_pool`.
+
+    Shapes:
+        The result is shaped as `x` without `axes`. `where` broadcasts to `x`.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -65,7 +73,15 @@ def global_max_pool(
     index_axes: Ints | None = None,
     empty_value: ArrayLike | None = None,
 ) -> Array | WithIndices:
-    """Takes the maximum over `axes`, and drops them. The arguments are those of `max_pool`.
+    """Takes the maximum over `axes`, and drops them::
+
+        y = max(x, axes, where=where)
+
+    The arguments and the rules are those of `max_pool`, so one cell gets the whole gradient of a
+    tie.
+
+    Shapes:
+        The result is shaped as `x` without `axes`. So are the indices.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool

@@ -91,9 +91,26 @@ def fractional_max_pool2d(
     samples: Input | None = None,
     channels_last: bool = False,
 ) -> Array | WithIndices:
-    """PyTorch's fractional max pooling of `(*batch, C, H, W)`. See `fractional_max_pool`.
+    """PyTorch's fractional max pooling of an image::
 
-    `key` or `samples` replaces `_random_samples`, whose last axis is (W, H) where ours is (H, W).
+        y[c, i, j] = max(input[c, taps(i), taps(j)])
+        taps(i) = start(i) + arange(kernel_size)
+
+    The window is the grid of each axis's taps. `start` and the rules are those of
+    `fractional_max_pool`. `key` or `samples` replaces PyTorch's `_random_samples`, whose last axis
+    is (W, H) where ours is (H, W). With `return_indices` it also gives indices, as
+    `max_pool2d_with_indices` does.
+
+    Shapes:
+        `(*batch, C, H, W)` becomes `(*batch, C, *output_size)`. Without `output_size`, a length `L`
+        becomes `floor(L * output_ratio)`. `channels_last` moves `C` to the end of both. `samples`
+        broadcasts to `(*batch, C, 2)`.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxpool
+        >>> x, u = jnp.arange(10).reshape(1, 1, 10), jnp.array([0.0, 0.5])
+        >>> print(jaxpool.fractional_max_pool2d(x, (1, 2), (1, 4), samples=u))
+        [[[1 4 6 9]]]
     """
     plan = _plan(2, input, channels_last, kernel_size, output_size, output_ratio)
     samples = operands.samples(input, plan, key, samples)
@@ -149,9 +166,25 @@ def fractional_max_pool3d(
     samples: Input | None = None,
     channels_last: bool = False,
 ) -> Array | WithIndices:
-    """PyTorch's fractional max pooling of `(*batch, C, D, H, W)`. See `fractional_max_pool`.
+    """PyTorch's fractional max pooling of a volume::
 
-    `key` or `samples` replaces `_random_samples`.
+        y[c, i, j, k] = max(input[c, taps(i), taps(j), taps(k)])
+        taps(i) = start(i) + arange(kernel_size)
+
+    The window is the grid of each axis's taps. `start` and the rules are those of
+    `fractional_max_pool`. `key` or `samples` replaces PyTorch's `_random_samples`, in the same
+    order. With `return_indices` it also gives indices, as `max_pool3d_with_indices` does.
+
+    Shapes:
+        `(*batch, C, D, H, W)` becomes `(*batch, C, *output_size)`. Without `output_size`, a length
+        `L` becomes `floor(L * output_ratio)`. `channels_last` moves `C` to the end of both.
+        `samples` broadcasts to `(*batch, C, 3)`.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxpool
+        >>> x, u = jnp.ones((3, 10, 10, 10)), jnp.array([0.1, 0.5, 0.9])
+        >>> jaxpool.fractional_max_pool3d(x, 2, output_ratio=0.75, samples=u).shape
+        (3, 7, 7, 7)
     """
     plan = _plan(3, input, channels_last, kernel_size, output_size, output_ratio)
     samples = operands.samples(input, plan, key, samples)

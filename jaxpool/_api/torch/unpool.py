@@ -61,9 +61,25 @@ def max_unpool1d(
     *,
     channels_last: bool = False,
 ) -> Array:
-    """PyTorch's unpooling of `(*batch, C, L)`. See `max_unpool`.
+    """PyTorch's unpooling of a sequence, which writes each value at its index, into zeros::
 
-    Pass the original shape as `output_size` unless the windows tiled the input exactly.
+        y[c, t] = input[c, i]
+        where indices[c, i] == t
+
+    Pass the original shape, or its pooled lengths, as `output_size` unless the windows tiled it
+    exactly. The rules are those of `max_unpool`.
+
+    Shapes:
+        `input` and `indices` are `(*batch, C, O)`, and the result is `(*batch, C, L)`. Without
+        `output_size`, a length `O` becomes `(O - 1) * stride + kernel_size`, less the padding at
+        both ends. `channels_last` moves `C` to the end of all three.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxpool
+        >>> x = jnp.array([[1.0, 5.0, 2.0, 4.0, 3.0]])
+        >>> y, indices = jaxpool.max_pool1d_with_indices(x, 2)
+        >>> print(jaxpool.max_unpool1d(y, indices, 2, output_size=x.shape))
+        [[0. 5. 0. 4. 0.]]
     """
     return _unpool(1, input, channels_last, indices, kernel_size, stride, padding, output_size)
 
@@ -78,9 +94,26 @@ def max_unpool2d(
     *,
     channels_last: bool = False,
 ) -> Array:
-    """PyTorch's unpooling of `(*batch, C, H, W)`. See `max_unpool`.
+    """PyTorch's unpooling of an image, which writes each value at its index, into zeros::
 
-    Pass the original shape as `output_size` unless the windows tiled the input exactly.
+        y[c, h, w] = input[c, i, j]
+        where indices[c, i, j] == h * W + w
+
+    Pass the original shape, or its pooled lengths, as `output_size` unless the windows tiled it
+    exactly. The rules are those of `max_unpool`.
+
+    Shapes:
+        `input` and `indices` are `(*batch, C, Oh, Ow)`, and the result is `(*batch, C, H, W)`.
+        Without `output_size`, a length `O` becomes `(O - 1) * stride + kernel_size`, less the
+        padding at both ends. `channels_last` moves `C` to the end of all three.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxpool
+        >>> x = jnp.array([[[1.0, 9.0, 2.0, 3.0], [4.0, 6.0, 8.0, 7.0]]])
+        >>> y, indices = jaxpool.max_pool2d_with_indices(x, 2)
+        >>> print(jaxpool.max_unpool2d(y, indices, 2))
+        [[[0. 9. 0. 0.]
+          [0. 0. 8. 0.]]]
     """
     return _unpool(2, input, channels_last, indices, kernel_size, stride, padding, output_size)
 
@@ -95,8 +128,25 @@ def max_unpool3d(
     *,
     channels_last: bool = False,
 ) -> Array:
-    """PyTorch's unpooling of `(*batch, C, D, H, W)`. See `max_unpool`.
+    """PyTorch's unpooling of a volume, which writes each value at its index, into zeros::
 
-    Pass the original shape as `output_size` unless the windows tiled the input exactly.
+        y[c, d, h, w] = input[c, i, j, k]
+        where indices[c, i, j, k] == (d * H + h) * W + w
+
+    Pass the original shape, or its pooled lengths, as `output_size` unless the windows tiled it
+    exactly. The rules are those of `max_unpool`.
+
+    Shapes:
+        `input` and `indices` are `(*batch, C, Od, Oh, Ow)`, and the result is
+        `(*batch, C, D, H, W)`. Without `output_size`, a length `O` becomes
+        `(O - 1) * stride + kernel_size`, less the padding at both ends. `channels_last` moves `C`
+        to the end of all three.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxpool
+        >>> x = jnp.array([[[[1.0, 9.0], [2.0, 3.0]], [[4.0, 6.0], [8.0, 7.0]]]])
+        >>> y, indices = jaxpool.max_pool3d_with_indices(x, (2, 2, 1))
+        >>> jaxpool.max_unpool3d(y, indices, (2, 2, 1)).tolist()
+        [[[[0.0, 9.0], [0.0, 0.0]], [[0.0, 0.0], [8.0, 0.0]]]]
     """
     return _unpool(3, input, channels_last, indices, kernel_size, stride, padding, output_size)
