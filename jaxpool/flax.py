@@ -62,7 +62,7 @@ def max_pool(
 
     Shapes:
         `(*batch, *spatial, features)`, with a spatial axis for each entry of `window_shape`, keeps
-        its layout. The spatial lengths become those of `output_shape`.
+        its layout. The spatial lengths become those of `jaxpool.output_shape`.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -91,7 +91,7 @@ def min_pool(
 
     Shapes:
         `(*batch, *spatial, features)`, with a spatial axis for each entry of `window_shape`, keeps
-        its layout. The spatial lengths become those of `output_shape`.
+        its layout. The spatial lengths become those of `jaxpool.output_shape`.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -124,7 +124,7 @@ def avg_pool(
 
     Shapes:
         `(*batch, *spatial, features)`, with a spatial axis for each entry of `window_shape`, keeps
-        its layout. The spatial lengths become those of `output_shape`.
+        its layout. The spatial lengths become those of `jaxpool.output_shape`.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool

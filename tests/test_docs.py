@@ -1,4 +1,4 @@
-"""The examples in the docstrings, the README and the manual run, and print what they say."""
+"""The examples in the docstrings, the README and the manual run, and the API pages are whole."""
 
 import doctest
 import importlib
@@ -28,6 +28,25 @@ def test_the_docstrings():
     results = [doctest.testmod(importlib.import_module(module.name)) for module in modules]
     assert sum(result.attempted for result in results) > 20
     assert not any(result.failed for result in results)
+
+
+def test_the_api_pages_list_each_public_name_once():
+    listed = []
+    for page in ROOT.glob("docs/api/*.md"):
+        for directive, name in re.findall(r"^\.\. (\w+):: (\S+)$", page.read_text(), re.M):
+            if directive.endswith("module"):
+                module = name
+            else:
+                listed.append(f"{module}.{name}")
+    public = [f"{m.__name__}.{name}" for m in (jaxpool, jaxpool.flax) for name in m.__all__]
+    assert sorted(listed) == sorted(public)
+
+
+def test_the_links_of_the_readme_lead_to_files():
+    """The site checks the other pages' links, but leaves out the README's table of pages."""
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", (ROOT / "README.md").read_text())
+    assert targets
+    assert [target for target in targets if not (ROOT / target).exists()] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
