@@ -4,6 +4,7 @@ import sys as _sys
 
 from jaxpool import flax as flax
 from jaxpool._api.cells import masked_fill, max_unpool, take_winners
+from jaxpool._api.layer import Layer
 from jaxpool._api.maxima import max_pool, min_pool
 from jaxpool._api.regions import multiscale_roi_align, roi_align, roi_pool
 from jaxpool._api.segments import segment_avg_pool, segment_max_pool
@@ -40,6 +41,7 @@ from jaxpool._api.torch.unpool import max_unpool1d, max_unpool2d, max_unpool3d
 from jaxpool._api.whole import global_avg_pool, global_max_pool
 
 __all__ = [
+    "Layer",
     "adaptive_avg_pool",
     "adaptive_avg_pool1d",
     "adaptive_avg_pool2d",

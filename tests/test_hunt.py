@@ -33,7 +33,7 @@ def test_a_slice(case, route):
 
 
 def test_every_operator_that_takes_axes_is_hunted():
-    others = {"output_shape", "output_lengths", "flax"}
+    others = {"output_shape", "output_lengths", "Layer"}
     names = {name for name in jaxpool.__all__ if not any(map(str.isdigit, name))} - others
     assert names <= set(OPERATORS)
 

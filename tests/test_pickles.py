@@ -29,6 +29,7 @@ HOMES = {
 }
 HOMES |= {
     "_api.cells": [*HOMES["_masked_fill"], *HOMES["_unpool"], "take_winners"],
+    "_api.layer": ["Layer"],
     "_api.maxima": HOMES["_max_pool"],
     "_api.shapes": [*HOMES["_output_shape"], "output_lengths"],
     "_api.sized": HOMES["_sized_pool"],

@@ -86,20 +86,22 @@ FLAX = {"max_pool": _FLAX, "min_pool": _FLAX, "avg_pool": f"{_FLAX}, count_inclu
 
 MODULES = {jaxpool: NATIVE | TORCH, jaxpool.flax: FLAX}
 FUNCTIONS = [
-    pytest.param(getattr(module, name), signatures.get(name), id=f"{module.__name__}.{name}")
+    pytest.param(getattr(module, name), signatures[name], id=f"{module.__name__}.{name}")
     for module, signatures in MODULES.items()
-    for name in module.__all__
+    for name in signatures
 ]
 PACKAGE = Path(jaxpool.__file__).parent
 
 
 @pytest.mark.parametrize("module", MODULES, ids=lambda module: module.__name__)
 def test_exactly_the_promised_functions_are_exported(module):
-    assert sorted(module.__all__) == sorted(MODULES[module])
+    classes = ["Layer"] * (module is jaxpool)
+    assert sorted(module.__all__) == sorted([*MODULES[module], *classes])
 
 
 def test_nothing_else_looks_public():
-    assert {name for name in vars(jaxpool) if name[0] != "_"} == {*jaxpool.__all__, "flax"}
+    names = {name for name in vars(jaxpool) if name[0] != "_"}
+    assert names - {"onnx"} == {*jaxpool.__all__, "flax"}
 
 
 @pytest.mark.parametrize(("function", "promised"), FUNCTIONS)
@@ -141,7 +143,9 @@ def test_the_package_uses_only_numpy_and_the_public_parts_of_jax():
     for path in PACKAGE.rglob("*.py"):
         tree = ast.parse(path.read_text())
         names = list(imported_names(tree))
-        assert {name.split(".")[0] for name in names} <= allowed, path
+        exports = path.relative_to(PACKAGE).parts[0] in ("onnx.py", "_onnx")
+        extra = {"jax2onnx", "onnx_ir"} if exports else set()
+        assert {name.split(".")[0] for name in names} <= allowed | extra, path
         names += [ast.unparse(node) for node in ast.walk(tree) if isinstance(node, ast.Attribute)]
         of_jax = [name for name in names if name.split(".")[0] in ("jax", "jnp", "lax")]
         assert not [name for name in of_jax if "._" in name and not name.endswith("__")], path

@@ -1,0 +1,116 @@
+"""A function and its static arguments, as a layer of any framework's `Sequential`."""
+
+import functools
+import inspect
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, Generic, TypeVar
+
+import jax
+import numpy as np
+
+from jaxpool._arguments.shown import shown
+from jaxpool._types import Input
+
+_Result = TypeVar("_Result")
+
+
+def _name(function: object) -> str:
+    name = getattr(function, "__name__", None) or shown(function)
+    module = getattr(function, "__module__", None) or ""
+    if module.startswith("jaxpool."):
+        return f"jaxpool.flax.{name}" if module == "jaxpool.flax" else f"jaxpool.{name}"
+    return name
+
+
+def _identity(name: str, value: object) -> Hashable:
+    """`jit` shares a program among equal layers, so 1, 1.0 and True differ. NaN equals itself."""
+    if isinstance(value, jax.Array | np.ndarray):
+        raise TypeError(
+            f"a Layer holds no arrays, but {name} has {shown(value)}; pass Python numbers, "
+            "or call the function from a module of your own that holds the array"
+        )
+    if isinstance(value, list | tuple):
+        return tuple(_identity(name, entry) for entry in value)
+    if isinstance(value, Mapping):
+        return frozenset((key, _identity(name, entry)) for key, entry in value.items())
+    value = value.item() if isinstance(value, np.generic) else value
+    try:
+        hash(value)
+    except TypeError:
+        raise TypeError(f"{name} must be hashable to be in a Layer, got {shown(value)}") from None
+    return type(value), repr(value) if isinstance(value, float | complex) else value
+
+
+@jax.tree_util.register_static
+class Layer(Generic[_Result]):
+    """A function and its static arguments, for the `Sequential` of Flax NNX, Linen or Equinox.
+
+    Formula:
+        `Layer(function, *args, **kwargs)(x) = function(x, *args, **kwargs)`
+
+    It is a value: immutable, equal and hashable by its arguments, picklable, and a pytree with no
+    leaves. Arrays, and arguments that do not fit the function's signature, are a `TypeError`.
+
+    A call also takes `key`, or NNX's `rngs`, and draws from its `dropout` stream, or else from
+    its default one. A function that has a `key` parameter gets that key. Any other ignores both.
+
+    Shapes:
+        Those of `function`.
+
+    Args:
+        function: Any function whose first argument is the input.
+        *args: Its arguments after the input.
+        **kwargs: Its keyword arguments.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxpool
+        >>> pool = jaxpool.Layer(jaxpool.max_pool, 2, axes=0)
+        >>> print(pool, pool(jnp.array([1, 5, 4, 2])))
+        Layer(jaxpool.max_pool, 2, axes=0) [5 4]
+    """
+
+    # Not a dataclass, whose fields Equinox would print instead of the call.
+    __slots__ = ("_args", "_function", "_identity", "_kwargs", "_takes_key")
+
+    def __init__(self, function: Callable[..., _Result], *args: Any, **kwargs: Any) -> None:
+        if not callable(function):
+            raise TypeError(
+                f"function must be callable, such as jaxpool.max_pool2d, got {shown(function)}"
+            )
+        signature = inspect.signature(function)
+        key = {"key": None} if "key" in signature.parameters else {}
+        if key and "key" in kwargs:
+            raise TypeError("a Layer gets its key when it is called: layer(x, key=key)")
+        try:
+            arguments = signature.bind(None, *args, **kwargs, **key).arguments
+        except TypeError as error:
+            raise TypeError(
+                f"the arguments do not fit {_name(function)}, after its input: {error}"
+            ) from None
+        identities = frozenset((name, _identity(name, value)) for name, value in arguments.items())
+        self._identity = _identity("function", function), identities
+        self._function, self._takes_key = function, bool(key)
+        # Copies any list, which the caller may change later.
+        self._args, values = jax.tree.map(lambda leaf: leaf, (args, [*kwargs.values()]))
+        self._kwargs = dict(zip(kwargs, values, strict=True))
+
+    def __call__(self, x: Any, *, key: Input | None = None, rngs: Any = None) -> _Result:
+        if not self._takes_key:
+            return self._function(x, *self._args, **self._kwargs)
+        if key is None and rngs is not None:
+            key = getattr(rngs, "dropout", rngs)()
+        return self._function(x, *self._args, **self._kwargs, key=key)
+
+    def __eq__(self, other: object) -> bool:
+        return self._identity == other._identity if isinstance(other, Layer) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __reduce__(self) -> tuple[Callable[..., object], tuple[Any, ...]]:
+        """A pickle holds the call that made it, and nothing private."""
+        return functools.partial(type(self), **self._kwargs), (self._function, *self._args)
+
+    def __repr__(self) -> str:
+        keywords = (f"{name}={value!r}" for name, value in self._kwargs.items())
+        return f"Layer({', '.join([_name(self._function), *map(repr, self._args), *keywords])})"
