@@ -3,7 +3,6 @@
 import doctest
 import importlib
 import os
-import pkgutil
 import re
 import subprocess
 import sys
@@ -24,9 +23,11 @@ PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) 
 
 
 def test_the_docstrings():
-    modules = pkgutil.walk_packages(jaxpool.__path__, "jaxpool.")
-    results = [doctest.testmod(importlib.import_module(module.name)) for module in modules]
-    assert sum(result.attempted for result in results) > 20
+    """Only modules with examples are imported, as others may need an optional package."""
+    paths = [path for path in sorted(ROOT.glob("jaxpool/**/*.py")) if ">>>" in path.read_text()]
+    names = [".".join(path.relative_to(ROOT).with_suffix("").parts) for path in paths]
+    results = [doctest.testmod(importlib.import_module(name)) for name in names]
+    assert sum(result.attempted for result in results) > 2 * len(jaxpool.__all__)
     assert not any(result.failed for result in results)
 
 

@@ -1,7 +1,9 @@
 """The public names, their signatures and their conventions, which every release keeps."""
 
 import ast
+import doctest
 import inspect
+import re
 import subprocess
 import sys
 import typing
@@ -114,10 +116,15 @@ def test_a_function_is_a_typed_and_documented_def_with_its_promised_signature(fu
     assert str(bare) == f"({promised})"
 
 
-@pytest.mark.parametrize("name", NATIVE)
-def test_a_function_over_any_axes_shows_an_example_of_itself(name):
-    _, _, example = getattr(jaxpool, name).__doc__.partition(">>>")
-    assert f"jaxpool.{name}(" in example
+@pytest.mark.parametrize("module", MODULES, ids=lambda module: module.__name__)
+def test_each_docstring_has_a_formula_shapes_and_an_example_of_itself(module):
+    for name in module.__all__:
+        docstring = inspect.getdoc(getattr(module, name))
+        assert re.match(r".*(::\n\n|\n\nFormula:\n)    .* = ", docstring), name
+        assert "\n\nShapes:\n    " in docstring, name
+        examples = doctest.DocTestParser().get_examples(docstring)
+        assert any(f"{module.__name__}.{name}(" in each.source for each in examples), name
+        assert examples[-1].want, name
 
 
 def test_return_indices_has_overloads_with_the_same_parameters():
