@@ -9,6 +9,7 @@ for each of that array's, and broadcast along those that are not pooled:
 - `inputs`: the array in which the winners were found.
 - `indices`: where to unpool to.
 - `ids`: the segment of each cell.
+- `empty_value`: for `Winners` on their way to ONNX, whose plan may also keep its boundaries.
 - `p`: the power of a `PowerMean`, with length 1 on the pooled axes.
 - `residuals`, `directions`: lists, for the derivatives of a `Statistic`.
 """

@@ -14,13 +14,14 @@ LAYERS = [
     {"__main__"},
     {"__init__"},
     {"flax", "_api"},
+    {"onnx", "_onnx"},
     {"_arguments"},
     {"_ops"},
     {"_primitives"},
     {"_backends"},
     {"_jobs"},
     {"_geometry"},
-    {"_dtypes", "_reductions", "_sharding", "_tracing", "_types"},
+    {"_dtypes", "_exporting", "_reductions", "_sharding", "_tracing", "_types"},
 ]
 TREES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts): ast.parse(path.read_text())
@@ -88,6 +89,8 @@ def test_operators_reach_the_back_ends_only_through_the_primitives():
         ("jax.extend", "_primitives.definition"),
         ("jax.interpreters", "_primitives.definition"),
         ("jax.core", "_tracing"),
+        ("jax2onnx", "_onnx.plugin"),
+        ("jaxpool._onnx.plugin", "onnx"),
         ("jaxpool._backends.native.kernels", "_backends.routes"),
         ("jaxpool._backends.xla.cpu", "_backends.routes"),
         ("jaxpool._backends.xla.tpu", "_backends.routes"),

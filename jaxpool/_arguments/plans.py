@@ -10,6 +10,7 @@ from jax.export import is_symbolic_dim
 
 from jaxpool._arguments import checks
 from jaxpool._arguments.shown import shown
+from jaxpool._exporting import for_onnx
 from jaxpool._geometry.windows import (
     Adaptive,
     Fractional,
@@ -56,7 +57,7 @@ def cached_plan(planner: Callable[..., _Plan]) -> Callable[..., _Plan]:
     @functools.wraps(planner)
     def lookup(shape: Shape, *arguments: object) -> _Plan:
         try:
-            slot = slots(shape, _spelling(arguments))
+            slot = slots(shape, _spelling(arguments), for_onnx.value)
         except TypeError:
             slot = []
         if not slot:
@@ -153,6 +154,8 @@ def _check_fit(window: Window, ceil_mode: bool, shape: Shape, names: Names) -> N
             "and check that this is an axis that you mean to pool"
         )
     except InconclusiveDimensionOperation:
+        if for_onnx.value:  # which has no constraints, and checks as it runs
+            return
         advice = (
             "; show that a window fits by passing "
             f"constraints=['{padded} >= {shown(needed)}'] to jax.export.symbolic_shape"

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxpool._exporting import check_dtype, for_onnx, movable_dtype
 from jaxpool._geometry.windows import Plan, pooled_shape, resized
 from jaxpool._jobs import Unpool
 from jaxpool._ops.entry import operator
@@ -18,6 +19,15 @@ def _lined_up(indices: Array, shape: Shape, index_axes: Axes) -> Array:
     """Kernels let indices broadcast only from one plane to another."""
     indices = lax.broadcast_to_rank(indices, len(shape))
     return jnp.broadcast_to(indices, resized(indices.shape, {a: shape[a] for a in index_axes}))
+
+
+def _replaced(name: str, x: Array, mask: Array, value: Array) -> Array:
+    value = value.astype(x.dtype)
+    if not for_onnx.value:
+        return jnp.where(mask, value, x)
+    check_dtype(name, x.dtype)
+    wide = movable_dtype(x.dtype)
+    return jnp.where(mask, value.astype(wide), x.astype(wide)).astype(x.dtype)
 
 
 @operator(arrays=2)
@@ -45,7 +55,7 @@ def take(
 
     def run(y: Array, indices: Array, empty_value: Array) -> Array:
         is_empty = (indices < 0) & (~indices == 0)  # -1, which an unsigned dtype lacks
-        return jnp.where(is_empty, empty_value.astype(y.dtype), y)
+        return _replaced(name, y, is_empty, empty_value)
 
     return keeping_sharding(run, shape, y, indices, empty_value)
 
@@ -56,7 +66,7 @@ def fill(name: str, x: Array, mask: Array, value: Array) -> Array:
 
     def run(x: Array, mask: Array, value: Array) -> Array:
         mask, x = (lax.broadcast_to_rank(array, len(shape)) for array in (mask, x))
-        return jnp.where(mask, value.astype(x.dtype), x)
+        return _replaced(name, x, mask, value)
 
     return keeping_sharding(run, shape, x, mask, value)
 

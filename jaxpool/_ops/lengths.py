@@ -2,7 +2,7 @@
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxpool._dtypes import constant
 from jaxpool._geometry.windows import Growth
@@ -22,6 +22,6 @@ def window_counts(name: str, lengths: Array, growth: Growth) -> Array:
         return lengths > held(length - 1)
 
     shortest, windows, following, stride = growth
-    later = (lengths - held(following)) // held(stride) + 1
-    later = jnp.minimum(jnp.where(reaches(following), later, 0), held(most - windows))
-    return jnp.where(reaches(shortest), held(windows) + later, 0)
+    later = lax.div(lengths - held(following), held(stride)) + 1
+    later = jnp.minimum(jnp.where(reaches(following), later, held(0)), held(most - windows))
+    return jnp.where(reaches(shortest), held(windows) + later, held(0))

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool import _dtypes
+from jaxpool._exporting import for_onnx
 from jaxpool._geometry import limits
 from jaxpool._geometry.boundaries import has_boundary
 from jaxpool._geometry.windows import pooled_shape
@@ -40,7 +41,7 @@ def statistic(name: str, x: Array, mask: Array | None, p: Array | None, job: Sta
     if has_boundary(job.plan):
         x, mask, plan = extended(name, x, mask, job.plan)
         job = dataclasses.replace(job, plan=plan)
-    if isinstance(job, Norm) and job.p == math.inf:
+    if isinstance(job, Norm) and job.p == math.inf and not for_onnx.value:
         return _largest_magnitudes(job, x, mask).astype(dtype)
     if isinstance(job, PowerMean | Variance) or (isinstance(job, Norm) and job.like_torch):
         limits.check_counts(job.plan)

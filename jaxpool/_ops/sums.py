@@ -6,6 +6,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool import _dtypes
+from jaxpool._exporting import for_onnx
 from jaxpool._geometry import counts, limits
 from jaxpool._geometry.bins import is_global, resolve
 from jaxpool._geometry.boundaries import has_boundary
@@ -16,6 +17,10 @@ from jaxpool._ops.entry import lined_up, lined_up_ids, operator
 from jaxpool._primitives import pools
 from jaxpool._sharding import keeping_sharding
 from jaxpool._types import DType, Table
+
+
+def _sums_plainly(plan: Plan) -> bool:
+    return not for_onnx.value and is_global(resolve(plan))
 
 
 def _whole_sums(x: Array, plan: Plan) -> Array:
@@ -29,7 +34,7 @@ def total(name: str, x: Array, mask: Array | None, plan: Plan) -> Array:
     dtype = _dtypes.sum_dtype(x.dtype)
     if has_boundary(plan):
         return total(name, *extended(name, x, mask, plan)).astype(dtype)
-    if not is_global(resolve(plan)):
+    if not _sums_plainly(plan):
         return pools.linear(Sum(name, plan, dtype), x, mask=lined_up(mask, x))
 
     def run(x: Array, mask: Array | None) -> Array:
@@ -81,7 +86,7 @@ def _averages_plainly(x: Array, dtype: DType, plan: Plan) -> bool:
     if dtype.itemsize > 4 and jax.__version_info__ < (0, 12):
         return False  # a TPU has no complex128
     is_exact = _dtypes.is_float(dtype) and not counts.rounds_sums(x.dtype, dtype, plan)
-    return is_exact and is_global(resolve(plan))
+    return is_exact and _sums_plainly(plan)
 
 
 @operator(arrays=2)

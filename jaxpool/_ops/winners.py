@@ -11,9 +11,10 @@ from jax import Array, lax
 from jax.custom_derivatives import zero_from_primal
 
 from jaxpool._dtypes import accumulator, from_comparable
+from jaxpool._exporting import for_onnx, refuse
 from jaxpool._geometry import counts, limits
 from jaxpool._geometry.boundaries import has_boundary
-from jaxpool._geometry.windows import Plan, Segments, Window, unpooled_shape
+from jaxpool._geometry.windows import Fractional, Plan, Segments, Window, unpooled_shape
 from jaxpool._jobs import Collect, Winners
 from jaxpool._ops.boundaries import extended, source_indices
 from jaxpool._ops.entry import lined_up, lined_up_ids, operator
@@ -102,6 +103,19 @@ def _search(job: Winners, x: Array, operands: _Operands, empty_value: Array | No
     return values, indices
 
 
+def _in_one_equation(
+    job: Winners, x: Array, mask: Array | None, ids: Array | None, empty_value: Array | None
+) -> Array | WithIndices:
+    """With its boundary and its `empty_value`, whose steps jax2onnx cannot always export."""
+    if isinstance(job.plan[0], Fractional):  # now, before jax2onnx stumbles on the key
+        refuse(job.name, "no operator places windows by key or samples; use adaptive_max_pool")
+    ids = None if ids is None else lined_up_ids(ids, x, job.plan)
+    values, *indices = pools.winners(
+        job, x, mask=lined_up(mask, x), ids=ids, empty_value=lined_up(empty_value, x)
+    )
+    return (values, indices[0]) if indices else values
+
+
 # Inlined, so that a TPU gets stock JAX's very program: a call makes it schedule extra copies.
 @operator(arrays=4, inline=True)
 def best(
@@ -118,6 +132,9 @@ def best(
 
     `placing` is the samples of fractional windows, or the ids of segments.
     """
+    if for_onnx.value:
+        job = Winners(name, plan, index_axes, reduction)
+        return _in_one_equation(job, x, mask, placing, empty_value)
     cells, windows = x, plan
     if has_boundary(plan):
         cells, mask, windows = extended(name, x, mask, plan)

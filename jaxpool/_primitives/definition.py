@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import Any, TypeAlias, cast
 
 import jax
-from jax import Array
+import jax.numpy as jnp
+from jax import Array, lax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jax.interpreters.ad import UndefinedPrimal, Zero, instantiate_zeros
@@ -15,15 +16,30 @@ from jax.interpreters.ad import UndefinedPrimal, Zero, instantiate_zeros
 from jaxpool import _sharding
 from jaxpool._backends import routes
 from jaxpool._dtypes import is_canonical
+from jaxpool._exporting import for_onnx
 from jaxpool._tracing import ShapedArray
 
-__all__ = ["Primitive", "UndefinedPrimal", "Zero", "define", "instantiate_zeros", "zero_tangent"]
+__all__ = [
+    "Primitive",
+    "UndefinedPrimal",
+    "Zero",
+    "define",
+    "instantiate_zeros",
+    "show_to_checkify",
+    "zero_tangent",
+]
 
 _Rule: TypeAlias = Callable[..., Any]
 
 
 def zero_tangent(array: Array) -> Zero:
     return Zero(jax.typeof(array).to_tangent_aval())
+
+
+def show_to_checkify(values: Array) -> None:
+    """It looks for NaN only in JAX's own primitives. Nothing uses this one, so XLA drops it."""
+    if jnp.issubdtype(values.dtype, jnp.inexact) and not for_onnx.value:
+        lax.reduce_sum(values, ())
 
 
 def _program(module: mlir.ModuleContext) -> routes.Program:

@@ -17,7 +17,14 @@ from jaxpool._backends import routes
 from jaxpool._geometry import limits
 from jaxpool._geometry.windows import resized
 from jaxpool._jobs import Collect, Extend, Job, Kernel, Linear, Norm, Operand, Statistic, Winners
-from jaxpool._primitives.definition import Primitive, UndefinedPrimal, Zero, define, zero_tangent
+from jaxpool._primitives.definition import (
+    Primitive,
+    UndefinedPrimal,
+    Zero,
+    define,
+    show_to_checkify,
+    zero_tangent,
+)
 from jaxpool._tracing import ShapedArray
 
 # The operands of each are an array, and then the leaves of a dict, whose structure is the parameter
@@ -40,10 +47,8 @@ def _bind(
     arrays = _sharding.varying_alike([x, *given])
     sharding = _sharding.result_sharding(arrays, job.result_shape(x.shape), like)
     values, *others = _primitive_for(job).bind(*arrays, job=job, names=names, sharding=sharding)
-    if jnp.issubdtype(values.dtype, jnp.inexact) and not isinstance(job, Extend):
-        # `checkify` looks for NaN only in JAX's own primitives. This no-op shows it the values,
-        # and is never compiled, since nothing uses its result. A boundary may copy masked NaN.
-        lax.reduce_sum(values, ())
+    if not isinstance(job, Extend):  # a boundary may copy masked NaN
+        show_to_checkify(values)
     return [values, *others]
 
 

@@ -19,6 +19,7 @@ from jaxpool._primitives.definition import (
     Zero,
     define,
     instantiate_zeros,
+    show_to_checkify,
     zero_tangent,
 )
 from jaxpool._tracing import ShapedArray
@@ -44,7 +45,7 @@ def regions(job: Regions, *operands: Array, likes: Sequence[ShapedArray] = ()) -
     """The results are sharded like the types in `likes`, if there are any."""
     arrays = _sharding.varying_alike(operands)
     results = regions_p.bind(*arrays, job=job, sharding=_shardings(job, arrays, likes))
-    lax.reduce_sum(results[0], ())  # shows `checkify` any NaN, and is never compiled
+    show_to_checkify(results[0])
     return list(results)
 
 

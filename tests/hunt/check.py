@@ -25,7 +25,7 @@ def configure():
     jax.config.update("jax_numpy_rank_promotion", "raise")
 
 
-def _arrays(case, rng):
+def arrays_for(case, rng):
     options = case.options
 
     def make(name, shape, dtype):
@@ -136,7 +136,11 @@ def _check_data(case, kind, run):
     rng, mapping = sampling.generator(case.seed, kind), case.mapping
     count = mapping.members if mapping else 1
     is_shared = mapping is None or mapping.shares_arrays
-    each = [_arrays(case, rng)] * count if is_shared else [_arrays(case, rng) for _ in range(count)]
+    each = (
+        [arrays_for(case, rng)] * count
+        if is_shared
+        else [arrays_for(case, rng) for _ in range(count)]
+    )
     inputs, trials = zip(*(_trial(case, kind, arrays, rng) for arrays in each), strict=True)
     arrays = each[0] if is_shared else jax.tree.map(lambda *a: np.stack(a), *each)
     tangent, cotangent = arrival.join(mapping, [(t.tangent, t.cotangent) for t in trials])

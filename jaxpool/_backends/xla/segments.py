@@ -131,7 +131,7 @@ def _sums_in_stretches(x: Array, ids: Array, is_large: Array, axis: int, stretch
     """A large segment has a sum for each stretch of the axis. There can be only a few such."""
     length, count = x.shape[axis], is_large.shape[axis]
     stretches, most_large = ceil_div(length, stretch), min(count, length // stretch)
-    numbers = jnp.cumsum(is_large, axis, np.int32) - 1
+    numbers = lax.cumsum(is_large.astype(np.int32), axis) - 1  # jax2onnx breaks `jnp.cumsum`
     # Their sums follow those of the small segments in one table. An absent cell's place is -1.
     own = lax.broadcasted_iota(np.int32, numbers.shape, axis)
     firsts = jnp.where(is_large, count + numbers * stretches, own)

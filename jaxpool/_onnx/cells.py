@@ -1,0 +1,80 @@
+"""The jobs that only move cells: boundaries, unpooling and `take_winners`."""
+
+import math
+
+import numpy as np
+
+from jaxpool._dtypes import is_float
+from jaxpool._geometry.windows import Extension, Plan, resized
+from jaxpool._jobs import Extend, Unpool
+from jaxpool._onnx.dtypes import movable
+from jaxpool._onnx.tensors import Tensor
+from jaxpool._tracing import max_dim
+
+
+def sources(extension: Extension, places: Tensor) -> Tensor:
+    """The cell at each of these places along the extended axis, or -1 for a constant."""
+    cells, length = places - extension.low, extension.length
+    match extension.boundary:
+        case "constant":
+            return cells.kept((cells >= 0) & (cells < length), -1)
+        case "edge":
+            return cells.clip(0, length - 1)
+        case "wrap":
+            return cells % length
+    repeats = int(extension.boundary == "symmetric")  # the cell at each turn
+    period = max_dim(2 * (length - 1 + repeats), 1)
+    forwards = cells % period
+    return forwards.map("Min", -forwards + (period - repeats))
+
+
+def extended(x: Tensor, extensions: Plan, constant: float = -0.0) -> Tensor:
+    """ONNX Runtime would fold a `Pad` of 0.0 into the next pool."""
+    for extension in extensions:
+        assert isinstance(extension, Extension)
+        axis, length, outputs, low, boundary = extension
+        x = x.broadcast_to(resized(x.shape, {axis: length}))
+        if boundary == "constant":
+            x = x.pad({axis: (low, outputs - low - length)}, constant)
+        else:
+            x = x.take(sources(extension, x.graph.iota(outputs)), axis)
+    return x
+
+
+def extend(job: Extend, x: Tensor) -> Tensor:
+    return extended(movable(x), job.plan)
+
+
+def _by_max_unpool(values: Tensor, places: Tensor, room: int) -> Tensor:
+    """ONNX's indices run over all the planes, and its result may not be shorter than its input."""
+    (planes, count), graph = values.shape, values.graph
+    shape = planes, 1, max_dim(room, count)
+    places += graph.iota(planes, 0, 2) * shape[-1]
+    values, places = (each.reshape([planes, 1, count]) for each in (values, places))
+    y = values.to(shape, "MaxUnpool", places, graph.sizes(shape), kernel_shape=[1])
+    return y.reshape([planes, shape[-1]])
+
+
+def unpool(job: Unpool, x: Tensor, indices: Tensor) -> Tensor:
+    """Transposed, it reads at the indices."""
+    x, shape = movable(x), job.result_shape(x.shape)
+    short, long = (shape, x.shape) if job.transposed else (x.shape, shape)
+    planes = [axis for axis in range(x.ndim) if axis not in job.index_axes]
+    in_order, room = sorted(job.index_axes), math.prod(long[axis] for axis in job.index_axes)
+    places = indices.astype(np.int64).broadcast_to(short).flattened(planes, in_order)
+    is_inside, is_allowed = (places >= 0) & (places < room), (places >= -1) & (places < room)
+    spoils = job.spoils_mistakes and is_float(x.dtype)
+    if job.transposed:
+        y = x.flattened(planes, job.index_axes).take_along(places.kept(is_inside, 0))
+        y = y.kept(is_inside, 0).kept(is_allowed if spoils else None, math.nan)
+        return y.unflattened(shape, planes, in_order)
+    # ONNX has no index for "nowhere", so a spare cell takes what is not written.
+    values, places = x.flattened(planes, in_order), places.kept(is_inside, room)
+    if x.dtype == np.float32 and not job.keeps_all:
+        y = _by_max_unpool(values, places, room + 1)
+    else:
+        y = x.graph.full((values.shape[0], room + 1), 0, x.dtype)
+        reduction = "add" if job.keeps_all else "none"
+        y = y.to(y.shape, "ScatterElements", places, values, axis=1, reduction=reduction)
+    is_sound = is_allowed.map("Not").any().map("Not") if spoils else None
+    return y.slice(0, room).kept(is_sound, math.nan).unflattened(shape, planes, job.index_axes)

@@ -1,0 +1,91 @@
+"""ONNX's own pooling nodes, which take a batch, channels, and then up to three pooled axes."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypeAlias, cast
+
+import numpy as np
+from jax.export import is_symbolic_dim
+
+from jaxpool._geometry.windows import Plan, Window, is_whole_axis, pooled_shape
+from jaxpool._onnx.tensors import Tensor
+from jaxpool._tracing import max_dim
+
+Windows: TypeAlias = Sequence[Window]
+_DILATES_FROM = {"MaxPool": 10, "LpPool": 18, "AveragePool": 19}
+
+
+def _takes(op: str, x: Tensor, plan: Plan) -> bool:
+    return len(plan) <= 3 and (x.dtype == np.float32 or op == "MaxPool")
+
+
+def is_global(op: str, x: Tensor, plan: Plan) -> bool:
+    """Whether the node `op`, a global one, can pool `x`."""
+    is_missing = op == "GlobalLpPool" and x.graph.opset >= 22  # from ONNX Runtime
+    return _takes(op, x, plan) and all(map(is_whole_axis, plan)) and not is_missing
+
+
+def windows_for(op: str, x: Tensor, plan: Plan) -> Windows | None:
+    """The plan as fixed windows, if the node `op` can pool `x` by those."""
+    windows = []
+    for entry in plan:
+        if is_whole_axis(entry) and not is_symbolic_dim(entry.length):
+            high = entry.high if isinstance(entry, Window) else 0
+            entry = Window(entry.axis, entry.length, 1, entry.length, 1, high=high)
+        if not isinstance(entry, Window) or (not entry.is_symbolic and entry.dwarfs_input):
+            return None
+        if entry.dilation > 1 and x.graph.opset < _DILATES_FROM[op]:
+            return None
+        windows.append(entry)
+    return windows if _takes(op, x, plan) else None
+
+
+def _end_padding(window: Window) -> int:
+    """That which gives these windows without `ceil_mode`, on which runtimes and opsets differ."""
+    if window.is_symbolic:
+        floor = (window.low + window.length + window.high - window.span) // window.stride + 1
+        if max_dim(floor, 1) == window.outputs:
+            return window.high
+    return cast(int, max_dim(window.overhang, 0))
+
+
+def pads(windows: Windows) -> list[int] | None:
+    """A node's attribute, unless it must be symbolic or as wide as the kernel, which is refused."""
+    widths = [w.low for w in windows] + [_end_padding(w) for w in windows]
+    pairs = zip(widths, [*windows] * 2, strict=True)
+    return widths if all(not is_symbolic_dim(n) and n < w.size for n, w in pairs) else None
+
+
+def padded(x: Tensor, windows: Windows, fill: float) -> tuple[Tensor, Windows]:
+    """Writes out the padding, if a node cannot take it."""
+    if pads(windows) is not None:
+        return x, windows
+    x = x.pad({w.axis: (w.low, _end_padding(w)) for w in windows}, fill)
+    return x, [w._replace(length=x.shape[w.axis], low=0, high=0) for w in windows]
+
+
+def attributes(windows: Windows) -> dict[str, Any]:
+    named = {
+        "kernel_shape": [w.size for w in windows],
+        "strides": [w.stride for w in windows],
+        "pads": pads(windows) or [0, 0] * len(windows),
+    }
+    dilations = [w.dilation for w in windows]
+    return named | ({"dilations": dilations} if max(dilations) > 1 else {})
+
+
+def pool(
+    op: str, x: Tensor, plan: Sequence[Any], with_places: bool = False, **attributes: Any
+) -> list[Tensor]:
+    """The values, and if asked each winner's place in its plane."""
+    pooled = [entry.axis for entry in plan]
+    carried = [axis for axis in range(x.ndim) if axis not in pooled]
+    # The first carried axis is a batch, which alone may be empty.
+    batch = max(1, len(carried) - 1)
+    groups = carried[:batch], carried[batch:], *([axis] for axis in pooled)
+    planes = x.flattened(*groups)
+    shape = *planes.shape[:2], *(entry.outputs for entry in plan)
+    dtypes = [x.dtype, *[np.dtype(np.int64)] * with_places]
+    values, *places = x.graph.node(op, [planes], shape, dtypes, **attributes)
+    results = [values, *(each % math.prod(planes.shape[2:]) for each in places)]
+    return [each.unflattened(pooled_shape(x.shape, tuple(plan)), *groups) for each in results]

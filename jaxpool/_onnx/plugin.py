@@ -1,0 +1,115 @@
+"""Hands jax2onnx the nodes for each equation of a primitive. Its only importer."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from jax.export import is_symbolic_dim
+from jax2onnx.plugins.plugin_system import PrimitiveLeafPlugin, register_primitive
+
+from jaxpool._exporting import check_dtype, for_onnx, refuse
+from jaxpool._geometry.windows import Window
+from jaxpool._jobs import (
+    Average,
+    Blur,
+    Collect,
+    Extend,
+    Job,
+    Linear,
+    Regions,
+    RegionWinners,
+    Statistic,
+    Sum,
+    Unpool,
+    Winners,
+)
+from jaxpool._onnx import cells, regions, segments, statistics, sums, winners
+from jaxpool._onnx.tensors import Graph, Tensor
+from jaxpool._primitives.pools import linear_p, statistic_p, winners_p
+from jaxpool._primitives.regions import regions_p
+from jaxpool._types import DType
+
+_OLDEST_OPSET = 16
+_WRITERS: dict[type[Job], Any] = {
+    Winners: winners.find,
+    Sum: sums.total,
+    Average: sums.average,
+    Blur: sums.blur,
+    Extend: cells.extend,
+    Unpool: cells.unpool,
+    Statistic: statistics.statistic,
+}
+
+
+def _is_derivative(job: Job | Regions) -> bool:
+    if isinstance(job, Winners | RegionWinners):
+        return job.with_offsets
+    if isinstance(job, Unpool):  # `take_winners` is the transpose that keeps all
+        return job.transposed and not job.keeps_all
+    if isinstance(job, Linear):
+        return job.transposed or isinstance(job, Collect)
+    if isinstance(job, Statistic):
+        return job.is_derivative or job.with_residuals
+    return isinstance(job, Regions) and job.is_derivative
+
+
+def _check(job: Job | Regions, dtype: DType, opset: int) -> None:
+    if _is_derivative(job):
+        refuse(job.name, "it is differentiated in its input x, and only the forward pass exports")
+    if opset < _OLDEST_OPSET:
+        refuse(job.name, f"opset={opset} is too old; pass opset={_OLDEST_OPSET} or later")
+    check_dtype(job.name, dtype)
+    for window in job.plan if isinstance(job, Job) else ():
+        if isinstance(window, Window):
+            sizes = window.span, window.stride, window.low, window.high
+            if any(not is_symbolic_dim(size) and size > 2**60 for size in sizes):
+                refuse(job.name, "its kernel_size, dilation, stride or padding is past 2**60")
+
+
+def _write(job: Job | Regions, names: Any, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+    if isinstance(job, Regions):
+        return [regions.pool(job, inputs[:-1], inputs[-1])]
+    operands = names.unflatten(inputs[1:])
+    writer = next(_WRITERS[kind] for kind in type(job).__mro__ if kind in _WRITERS)
+    if isinstance(job, Average) and "ids" in operands:
+        writer = segments.average
+    results = writer(job, inputs[0], **operands)
+    return results if isinstance(results, list) else [results]
+
+
+class _Plugin(PrimitiveLeafPlugin):  # type: ignore[misc]
+    @classmethod
+    @contextlib.contextmanager
+    def plugin_binding(cls) -> Iterator[None]:
+        """jax2onnx traces within this."""
+        with for_onnx(True):
+            yield
+
+    def lower(self, context: Any, equation: Any) -> list[Any]:
+        job, types = equation.params["job"], [var.aval for var in equation.outvars]
+        graph = Graph(context, job.name)
+        _check(job, equation.invars[0].aval.dtype, graph.opset)
+
+        def stored(dtype: DType) -> DType:
+            is_widened = dtype == np.float32 and context.enable_double_precision
+            return np.dtype(np.float64) if is_widened else dtype
+
+        # jax2onnx may hold a value in another dtype than JAX gave it.
+        inputs = [
+            Tensor(graph, context.get_value_for_var(var), var.aval.shape).astype(
+                stored(var.aval.dtype)
+            )
+            for var in equation.invars
+        ]
+        if 0 in types[0].shape:  # ONNX Runtime takes only an empty batch
+            results: Sequence[Tensor] = [graph.full(each.shape, 0, np.int32) for each in types]
+        else:
+            results = _write(job, equation.params.get("names"), inputs)
+        pairs = zip(results, types, strict=True)
+        return [y.broadcast_to(like.shape).astype(stored(like.dtype)).value for y, like in pairs]
+
+
+def register() -> None:
+    for primitive in (winners_p, linear_p, statistic_p, regions_p):
+        register_primitive(jaxpr_primitive=primitive.name)(_Plugin)

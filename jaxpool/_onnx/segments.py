@@ -1,0 +1,53 @@
+"""Segments, as scatters. What is absent goes to a spare segment, which is then cut off."""
+
+import math
+
+import numpy as np
+
+from jaxpool._exporting import refuse
+from jaxpool._geometry.windows import resized
+from jaxpool._jobs import Average, Job, Winners
+from jaxpool._onnx.dtypes import as_floats
+from jaxpool._onnx.tensors import Tensor
+
+
+def _slots(job: Job, x: Tensor, mask: Tensor | None, ids: Tensor) -> Tensor:
+    spare, ids = job.plan[0].outputs, ids.astype(np.int64)
+    return ids.kept((ids >= 0) & (ids < spare), spare).kept(mask, spare).broadcast_to(x.shape)
+
+
+def _scattered(job: Job, cells: Tensor, slots: Tensor, reduction: str, start: float) -> Tensor:
+    axis, count = job.plan[0].axis, job.plan[0].outputs
+    base = cells.graph.full(resized(cells.shape, {axis: count + 1}), start, cells.dtype)
+    return base.to(base.shape, "ScatterElements", slots, cells, axis=axis, reduction=reduction)
+
+
+def _counts(job: Job, slots: Tensor) -> Tensor:
+    return _scattered(job, slots.graph.full(slots.shape, 1, np.int32), slots, "add", 0)
+
+
+def _without_spare(job: Job, result: Tensor) -> Tensor:
+    return result.slice(0, job.plan[0].outputs, job.plan[0].axis)
+
+
+def average(job: Average, x: Tensor, ids: Tensor, mask: Tensor | None = None) -> Tensor:
+    x, slots = as_floats(x), _slots(job, x, mask, ids)
+    sums = _scattered(job, x, slots, "add", 0)
+    return _without_spare(job, sums / _counts(job, slots).map("Max", 1).astype(x.dtype))
+
+
+def has_cells(job: Job, x: Tensor, mask: Tensor | None, ids: Tensor) -> Tensor:
+    return _without_spare(job, _counts(job, _slots(job, x, mask, ids))) > 0
+
+
+def maxima(job: Winners, x: Tensor, mask: Tensor | None, ids: Tensor) -> list[Tensor]:
+    """The values, and if asked their places."""
+    if x.graph.opset < 18:
+        refuse(job.name, f"opset={x.graph.opset} cannot scatter maxima; pass opset=18 or later")
+    axis, length, slots = job.plan[0].axis, job.plan[0].length, _slots(job, x, mask, ids)
+    results = [_scattered(job, x, slots, "max", -math.inf)]
+    if job.searches:
+        wins = x.map("Equal", results[0].take_along(slots, axis)) | x.map("IsNaN")
+        places = x.graph.iota(length, axis, x.ndim).kept(wins, length)
+        results.append(_scattered(job, places, slots, "min", length))
+    return [_without_spare(job, each) for each in results]

@@ -1,0 +1,106 @@
+"""Norms and the other statistics. Each is taken relative to a window's peak, to stay in range."""
+
+import math
+
+import numpy as np
+
+from jaxpool._geometry.windows import Plan, Window
+from jaxpool._jobs import LogSumExp, Median, Norm, PowerMean, Statistic, Variance, Winners
+from jaxpool._onnx import nodes, taps, winners
+from jaxpool._onnx.dtypes import as_floats
+from jaxpool._onnx.tensors import Tensor
+from jaxpool._reductions import Reduction
+
+# `LpPool` takes a whole `p`, and does not scale. A higher one would overflow on ordinary input.
+_PLAIN_POWERS = (1, 2, 3, 4)
+
+
+def _usable(peaks: Tensor, otherwise: float) -> Tensor:
+    """An infinite or zero peak can neither scale nor shift."""
+    return peaks.kept((abs(peaks) > 0) & (abs(peaks) < math.inf), otherwise)
+
+
+def _by_node(plan: Plan, p: int, x: Tensor) -> Tensor | None:
+    if nodes.is_global("GlobalLpPool", x, plan):
+        return nodes.pool("GlobalLpPool", x, plan, p=p)[0]
+    if not (windows := nodes.windows_for("LpPool", x, plan)):
+        return None
+    x, windows = nodes.padded(x, windows, 0)
+    return nodes.pool("LpPool", x, windows, p=p, **nodes.attributes(windows))[0]
+
+
+def _norm(job: Norm, x: Tensor, mask: Tensor | None) -> Tensor:
+    p, x = job.p, x.kept(mask, 0)
+    assert p is not None
+    if p == math.inf:
+        largest = Winners(job.name, job.plan, (), Reduction.MAX)
+        return winners.find(largest, abs(x), empty_value=x.alike(0))[0]
+    is_plain = p in _PLAIN_POWERS and not (job.like_torch and p % 2)
+    if not (is_plain and (norms := _by_node(job.plan, int(p), x))):
+        cells, present = taps.gathered(x, None, job.plan)
+        cells = (cells if job.like_torch else abs(cells)).kept(present, 0)
+        scale = _usable(abs(cells).reduce("Max"), 1)
+        norms = taps.without_taps(((cells / scale) ** p).reduce("Sum") ** (1 / p) * scale)
+    windows = [entry for entry in job.plan if isinstance(entry, Window)]
+    if job.like_torch and any(window.is_padded for window in windows):
+        shares = taps.real_cells(x, job.plan) / float(math.prod(w.size for w in windows))
+        norms /= shares ** (1 / p)
+    return norms
+
+
+def _variance(job: Variance, cells: Tensor, present: Tensor | None) -> Tensor:
+    counts = taps.counted(cells, present)
+    cells = (cells - cells.kept(present, -math.inf).reduce("Max")).kept(present, 0)
+    scale = _usable(cells.reduce("Min"), -1)
+    cells /= scale
+    deviations = (cells - cells.reduce("Sum") / counts).kept(present, 0)
+    spread = (deviations * deviations).reduce("Sum") / (counts - job.ddof)
+    result = spread.map("Sqrt") * -scale if job.is_root else spread * scale * scale
+    return result.kept(counts > job.ddof, 0)
+
+
+def _logsumexp(cells: Tensor, present: Tensor | None) -> Tensor:
+    cells = cells.kept(present, -math.inf)
+    peaks = _usable(cells.reduce("Max"), 0)
+    return (cells - peaks).map("Exp").reduce("Sum").map("Log") + peaks
+
+
+def _median(cells: Tensor, present: Tensor | None) -> Tensor:
+    graph, cells = cells.graph, cells.kept(present, math.inf)
+    inputs, dtypes = [cells, graph.sizes(cells.shape[-1:])], [cells.dtype, np.dtype(np.int64)]
+    ranked, _ = graph.node("TopK", inputs, cells.shape, dtypes, largest=0)
+    counts = taps.counted(cells, present).astype(np.int64).broadcast_to((*cells.shape[:-1], 1))
+    low, high = ranked.take_along((counts - 1) / 2), ranked.take_along(counts / 2)
+    middle = low.kept(low.map("Equal", high), low / 2 + high / 2).kept(counts > 0, 0)
+    return middle.kept(cells.map("IsNaN").any().map("Not"), math.nan)
+
+
+def _power_mean(job: PowerMean, cells: Tensor, present: Tensor | None, p: Tensor | None) -> Tensor:
+    if p is None:
+        assert job.p is not None
+        cells = cells.map("Max", job.eps).kept(present, 0)
+        power, scale = cells.alike(job.p), _usable(cells.reduce("Max"), 1)
+    else:
+        # Any power may come. In 64 bits, 1e-8 stands in for 0, and terms near 1 still differ.
+        cells, p = cells.map("Max", job.eps).astype(np.float64), p.astype(np.float64)
+        power = p.kept(abs(p) > 1e-8, 1e-8).clip(-65536, 65536).reshape([*p.shape, 1])
+        lowest = cells.kept(present, math.inf).reduce("Min")
+        scale = _usable(cells.kept(present, 0).reduce("Max").kept(power > 0, lowest), 1)
+    counts = taps.counted(cells, present)
+    means = ((cells / scale) ** power).kept(present, 0).reduce("Sum") / counts
+    return (means ** (power.alike(1) / power) * scale).kept(counts > 0, 0)
+
+
+def statistic(
+    job: Statistic, x: Tensor, mask: Tensor | None = None, p: Tensor | None = None
+) -> Tensor:
+    x = as_floats(x)
+    if isinstance(job, Norm):
+        return _norm(job, x, mask)
+    cells, present = taps.gathered(x, mask, job.plan)
+    if isinstance(job, Variance):
+        return taps.without_taps(_variance(job, cells, present))
+    if isinstance(job, PowerMean):
+        return taps.without_taps(_power_mean(job, cells, present, p))
+    formula = {LogSumExp: _logsumexp, Median: _median}[type(job)]
+    return taps.without_taps(formula(cells, present))

@@ -1,0 +1,216 @@
+"""ONNX values with NumPy's spelling. Each knows its shape, which jax2onnx's optimizer trusts."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, TypeAlias, cast
+
+import numpy as np
+import onnx_ir as ir
+from jax import lax
+from jax.export import is_symbolic_dim
+from jax.typing import DTypeLike
+
+from jaxpool._geometry.windows import resized
+from jaxpool._types import DType, Shape
+
+Operand: TypeAlias = "Tensor | float"  # or a symbolic size
+_PREDICATES = {"Equal", "Greater", "GreaterOrEqual", "IsInf", "IsNaN", "Less"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Graph:
+    context: Any  # jax2onnx's
+    name: str  # of the public function
+
+    @property
+    def opset(self) -> int:
+        return int(self.context.opset)
+
+    def node(
+        self,
+        op: str,
+        inputs: Sequence["Tensor"],
+        shape: Sequence[int],
+        dtypes: Sequence[DTypeLike],
+        **attributes: Any,
+    ) -> list["Tensor"]:
+        name = self.context.fresh_name(f"{self.name}/{op}")
+        dims = [str(n) if is_symbolic_dim(n) else n for n in shape]
+        values = [
+            ir.val(f"{name}:{i}", ir.DataType.from_numpy(np.dtype(dtype)), dims)
+            for i, dtype in enumerate(dtypes)
+        ]
+        sources = [each.value for each in inputs]
+        self.context.add_node(ir.node(op, sources, attributes, outputs=values, name=name))
+        return [Tensor(self, value, tuple(shape)) for value in values]
+
+    def constant(self, value: Any, dtype: DTypeLike = np.int64) -> "Tensor":
+        if is_symbolic_dim(value):
+            return self.sizes([cast(int, value)]).reshape(()).astype(dtype)
+        with np.errstate(over="ignore"):
+            array = np.asarray(value, dtype)
+        return self.node("Constant", [], array.shape, [dtype], value=ir.tensor(array))[0]
+
+    def sizes(self, sizes: Sequence[int]) -> "Tensor":
+        if not any(map(is_symbolic_dim, sizes)):
+            return self.constant(sizes)
+        return Tensor(self, self.context.dim_expr_lowerer(list(sizes)), (len(sizes),))
+
+    def full(self, shape: Shape, value: float, dtype: DTypeLike) -> "Tensor":
+        return self.constant(value, dtype).broadcast_to(shape)
+
+    def iota(self, count: int, axis: int = 0, ndim: int = 1) -> "Tensor":
+        """0, 1, 2... along one of `ndim` axes."""
+        ends = map(self.constant, (0, count, 1))
+        (numbers,) = self.node("Range", [*ends], [count], [np.int64])
+        return numbers.reshape(resized((1,) * ndim, {axis: count}))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Tensor:
+    graph: Graph
+    value: ir.Value
+    shape: Shape
+
+    @property
+    def dtype(self) -> DType:
+        assert self.value.dtype is not None
+        return self.value.dtype.numpy()
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def to(self, shape: Sequence[int], op: str, *others: "Tensor", **attributes: Any) -> "Tensor":
+        """A node whose result has this dtype, and that `shape`."""
+        return self.graph.node(op, [self, *others], shape, [self.dtype], **attributes)[0]
+
+    def alike(self, other: Operand) -> "Tensor":
+        return other if isinstance(other, Tensor) else self.graph.constant(other, self.dtype)
+
+    def map(self, op: str, *others: Operand) -> "Tensor":
+        """An elementwise node."""
+        inputs = [self, *map(self.alike, others)]
+        shape = lax.broadcast_shapes(*(each.shape for each in inputs))
+        return self.graph.node(op, inputs, shape, [bool if op in _PREDICATES else self.dtype])[0]
+
+    def __add__(self, other: Operand) -> "Tensor":
+        return self if other == 0 else self.map("Add", other)
+
+    def __sub__(self, other: Operand) -> "Tensor":
+        return self if other == 0 else self.map("Sub", other)
+
+    def __mul__(self, other: Operand) -> "Tensor":
+        return self if other == 1 else self.map("Mul", other)
+
+    def __truediv__(self, other: Operand) -> "Tensor":
+        """Integers round toward zero."""
+        return self if other == 1 else self.map("Div", other)
+
+    def __mod__(self, other: Operand) -> "Tensor":
+        return self.map("Mod", other)
+
+    def __pow__(self, other: Operand) -> "Tensor":
+        return self if other == 1 else self.map("Pow", other)
+
+    def __neg__(self) -> "Tensor":
+        return self.map("Neg")
+
+    def __abs__(self) -> "Tensor":
+        return self.map("Abs")
+
+    def __lt__(self, other: Operand) -> "Tensor":
+        return self.map("Less", other)
+
+    def __gt__(self, other: Operand) -> "Tensor":
+        return self.map("Greater", other)
+
+    def __ge__(self, other: Operand) -> "Tensor":
+        return self.map("GreaterOrEqual", other)
+
+    def __and__(self, other: "Tensor") -> "Tensor":
+        return self.map("And", other)
+
+    def __or__(self, other: "Tensor") -> "Tensor":
+        return self.map("Or", other)
+
+    def clip(self, low: Operand, high: Operand) -> "Tensor":
+        return self.map("Max", low).map("Min", high)
+
+    def kept(self, condition: "Tensor | None", otherwise: Operand) -> "Tensor":
+        """`np.where(condition, self, otherwise)`. No condition keeps all."""
+        if condition is None:
+            return self
+        inputs = [condition, self, self.alike(otherwise)]
+        shape = lax.broadcast_shapes(*(each.shape for each in inputs))
+        return self.graph.node("Where", inputs, shape, [self.dtype])[0]
+
+    def astype(self, dtype: DTypeLike) -> "Tensor":
+        if self.dtype == dtype:
+            return self
+        to = ir.DataType.from_numpy(np.dtype(dtype))
+        return self.graph.node("Cast", [self], self.shape, [dtype], to=int(to))[0]
+
+    def reshape(self, shape: Sequence[int]) -> "Tensor":
+        if tuple(shape) == self.shape:
+            return self
+        return self.to(shape, "Reshape", self.graph.sizes(shape), allowzero=1)
+
+    def broadcast_to(self, shape: Shape) -> "Tensor":
+        return self if shape == self.shape else self.to(shape, "Expand", self.graph.sizes(shape))
+
+    def transpose(self, order: Sequence[int]) -> "Tensor":
+        if list(order) == sorted(order):
+            return self
+        return self.to([self.shape[axis] for axis in order], "Transpose", perm=list(order))
+
+    def pad(self, pairs: dict[int, tuple[int, int]], fill: float) -> "Tensor":
+        widths = [pairs.get(axis, (0, 0))[end] for end in (0, 1) for axis in range(self.ndim)]
+        shape = resized(self.shape, {a: self.shape[a] + sum(pair) for a, pair in pairs.items()})
+        return self.to(shape, "Pad", self.graph.sizes(widths), self.alike(fill))
+
+    def slice(self, start: int, stop: int, axis: int = -1) -> "Tensor":
+        bounds = (self.graph.sizes([n]) for n in (start, stop, axis))
+        return self.to(resized(self.shape, {axis % self.ndim: stop - start}), "Slice", *bounds)
+
+    def take(self, places: "Tensor", axis: int) -> "Tensor":
+        shape = *self.shape[:axis], *places.shape, *self.shape[axis + 1 :]
+        return self.to(shape, "Gather", places, axis=axis)
+
+    def take_along(self, places: "Tensor", axis: int = -1) -> "Tensor":
+        return self.to(places.shape, "GatherElements", places, axis=axis)
+
+    def reduce(self, op: str, axes: Sequence[int] = (-1,)) -> "Tensor":
+        """By `Sum`, `Max` or `Min`. The axes stay, with length 1."""
+        axes = [axis % self.ndim for axis in axes]
+        shape = resized(self.shape, dict.fromkeys(axes, 1))
+        if op != "Sum" and self.graph.opset < 18:
+            return self.to(shape, f"Reduce{op}", axes=axes, keepdims=1)
+        return self.to(shape, f"Reduce{op}", self.graph.sizes(axes), keepdims=1)
+
+    def any(self) -> "Tensor":
+        """Along the last axis, which stays."""
+        return self.astype(np.int32).reduce("Max") > 0
+
+    def flattened(self, *groups: Sequence[int]) -> "Tensor":
+        """With one axis for each group of axes."""
+        moved = self.transpose([axis for group in groups for axis in group])
+        return moved.reshape([math.prod(self.shape[axis] for axis in group) for group in groups])
+
+    def unflattened(self, shape: Shape, *groups: Sequence[int]) -> "Tensor":
+        """The tensor of `shape` that would be `flattened` to this one."""
+        order = [axis for group in groups for axis in group]
+        return self.reshape([shape[axis] for axis in order]).transpose(np.argsort(order).tolist())
+
+
+def joined(op: str, tensors: Sequence[Tensor]) -> Tensor:
+    return functools.reduce(lambda a, b: a.map(op, b), tensors)
+
+
+def concatenated(tensors: Sequence[Tensor]) -> Tensor:
+    """Along the last axis."""
+    first, *rest = tensors
+    shape = *first.shape[:-1], sum(each.shape[-1] for each in tensors)
+    return first.to(shape, "Concat", *rest, axis=-1)

@@ -1,0 +1,71 @@
+"""The hunt's calls, exported. `JAXPOOL_EXAMPLES` draws more."""
+
+import os
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import sampling
+from agreement import caller
+from hunt.calls import draw_call
+from hunt.check import arrays_for
+from runtime import check
+from sampling import pick
+
+DTYPES = [*["float32"] * 12, "float16", "bfloat16", "float64", "bool", "int8", "uint8", "int16"]
+DTYPES += ["uint16", "int32", "uint32"]
+
+
+def _symbols(case, rng):
+    """Leaves open some lengths that are not pooled, and those of short fixed windows."""
+    options, rank = case.options, len(case.shape)
+    pooled = {a % rank for a in options.get("axes", [options.get("axis", 0)])}
+    if "channels_last" in options:
+        return {0: "n"} if case.arrays and len(case.arrays[0][1]) == 2 else {}
+    sizes = [n for key in ("kernel_size", "stride", "dilation") for n in options.get(key, ())]
+    is_fixed = "output_size" not in options and None not in sizes and max(sizes, default=0) < 20
+    if case.arrays or 0 in case.shape or "median" in case.operator:
+        return {}
+    free = [axis for axis in range(rank) if is_fixed or axis not in pooled]
+    return {axis: f"n{axis}" for axis in free if rng.random() < 0.5}
+
+
+def check_drawn(seed):
+    rng = sampling.generator("onnx", seed)
+    while (case := draw_call(rng)).operator == "fractional_max_pool":
+        pass
+    is_regions = "roi" in case.operator
+    dtype = pick(rng, DTYPES[:13] if is_regions else DTYPES)
+    data = pick(rng, [sampling.distinct, sampling.ties])
+    is_closed = rng.random() < 0.3
+    case = case._replace(passing="closed over" if is_closed else "argument")
+    x, arrays = data(rng, case.shape, dtype), arrays_for(case, rng)
+    arrays = {name: jnp.asarray(array) for name, array in arrays.items()}
+    with_indices, opset = (
+        rng.random() < 0.6,
+        pick(rng, [18, 21] if is_regions else [18, 21, 23, 23, 24]),
+    )
+    symbols = _symbols(case, rng)
+    print(case.changes(), dtype, data.__name__, with_indices, opset, symbols, is_closed)
+
+    def function(x, *others):
+        named = arrays if is_closed else dict(zip(arrays, others, strict=True))
+        results = caller(case.operator, case.options)(x.astype(dtype), named, with_indices)
+        # NumPy's interface to ONNX Runtime has no bfloat16.
+        return jax.tree.map(lambda y: y.astype("float32") if y.dtype == "bfloat16" else y, results)
+
+    x = x.astype(np.float32) if dtype == "bfloat16" else x
+    is_double = dtype == "float64"
+    others = [] if is_closed else list(arrays.values())
+    others = [
+        a.astype(np.float64) if is_double and a.dtype == "float32" else a
+        for a in map(np.asarray, others)
+    ]
+    options = {"opset": opset, "enable_double_precision": is_double}
+    check(function, x, *others, symbols=[symbols] if symbols else [], **options)
+
+
+@pytest.mark.parametrize("seed", range(20 * int(os.environ.get("JAXPOOL_EXAMPLES", "2"))))
+def test_a_drawn_call(seed):
+    check_drawn(seed)
