@@ -158,6 +158,17 @@ def test_the_package_uses_only_numpy_and_the_public_parts_of_jax():
         assert not [name for name in of_jax if "._" in name and not name.endswith("__")], path
 
 
+def test_only_exporting_needs_the_onnx_extra():
+    code = (
+        "import sys; sys.modules.update(jax2onnx=None, onnx_ir=None, onnx=None); "
+        "import jaxpool; print('imported'); import jaxpool.onnx"
+    )
+    command = [sys.executable, "-c", code]
+    finished = subprocess.run(command, cwd=PACKAGE.parent, capture_output=True, text=True)
+    assert finished.stdout == "imported\n"
+    assert "needs the onnx extra" in finished.stderr.splitlines()[-1]
+
+
 def test_importing_loads_no_flax_and_starts_no_backend(tmp_path):
     (tmp_path / "flax.py").write_text("raise SystemExit('flax was imported')")
     # The device count can be set only until a backend starts.

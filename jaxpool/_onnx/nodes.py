@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 from jax.export import is_symbolic_dim
 
-from jaxpool._geometry.windows import Plan, Window, is_whole_axis, pooled_shape
+from jaxpool._geometry.windows import Entry, Plan, Window, is_whole_axis
 from jaxpool._onnx.tensors import Tensor
 from jaxpool._tracing import max_dim
 
@@ -75,17 +75,15 @@ def attributes(windows: Windows) -> dict[str, Any]:
 
 
 def pool(
-    op: str, x: Tensor, plan: Sequence[Any], with_places: bool = False, **attributes: Any
+    op: str, x: Tensor, plan: Sequence[Entry], with_places: bool = False, **attributes: Any
 ) -> list[Tensor]:
-    """The values, and if asked each winner's place in its plane."""
-    pooled = [entry.axis for entry in plan]
-    carried = [axis for axis in range(x.ndim) if axis not in pooled]
-    # The first carried axis is a batch, which alone may be empty.
-    batch = max(1, len(carried) - 1)
-    groups = carried[:batch], carried[batch:], *([axis] for axis in pooled)
-    planes = x.flattened(*groups)
-    shape = *planes.shape[:2], *(entry.outputs for entry in plan)
+    """The values, and if asked each winner's place in its plane. The pooled axes are the last."""
+    carried, lengths = x.shape[: -len(plan)], x.shape[-len(plan) :]
+    batch = max(1, len(carried) - 1)  # which alone may be empty
+    planes = math.prod(carried[:batch]), math.prod(carried[batch:])
+    outputs = [entry.outputs for entry in plan]
     dtypes = [x.dtype, *[np.dtype(np.int64)] * with_places]
-    values, *places = x.graph.node(op, [planes], shape, dtypes, **attributes)
-    results = [values, *(each % math.prod(planes.shape[2:]) for each in places)]
-    return [each.unflattened(pooled_shape(x.shape, tuple(plan)), *groups) for each in results]
+    x = x.reshape([*planes, *lengths])
+    values, *places = x.graph.node(op, [x], [*planes, *outputs], dtypes, **attributes)
+    results = [values, *(each % math.prod(lengths) for each in places)]
+    return [each.reshape([*carried, *outputs]) for each in results]

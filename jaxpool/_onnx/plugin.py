@@ -1,6 +1,7 @@
 """Hands jax2onnx the nodes for each equation of a primitive. Its only importer."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from jax.export import is_symbolic_dim
 from jax2onnx.plugins.plugin_system import PrimitiveLeafPlugin, register_primitive
 
 from jaxpool._exporting import check_dtype, for_onnx, refuse
-from jaxpool._geometry.windows import Window
+from jaxpool._geometry.windows import Adaptive, Window
 from jaxpool._jobs import (
     Average,
     Blur,
@@ -67,15 +68,33 @@ def _check(job: Job | Regions, dtype: DType, opset: int) -> None:
                 refuse(job.name, "its kernel_size, dilation, stride or padding is past 2**60")
 
 
-def _write(job: Job | Regions, names: Any, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
-    if isinstance(job, Regions):
-        return [regions.pool(job, inputs[:-1], inputs[-1])]
-    operands = names.unflatten(inputs[1:])
+def _with_pooled_axes_last(job: Job, ndim: int) -> tuple[Job, list[int]]:
+    """The job for arrays that are transposed to this order of axes."""
+    pooled = [entry.axis for entry in job.plan]
+    if not isinstance(job.plan[0], Window | Adaptive):
+        return job, list(range(ndim))
+    order = [axis for axis in range(ndim) if axis not in pooled] + pooled
+    plan = tuple(entry._replace(axis=order.index(entry.axis)) for entry in job.plan)
+    if isinstance(job, Winners):
+        job = dataclasses.replace(job, index_axes=tuple(map(order.index, job.index_axes)))
+    return dataclasses.replace(job, plan=plan), order
+
+
+def _write(job: Job, names: Any, inputs: Sequence[Tensor], dtypes: Sequence[DType]) -> list[Tensor]:
+    """The transposes go outermost, where those of two layers cancel.
+
+    jax2onnx would move them through our elementwise nodes, but then leaves wrong shapes on those.
+    """
+    job, order = _with_pooled_axes_last(job, inputs[0].ndim)
+    x, *others = (each.transpose(order) for each in inputs)
+    operands, shape = names.unflatten(others), job.result_shape(x.shape)
     writer = next(_WRITERS[kind] for kind in type(job).__mro__ if kind in _WRITERS)
     if isinstance(job, Average) and "ids" in operands:
         writer = segments.average
-    results = writer(job, inputs[0], **operands)
-    return results if isinstance(results, list) else [results]
+    results = writer(job, x, **operands)
+    pairs = zip(results if isinstance(results, list) else [results], dtypes, strict=True)
+    back = np.argsort(order).tolist()
+    return [y.broadcast_to(shape).astype(dtype).transpose(back) for y, dtype in pairs]
 
 
 class _Plugin(PrimitiveLeafPlugin):  # type: ignore[misc]
@@ -102,12 +121,14 @@ class _Plugin(PrimitiveLeafPlugin):  # type: ignore[misc]
             )
             for var in equation.invars
         ]
-        if 0 in types[0].shape:  # ONNX Runtime takes only an empty batch
-            results: Sequence[Tensor] = [graph.full(each.shape, 0, np.int32) for each in types]
+        shape, dtypes = types[0].shape, [stored(each.dtype) for each in types]
+        if 0 in shape:  # ONNX Runtime takes only an empty batch
+            results = [graph.full(shape, 0, np.int32).astype(dtype) for dtype in dtypes]
+        elif isinstance(job, Regions):
+            results = [regions.pool(job, inputs[:-1], inputs[-1])]
         else:
-            results = _write(job, equation.params.get("names"), inputs)
-        pairs = zip(results, types, strict=True)
-        return [y.broadcast_to(like.shape).astype(stored(like.dtype)).value for y, like in pairs]
+            results = _write(job, equation.params["names"], inputs, dtypes)
+        return [each.value for each in results]
 
 
 def register() -> None:

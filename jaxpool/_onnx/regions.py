@@ -94,7 +94,7 @@ def pool(job: Regions, maps: Sequence[Tensor], boxes: Tensor) -> Tensor:
     plane = [-1, -3, -2] if layout.channels_last else [-3, -2, -1]
     results: list[Tensor] = []
     for level, x in zip(layout.maps, maps, strict=True):
-        x = as_floats(x).flattened(range(x.ndim - 3), *([x.ndim + axis] for axis in plane))
+        x = as_floats(x.flattened(range(x.ndim - 3), *([x.ndim + axis] for axis in plane)))
         if isinstance(job, RegionAverage):
             y = _align(job, level, x, images, corners)
         else:
@@ -103,5 +103,5 @@ def pool(job: Regions, maps: Sequence[Tensor], boxes: Tensor) -> Tensor:
         results.append(y.kept(_for_each_box(areas >= least), results[-1]) if results else y)
     y = results[-1]
     y = y.kept(_for_each_box(is_real), y.alike(0).kept(_for_each_box(is_allowed), math.nan))
-    shape = layout.result_shape(maps[0].shape, boxes.shape)
+    y, shape = y.astype(maps[0].dtype), layout.result_shape(maps[0].shape, boxes.shape)
     return y.unflattened(shape, range(len(shape) - 3), *([len(shape) + axis] for axis in plane))

@@ -28,7 +28,9 @@ def test_a_flax_model_exports_as_it_did_with_flaxs_own_pool():
     convolution = nnx.Conv(3, 4, (3, 3), rngs=nnx.Rngs(0))
     theirs, ours = (
         check(
-            lambda x, lib=lib: lib.max_pool(nnx.relu(convolution(x)), (3, 3), (2, 2), "SAME"),
+            lambda x, lib=lib: lib.max_pool(
+                nnx.relu(convolution(x)), window_shape=(3, 3), strides=(2, 2), padding="SAME"
+            ),
             X,
             symbols=BATCH,
         )
@@ -51,6 +53,15 @@ def test_linen():
 def test_equinox_under_vmap():
     model = eqx.nn.Sequential([eqx.nn.Conv2d(9, 4, 2, key=jax.random.key(0)), *POOLS])
     assert_has_both_pools(check(lambda x: jax.vmap(model)(x), X, symbols=BATCH))
+
+
+def test_a_chain_of_pools_is_transposed_only_at_its_ends():
+    def chain(x):
+        for pool in (jaxpool.sum_pool, jaxpool.min_pool, jaxpool.min_pool, jaxpool.avg_pool):
+            x = pool(x, 2, 1, axes=(1, 2))
+        return jaxpool.lp_pool(x, 2, axes=(1, 2), p=np.inf)
+
+    assert operators(check(chain, X.astype(np.float16), symbols=BATCH))["Transpose"] == 2
 
 
 def _masked(x, mask):
