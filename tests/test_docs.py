@@ -1,7 +1,7 @@
 """The examples in the docstrings, the README and the manual run, and the API pages are whole."""
 
 import doctest
-import importlib
+import importlib.util
 import os
 import re
 import subprocess
@@ -52,6 +52,8 @@ def test_the_links_of_the_readme_lead_to_files():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_pages(page):
+    if page.name == "models.md" and not importlib.util.find_spec("jax2onnx"):
+        pytest.skip("needs the onnx extra")
     command = [sys.executable, "-W", "error", "-c", code_in(page)]
     environment = os.environ | {"JAX_PLATFORMS": "cpu"}
     result = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)

@@ -120,7 +120,7 @@ def test_a_function_is_a_typed_and_documented_def_with_its_promised_signature(fu
 def test_each_docstring_has_a_formula_shapes_and_an_example_of_itself(module):
     for name in module.__all__:
         docstring = inspect.getdoc(getattr(module, name))
-        assert re.match(r".*(::\n\n|\n\nFormula:\n)    .* = ", docstring), name
+        assert re.match(r".*::\n\n    .* = ", docstring), name
         assert "\n\nShapes:\n    " in docstring, name
         examples = doctest.DocTestParser().get_examples(docstring)
         assert any(f"{module.__name__}.{name}(" in each.source for each in examples), name

@@ -43,10 +43,9 @@ def _identity(name: str, value: object) -> Hashable:
 
 @jax.tree_util.register_static
 class Layer(Generic[_Result]):
-    """A function and its static arguments, for the `Sequential` of Flax NNX, Linen or Equinox.
+    """A function and its static arguments, for the `Sequential` of Flax NNX, Linen or Equinox::
 
-    Formula:
-        `Layer(function, *args, **kwargs)(x) = function(x, *args, **kwargs)`
+        Layer(function, *args, **kwargs)(x) = function(x, *args, **kwargs)
 
     It is a value: immutable, equal and hashable by its arguments, picklable, and a pytree with no
     leaves. Arrays, and arguments that do not fit the function's signature, are a `TypeError`.
