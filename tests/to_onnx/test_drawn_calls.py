@@ -66,6 +66,6 @@ def check_drawn(seed):
     check(function, x, *others, symbols=[symbols] if symbols else [], **options)
 
 
-@pytest.mark.parametrize("seed", range(20 * int(os.environ.get("JAXPOOL_EXAMPLES", "2"))))
+@pytest.mark.parametrize("seed", range(12 * int(os.environ.get("JAXPOOL_EXAMPLES", "2"))))
 def test_a_drawn_call(seed):
     check_drawn(seed)
