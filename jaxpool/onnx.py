@@ -3,7 +3,7 @@
 try:
     from jaxpool._onnx import plugin as _plugin
 except ModuleNotFoundError as error:
-    message = f'{error}: jaxpool.onnx needs the onnx extra, as from pip install ".[onnx]"'
+    message = f'{error}: jaxpool.onnx needs the onnx extra; pip install "jaxpool[onnx]"'
     raise ModuleNotFoundError(message, name=error.name) from error
 
 __all__: list[str] = []
