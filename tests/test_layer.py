@@ -36,6 +36,7 @@ def test_a_function_that_takes_a_key_gets_it():
     with pytest.raises(ValueError, match="key"):
         layer(X)
     assert Layer(lambda x, key: key)(X, key=key) is key
+    assert Layer(lambda x, key=key: key)(X) is key
 
 
 @pytest.mark.parametrize("layer", LAYERS, ids=repr)
@@ -59,6 +60,7 @@ def test_equality_follows_the_meaning_of_the_arguments():
     assert len({pool([2, 2]), pool((2, np.int64(2))), pool(kernel_size=[2, 2])}) == 1
     assert pool(2, stride=1, padding=1) == pool(2, padding=1, stride=1)
     assert len({pool(1), pool(1.0), pool(True), pool(2), pool(1, 1)}) == 5
+    assert Layer(jnp.multiply, np.float32(2)) != Layer(jnp.multiply, 2.0)
     assert pool(1, empty_value=0.0) != pool(1, empty_value=-0.0)
 
 
@@ -75,6 +77,11 @@ def test_jit_traces_once_for_equal_layers():
     lengths = [apply(Layer(jaxpool.avg_pool2d, [k, k]), X).shape[-1] for k in (2, 3, 2)]
     assert lengths == [4, 3, 4]
     assert len(traced) == 2
+
+
+@pytest.mark.parametrize("transform", [jax.jit, jax.checkpoint])
+def test_it_can_be_transformed_itself(transform):
+    np.testing.assert_array_equal(transform(LAYERS[0])(X), LAYERS[0](X))
 
 
 def test_a_stored_layer_keeps_loading():
@@ -96,6 +103,7 @@ def test_a_stored_layer_keeps_loading():
         (lambda: Layer(jaxpool.max_pool2d, np.array([2, 2])), "no arrays, but kernel_size"),
         (lambda: Layer(jaxpool.max_pool2d, 2, 2, [(1, jnp.array(1))]), "no arrays, but padding"),
         (lambda: Layer(jaxpool.gem_pool, axes=1, p=jnp.array(3.0)), "no arrays, but p"),
+        (lambda: Layer(jax.tree_util.Partial(jnp.add, X)), "no arrays, but function"),
         (lambda: Layer(jaxpool.sum_pool, 2, axes={1}), "axes must be hashable"),
         (lambda: Layer(jaxpool.fractional_max_pool2d, 2, 4, key=jax.random.key(0)), "key=key"),
     ],

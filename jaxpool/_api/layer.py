@@ -22,6 +22,10 @@ def _name(function: object) -> str:
     return name
 
 
+def _plain(leaf: object) -> object:
+    return int(leaf) if isinstance(leaf, np.integer) else leaf
+
+
 def _identity(name: str, value: object) -> Hashable:
     """`jit` shares a program among equal layers, so 1, 1.0 and True differ. NaN equals itself."""
     if isinstance(value, jax.Array | np.ndarray):
@@ -33,12 +37,11 @@ def _identity(name: str, value: object) -> Hashable:
         return tuple(_identity(name, entry) for entry in value)
     if isinstance(value, Mapping):
         return frozenset((key, _identity(name, entry)) for key, entry in value.items())
-    value = value.item() if isinstance(value, np.generic) else value
     try:
         hash(value)
     except TypeError:
         raise TypeError(f"{name} must be hashable to be in a Layer, got {shown(value)}") from None
-    return type(value), repr(value) if isinstance(value, float | complex) else value
+    return type(value), repr(value) if isinstance(value, float | complex | np.inexact) else value
 
 
 @jax.tree_util.register_static
@@ -68,14 +71,19 @@ class Layer(Generic[_Result]):
         Layer(jaxpool.max_pool, 2, axes=0) [5 4]
     """
 
-    # Not a dataclass, whose fields Equinox would print instead of the call.
-    __slots__ = ("_args", "_function", "_identity", "_kwargs", "_takes_key")
+    # Not a dataclass, whose fields Equinox would print instead of the call. `jit` needs
+    # a weak reference.
+    __slots__ = ("__weakref__", "_args", "_function", "_identity", "_kwargs", "_takes_key")
 
     def __init__(self, function: Callable[..., _Result], *args: Any, **kwargs: Any) -> None:
         if not callable(function):
             raise TypeError(
                 f"function must be callable, such as jaxpool.max_pool2d, got {shown(function)}"
             )
+        for leaf in jax.tree.leaves(function):  # a module's weights would be hidden from training
+            _identity("function", leaf)
+        args, values = jax.tree.map(_plain, (args, [*kwargs.values()]))  # which copies any list
+        kwargs = dict(zip(kwargs, values, strict=True))
         signature = inspect.signature(function)
         key = {"key": None} if "key" in signature.parameters else {}
         if key and "key" in kwargs:
@@ -89,16 +97,13 @@ class Layer(Generic[_Result]):
         identities = frozenset((name, _identity(name, value)) for name, value in arguments.items())
         self._identity = _identity("function", function), identities
         self._function, self._takes_key = function, bool(key)
-        # Copies any list, which the caller may change later.
-        self._args, values = jax.tree.map(lambda leaf: leaf, (args, [*kwargs.values()]))
-        self._kwargs = dict(zip(kwargs, values, strict=True))
+        self._args, self._kwargs = args, kwargs
 
     def __call__(self, x: Any, *, key: Input | None = None, rngs: Any = None) -> _Result:
-        if not self._takes_key:
-            return self._function(x, *self._args, **self._kwargs)
-        if key is None and rngs is not None:
+        if self._takes_key and key is None and rngs is not None:
             key = getattr(rngs, "dropout", rngs)()
-        return self._function(x, *self._args, **self._kwargs, key=key)
+        randomness = {"key": key} if self._takes_key and key is not None else {}
+        return self._function(x, *self._args, **self._kwargs, **randomness)
 
     def __eq__(self, other: object) -> bool:
         return self._identity == other._identity if isinstance(other, Layer) else NotImplemented

@@ -268,6 +268,8 @@ def adaptive(shape: Shape, output_size: object, axes: object, name: str) -> Plan
         outputs = length if entry is None else _output_length(entry)
         if outputs == length:
             plan.append(Window(axis, length, outputs, 1, 1))
+        elif is_symbolic_dim(length) and for_onnx.value:  # which places its bins as it runs
+            plan.append(Adaptive(axis, shape[axis], outputs))
         elif outputs > 1 and concrete_length(shape, axis, name) % outputs == 0:
             plan.append(Window(axis, length, outputs, length // outputs, length // outputs))
         else:

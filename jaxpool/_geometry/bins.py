@@ -9,6 +9,7 @@ from typing import TypeAlias, cast
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.export import is_symbolic_dim
 
 from jaxpool._dtypes import constant
 from jaxpool._geometry.positions import MOST_POSITIONS, along, counting, line, ramp, wrapped
@@ -65,7 +66,7 @@ class _AdaptiveBins(Bins):
         if outputs == 1:  # the length may be symbolic
             return cls(axis, length, 1, length, length, 1, 1, 1)
         # The bins that hold each cell are the adaptive bins of the opposite pooling.
-        most = length + outputs - math.gcd(length, outputs)
+        most = length + outputs - (1 if is_symbolic_dim(length) else math.gcd(length, outputs))
         size, covers = ceil_div(most, outputs), ceil_div(most, length)
         return cls(axis, length, outputs, size, ceil_div(length, outputs), covers, 1, 1)
 

@@ -8,6 +8,7 @@ from jaxpool._dtypes import is_float
 from jaxpool._geometry.windows import Extension, Plan, resized
 from jaxpool._jobs import Extend, Unpool
 from jaxpool._onnx.dtypes import movable
+from jaxpool._onnx.nodes import UNFOLDED_ZERO
 from jaxpool._onnx.tensors import Tensor
 from jaxpool._tracing import max_dim
 
@@ -28,8 +29,8 @@ def sources(extension: Extension, places: Tensor) -> Tensor:
     return forwards.map("Min", -forwards + (period - repeats))
 
 
-def extended(x: Tensor, extensions: Plan, constant: float = -0.0) -> Tensor:
-    """ONNX Runtime would fold a `Pad` of 0.0 into the next pool."""
+def extended(x: Tensor, extensions: Plan, constant: float = UNFOLDED_ZERO) -> Tensor:
+    """With its boundaries written out. `x` may broadcast along those axes, as a mask does."""
     for extension in extensions:
         assert isinstance(extension, Extension)
         axis, length, outputs, low, boundary = extension
@@ -76,5 +77,5 @@ def unpool(job: Unpool, x: Tensor, indices: Tensor) -> Tensor:
         y = x.graph.full((values.shape[0], room + 1), 0, x.dtype)
         reduction = "add" if job.keeps_all else "none"
         y = y.to(y.shape, "ScatterElements", places, values, axis=1, reduction=reduction)
-    is_sound = is_allowed.map("Not").any().map("Not") if spoils else None
+    is_sound = is_allowed.all() if spoils else None
     return y.slice(0, room).kept(is_sound, math.nan).unflattened(shape, planes, job.index_axes)

@@ -12,7 +12,8 @@ from jaxpool._onnx.tensors import Tensor
 from jaxpool._tracing import max_dim
 
 Windows: TypeAlias = Sequence[Window]
-_DILATES_FROM = {"MaxPool": 10, "LpPool": 18, "AveragePool": 19}
+UNFOLDED_ZERO = -0.0  # ONNX Runtime folds a `Pad` of 0.0 into the next pool, and may refuse that
+_DILATES_FROM = {"Conv": 1, "MaxPool": 10, "LpPool": 18, "AveragePool": 19}
 
 
 def _takes(op: str, x: Tensor, plan: Plan) -> bool:
@@ -79,7 +80,9 @@ def pool(
 ) -> list[Tensor]:
     """The values, and if asked each winner's place in its plane. The pooled axes are the last."""
     carried, lengths = x.shape[: -len(plan)], x.shape[-len(plan) :]
-    batch = max(1, len(carried) - 1)  # which alone may be empty
+    # Only the batch may be empty, so it takes every symbolic length.
+    has_channels = len(carried) > 1 and not is_symbolic_dim(carried[-1])
+    batch = len(carried) - has_channels
     planes = math.prod(carried[:batch]), math.prod(carried[batch:])
     outputs = [entry.outputs for entry in plan]
     dtypes = [x.dtype, *[np.dtype(np.int64)] * with_places]

@@ -10,7 +10,7 @@ from jax.export import is_symbolic_dim
 from jax2onnx.plugins.plugin_system import PrimitiveLeafPlugin, register_primitive
 
 from jaxpool._exporting import check_dtype, for_onnx, refuse
-from jaxpool._geometry.windows import Adaptive, Window
+from jaxpool._geometry.windows import Adaptive, Segments, Window
 from jaxpool._jobs import (
     Average,
     Blur,
@@ -18,6 +18,7 @@ from jaxpool._jobs import (
     Extend,
     Job,
     Linear,
+    Norm,
     Regions,
     RegionWinners,
     Statistic,
@@ -25,7 +26,7 @@ from jaxpool._jobs import (
     Unpool,
     Winners,
 )
-from jaxpool._onnx import cells, regions, segments, statistics, sums, winners
+from jaxpool._onnx import cells, regions, statistics, sums, winners
 from jaxpool._onnx.tensors import Graph, Tensor
 from jaxpool._primitives.pools import linear_p, statistic_p, winners_p
 from jaxpool._primitives.regions import regions_p
@@ -80,17 +81,23 @@ def _with_pooled_axes_last(job: Job, ndim: int) -> tuple[Job, list[int]]:
     return dataclasses.replace(job, plan=plan), order
 
 
-def _write(job: Job, names: Any, inputs: Sequence[Tensor], dtypes: Sequence[DType]) -> list[Tensor]:
-    """The transposes go outermost, where those of two layers cancel.
+def _needs_fences(job: Job | Regions, ndim: int) -> bool:
+    """Whether its nodes may begin or end by transposing or reshaping.
 
-    jax2onnx would move them through our elementwise nodes, but then leaves wrong shapes on those.
+    jax2onnx 0.17 cancels those against a neighbour's, and gets wrong any value between the two
+    that is also an output, or meets another array in a `maximum`.
     """
+    if not isinstance(job, Winners | Average | Norm) or isinstance(job.plan[0], Segments):
+        return True
+    return [entry.axis for entry in job.plan] != list(range(2, ndim))
+
+
+def _write(job: Job, names: Any, inputs: Sequence[Tensor], dtypes: Sequence[DType]) -> list[Tensor]:
+    """The transposes go outermost, where a runtime cancels those of two layers."""
     job, order = _with_pooled_axes_last(job, inputs[0].ndim)
     x, *others = (each.transpose(order) for each in inputs)
     operands, shape = names.unflatten(others), job.result_shape(x.shape)
     writer = next(_WRITERS[kind] for kind in type(job).__mro__ if kind in _WRITERS)
-    if isinstance(job, Average) and "ids" in operands:
-        writer = segments.average
     results = writer(job, x, **operands)
     pairs = zip(results if isinstance(results, list) else [results], dtypes, strict=True)
     back = np.argsort(order).tolist()
@@ -114,13 +121,14 @@ class _Plugin(PrimitiveLeafPlugin):  # type: ignore[misc]
             is_widened = dtype == np.float32 and context.enable_double_precision
             return np.dtype(np.float64) if is_widened else dtype
 
-        # jax2onnx may hold a value in another dtype than JAX gave it.
-        inputs = [
-            Tensor(graph, context.get_value_for_var(var), var.aval.shape).astype(
-                stored(var.aval.dtype)
-            )
-            for var in equation.invars
-        ]
+        def fenced(tensor: Tensor) -> Tensor:
+            return tensor.fenced() if _needs_fences(job, types[0].ndim) else tensor
+
+        def operand(var: Any) -> Tensor:
+            tensor = Tensor(graph, context.get_value_for_var(var), var.aval.shape)
+            return fenced(tensor).astype(stored(var.aval.dtype))  # jax2onnx's may not be JAX's
+
+        inputs = list(map(operand, equation.invars))
         shape, dtypes = types[0].shape, [stored(each.dtype) for each in types]
         if 0 in shape:  # ONNX Runtime takes only an empty batch
             results = [graph.full(shape, 0, np.int32).astype(dtype) for dtype in dtypes]
@@ -128,7 +136,7 @@ class _Plugin(PrimitiveLeafPlugin):  # type: ignore[misc]
             results = [regions.pool(job, inputs[:-1], inputs[-1])]
         else:
             results = _write(job, equation.params["names"], inputs, dtypes)
-        return [each.value for each in results]
+        return [fenced(each).value for each in results]
 
 
 def register() -> None:

@@ -69,7 +69,7 @@ def _sound_boxes(layout: Layout, boxes: Tensor) -> tuple[Tensor, Tensor, Tensor,
     graph, leading = boxes.graph, boxes.shape[:-1]
     rows = boxes.flattened(range(len(leading)), [len(leading)])
     corners = rows.slice(rows.shape[1] - 4, rows.shape[1])
-    is_real = is_allowed = (abs(corners) < math.inf).map("Not").any().map("Not")
+    is_real = is_allowed = (abs(corners) < math.inf).all()
     images = graph.full((rows.shape[0], 1), 0, np.int64)
     if layout.images is not None:
         number = rows.slice(0, 1)

@@ -30,24 +30,21 @@ def _without_spare(job: Job, result: Tensor) -> Tensor:
     return result.slice(0, job.plan[0].outputs, job.plan[0].axis)
 
 
-def average(job: Average, x: Tensor, ids: Tensor, mask: Tensor | None = None) -> Tensor:
+def average(job: Average, x: Tensor, mask: Tensor | None, ids: Tensor) -> Tensor:
     x, slots = as_floats(x), _slots(job, x, mask, ids)
     sums = _scattered(job, x, slots, "add", 0)
     return _without_spare(job, sums / _counts(job, slots).map("Max", 1).astype(x.dtype))
 
 
-def has_cells(job: Job, x: Tensor, mask: Tensor | None, ids: Tensor) -> Tensor:
-    return _without_spare(job, _counts(job, _slots(job, x, mask, ids))) > 0
-
-
 def maxima(job: Winners, x: Tensor, mask: Tensor | None, ids: Tensor) -> list[Tensor]:
-    """The values, and if asked their places."""
+    """Whether each segment has cells, its value, and if asked its winner's place."""
     if x.graph.opset < 18:
         refuse(job.name, f"opset={x.graph.opset} cannot scatter maxima; pass opset=18 or later")
     axis, length, slots = job.plan[0].axis, job.plan[0].length, _slots(job, x, mask, ids)
-    results = [_scattered(job, x, slots, "max", -math.inf)]
+    values = _scattered(job, x, slots, "max", -math.inf)
+    results = [_counts(job, slots) > 0, values]
     if job.searches:
-        wins = x.map("Equal", results[0].take_along(slots, axis)) | x.map("IsNaN")
+        wins = x.map("Equal", values.take_along(slots, axis)) | x.map("IsNaN")
         places = x.graph.iota(length, axis, x.ndim).kept(wins, length)
         results.append(_scattered(job, places, slots, "min", length))
     return [_without_spare(job, each) for each in results]

@@ -36,7 +36,8 @@ def _norm(job: Norm, x: Tensor, mask: Tensor | None) -> Tensor:
         largest = Winners(job.name, job.plan, (), Reduction.MAX)
         return winners.find(largest, abs(x), empty_value=x.alike(0))[0]
     is_plain = p in _PLAIN_POWERS and not (job.like_torch and p % 2)
-    if not (is_plain and (norms := _by_node(job.plan, int(p), x))):
+    norms = _by_node(job.plan, int(p), x) if is_plain else None
+    if norms is None:
         cells, present = taps.gathered(x, None, job.plan)
         cells = (cells if job.like_torch else abs(cells)).kept(present, 0)
         scale = _usable(abs(cells).reduce("Max"), 1)
@@ -72,7 +73,7 @@ def _median(cells: Tensor, present: Tensor | None) -> Tensor:
     counts = taps.counted(cells, present).astype(np.int64).broadcast_to((*cells.shape[:-1], 1))
     low, high = ranked.take_along((counts - 1) / 2), ranked.take_along(counts / 2)
     middle = low.kept(low.map("Equal", high), low / 2 + high / 2).kept(counts > 0, 0)
-    return middle.kept(cells.map("IsNaN").any().map("Not"), math.nan)
+    return middle.kept(cells.map("IsNaN").map("Not").all(), math.nan)
 
 
 def _power_mean(job: PowerMean, cells: Tensor, present: Tensor | None, p: Tensor | None) -> Tensor:

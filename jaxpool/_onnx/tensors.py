@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias, cast
 
+import jax.numpy as jnp
 import numpy as np
 import onnx_ir as ir
 from jax import lax
@@ -96,24 +97,30 @@ class Tensor:
         shape = lax.broadcast_shapes(*(each.shape for each in inputs))
         return self.graph.node(op, inputs, shape, [bool if op in _PREDICATES else self.dtype])[0]
 
+    def _unless(self, identity: int, op: str, other: Operand) -> "Tensor":
+        return self if not isinstance(other, Tensor) and other == identity else self.map(op, other)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a Tensor has no value until the model runs")
+
     def __add__(self, other: Operand) -> "Tensor":
-        return self if other == 0 else self.map("Add", other)
+        return self._unless(0, "Add", other)
 
     def __sub__(self, other: Operand) -> "Tensor":
-        return self if other == 0 else self.map("Sub", other)
+        return self._unless(0, "Sub", other)
 
     def __mul__(self, other: Operand) -> "Tensor":
-        return self if other == 1 else self.map("Mul", other)
+        return self._unless(1, "Mul", other)
 
     def __truediv__(self, other: Operand) -> "Tensor":
         """Integers round toward zero."""
-        return self if other == 1 else self.map("Div", other)
+        return self._unless(1, "Div", other)
 
     def __mod__(self, other: Operand) -> "Tensor":
         return self.map("Mod", other)
 
     def __pow__(self, other: Operand) -> "Tensor":
-        return self if other == 1 else self.map("Pow", other)
+        return self._unless(1, "Pow", other)
 
     def __neg__(self) -> "Tensor":
         return self.map("Neg")
@@ -166,6 +173,12 @@ class Tensor:
             return self
         return self.to([self.shape[axis] for axis in order], "Transpose", perm=list(order))
 
+    def fenced(self) -> "Tensor":
+        """A no-op that jax2onnx's optimizer cannot see through, and that ONNX Runtime drops."""
+        if self.dtype == jnp.bfloat16:  # which it cannot expand
+            return self.astype(np.float32).fenced().astype(self.dtype)
+        return self.to(self.shape, "Expand", self.graph.sizes([1] * self.ndim))
+
     def pad(self, pairs: dict[int, tuple[int, int]], fill: float) -> "Tensor":
         widths = [pairs.get(axis, (0, 0))[end] for end in (0, 1) for axis in range(self.ndim)]
         shape = resized(self.shape, {a: self.shape[a] + sum(pair) for a, pair in pairs.items()})
@@ -190,9 +203,9 @@ class Tensor:
             return self.to(shape, f"Reduce{op}", axes=axes, keepdims=1)
         return self.to(shape, f"Reduce{op}", self.graph.sizes(axes), keepdims=1)
 
-    def any(self) -> "Tensor":
+    def all(self) -> "Tensor":
         """Along the last axis, which stays."""
-        return self.astype(np.int32).reduce("Max") > 0
+        return self.astype(np.int32).reduce("Min") > 0
 
     def flattened(self, *groups: Sequence[int]) -> "Tensor":
         """With one axis for each group of axes."""

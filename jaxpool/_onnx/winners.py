@@ -29,12 +29,12 @@ def _above_the_absent(x: Tensor) -> Tensor:
 
 
 def _by_node(job: Winners, x: Tensor, mask: Tensor | None, windows: nodes.Windows) -> _Found:
-    if job.searches and (mask or nodes.pads(windows) is None):
+    if job.searches and (mask is not None or nodes.pads(windows) is None):
         x = _above_the_absent(x)
-    x, whole = nodes.padded(x.kept(mask, -math.inf), windows, -math.inf)
-    values, *flat = nodes.pool("MaxPool", x, whole, job.searches, **nodes.attributes(whole))
-    places = taps.unravelled(flat[0], [w.length for w in whole]) if flat else []
-    if whole is windows:
+    x, inner = nodes.padded(x.kept(mask, -math.inf), windows, -math.inf)
+    values, *flat = nodes.pool("MaxPool", x, inner, job.searches, **nodes.attributes(inner))
+    places = taps.unravelled(flat[0], [w.length for w in inner]) if flat else []
+    if inner is windows:
         return _Found(values, places, *flat)
     return _Found(values, [each - w.low for each, w in zip(places, windows, strict=False)])
 
@@ -62,13 +62,13 @@ def _maxima(job: Winners, x: Tensor, mask: Tensor | None) -> _Found:
 
 def _indices(job: Winners, x: Tensor, found: _Found, extensions: tuple[Extension, ...]) -> Tensor:
     pooled = tuple(entry.axis for entry in job.plan)
-    if found.flat and job.index_axes == pooled and not extensions:
+    if found.flat is not None and job.index_axes == pooled and not extensions:
         return found.flat
     places = dict(zip(pooled, found.places, strict=True))
     places |= {each.axis: sources(each, places[each.axis]) for each in extensions}
     terms = []
     for position, axis in enumerate(job.index_axes):
-        along = places.get(axis) or x.graph.iota(x.shape[axis], axis, x.ndim)
+        along = places[axis] if axis in places else x.graph.iota(x.shape[axis], axis, x.ndim)
         terms.append(along * math.prod(x.shape[a] for a in job.index_axes[position + 1 :]))
     are_cells = [places[each.axis] >= 0 for each in extensions if each.boundary == "constant"]
     return joined("Add", terms).kept(joined("And", are_cells) if are_cells else None, -1)
@@ -84,18 +84,19 @@ def find(
     is_min = job.reduction is Reduction.MIN
     extensions, plan = separated(job.plan)
     cells = extended(-as_floats(x) if is_min else as_floats(x), extensions)
-    if mask and extensions:
+    if mask is not None and extensions:
         mask = extended(mask, extensions, constant=True)
-    if ids:
-        values, *places = segments.maxima(job, cells, mask, ids)
-        found, has_cells = _Found(values, places), segments.has_cells(job, x, mask, ids)
+    has_cells: Tensor | None
+    if ids is not None:
+        has_cells, values, *places = segments.maxima(job, cells, mask, ids)
+        found = _Found(values, places)
     else:
         found, has_cells = _maxima(dataclasses.replace(job, plan=plan), cells, mask), None
-        if mask or taps.may_be_empty(plan):
+        if mask is not None or taps.may_be_empty(plan):
             has_cells = cell_counts(cells, mask, plan) > 0
     values = -found.values if is_min else found.values
     worst = float(extremes(x.dtype)[is_min])
-    fill = empty_value.astype(x.dtype).astype(values.dtype) if empty_value else worst
+    fill = worst if empty_value is None else empty_value.astype(x.dtype).astype(values.dtype)
     values = values.kept(has_cells, fill)
     if not job.searches:
         return [values]

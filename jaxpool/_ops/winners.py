@@ -110,9 +110,8 @@ def _in_one_equation(
     if isinstance(job.plan[0], Fractional):  # now, before jax2onnx stumbles on the key
         refuse(job.name, "no operator places windows by key or samples; use adaptive_max_pool")
     ids = None if ids is None else lined_up_ids(ids, x, job.plan)
-    values, *indices = pools.winners(
-        job, x, mask=lined_up(mask, x), ids=ids, empty_value=lined_up(empty_value, x)
-    )
+    fill = None if empty_value is None else lax.reshape(empty_value, (1,) * x.ndim)
+    values, *indices = pools.winners(job, x, mask=lined_up(mask, x), ids=ids, empty_value=fill)
     return (values, indices[0]) if indices else values
 
 

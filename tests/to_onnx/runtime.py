@@ -34,7 +34,17 @@ def run(model, arrays):
 
 
 def operators(model):
-    return collections.Counter(node.op_type for node in model.graph.node)
+    """But for `Expand`, with which jaxpool fences off its transposes."""
+    return collections.Counter(n.op_type for n in model.graph.node if n.op_type != "Expand")
+
+
+def as_it_runs(model, folder):
+    """After the optimizations that are the same on every processor."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(folder / "optimized.onnx")
+    onnxruntime.InferenceSession(model.SerializeToString(), options)
+    return [node.op_type for node in onnx.load(options.optimized_model_filepath).graph.node]
 
 
 def assert_agrees(model, function, arrays):

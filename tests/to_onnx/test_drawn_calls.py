@@ -27,7 +27,8 @@ def _symbols(case, rng):
     is_fixed = "output_size" not in options and None not in sizes and max(sizes, default=0) < 20
     if case.arrays or 0 in case.shape or "median" in case.operator:
         return {}
-    free = [axis for axis in range(rank) if is_fixed or axis not in pooled]
+    is_open = is_fixed or case.operator.startswith("adaptive")
+    free = [axis for axis in range(rank) if is_open or axis not in pooled]
     return {axis: f"n{axis}" for axis in free if rng.random() < 0.5}
 
 

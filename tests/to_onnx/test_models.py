@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from runtime import check, export, jax2onnx, operators
+from runtime import as_it_runs, check, export, jax2onnx, operators
 
 import jaxpool
 from jaxpool import Layer
@@ -24,7 +24,7 @@ def assert_has_both_pools(model):
     assert operators(model)["MaxPool"] == operators(model)["GlobalAveragePool"] == 1
 
 
-def test_a_flax_model_exports_as_it_did_with_flaxs_own_pool():
+def test_a_flax_model_exports_as_it_did_with_flaxs_own_pool(tmp_path):
     convolution = nnx.Conv(3, 4, (3, 3), rngs=nnx.Rngs(0))
     theirs, ours = (
         check(
@@ -36,7 +36,7 @@ def test_a_flax_model_exports_as_it_did_with_flaxs_own_pool():
         )
         for lib in (nnx, jaxpool.flax)
     )
-    assert operators(ours) == operators(theirs)
+    assert as_it_runs(ours, tmp_path) == [*as_it_runs(theirs, tmp_path), "Expand"]  # at the output
 
 
 def test_nnx():
@@ -55,13 +55,36 @@ def test_equinox_under_vmap():
     assert_has_both_pools(check(lambda x: jax.vmap(model)(x), X, symbols=BATCH))
 
 
-def test_a_chain_of_pools_is_transposed_only_at_its_ends():
+def test_a_chain_of_pools_is_transposed_only_at_its_ends(tmp_path):
     def chain(x):
         for pool in (jaxpool.sum_pool, jaxpool.min_pool, jaxpool.min_pool, jaxpool.avg_pool):
             x = pool(x, 2, 1, axes=(1, 2))
         return jaxpool.lp_pool(x, 2, axes=(1, 2), p=np.inf)
 
-    assert operators(check(chain, X.astype(np.float16), symbols=BATCH))["Transpose"] == 2
+    assert as_it_runs(check(chain, X, symbols=BATCH), tmp_path).count("Transpose") == 2
+
+
+def _same(x):
+    return jaxpool.max_pool(x, 3, 1, 1, axes=(1, 2))
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        lambda y: (y, jaxpool.global_avg_pool(y, axes=(1, 2))),
+        lambda y: (y, jaxpool.roi_align(y, np.float32([[0, 1, 1, 5, 5]]), 2, channels_last=True)),
+        lambda y: (y, jaxpool.take_winners(y, np.zeros((1, 2, 2, 1), np.int32), axes=(1, 2))),
+        lambda y: (z := _same(y), _same(z)),
+        lambda y: (z := nnx.relu(_same(y)), _same(z)),
+        lambda y: _same(jnp.maximum(_same(y), np.arange(8, dtype=np.float32)[None, None, None])),
+        lambda y: jax.lax.cond(y.sum() > 0, jnp.sin, jnp.cos, _same(y)),
+    ],
+)
+def test_jax2onnx_moves_none_of_our_transposes(head):
+    """All the lengths are equal, so that a lost transpose would raise no error."""
+    convolution = nnx.Conv(8, 8, (3, 3), rngs=nnx.Rngs(0))
+    x = np.random.default_rng(0).normal(size=(2, 8, 8, 8)).astype(np.float32)
+    check(lambda x: head(nnx.relu(convolution(x))), x, symbols=BATCH, opset=21)
 
 
 def _masked(x, mask):

@@ -79,6 +79,8 @@ def test_indices_and_unpooling(index_axes):
         partial(jaxpool.avg_pool, **CEILED),
         partial(jaxpool.global_max_pool, axes=AXES, return_indices=True),
         partial(jaxpool.global_avg_pool, axes=AXES),
+        partial(jaxpool.adaptive_avg_pool, output_size=(4, 12), axes=AXES),
+        partial(jaxpool.adaptive_max_pool, output_size=3, axes=AXES, return_indices=True),
         partial(unpooled, **CEILED),
     ],
 )
@@ -111,11 +113,27 @@ WIDE = {"kernel_size": 2, "stride": 1, "padding": 3, "axes": AXES}
         lambda x: jaxpool.std_pool(x + 1e6, **CEILED),
         lambda x: jaxpool.sum_pool(x.astype(jnp.int32) + 2**30, **CEILED),
         lambda x: jaxpool.max_pool(x.astype(jnp.int32) + 2**30, **WIDE, return_indices=True),
+        lambda x: jaxpool.sum_pool(x, 7, 1, 3, axes=AXES).astype(jnp.int32),
         lambda x: jaxpool.masked_fill(x.astype(jnp.int16), x > 0, -1),
     ],
 )
 def test_what_the_runtimes_node_refuses_or_gets_wrong(function, opset):
     check(function, TIES, opset=opset)
+
+
+def test_a_large_window_keeps_its_digits():
+    x = np.full((1, 1, 1024, 1024), 0.7, np.float32)
+    (means,) = run(export(lambda x: jaxpool.adaptive_avg_pool2d(x, 2), [x]), [x])
+    np.testing.assert_allclose(means, 0.7, rtol=1e-6)
+
+
+def test_bfloat16():
+    def function(x, fill):
+        x, fill = x.astype(jnp.bfloat16), fill.astype(jnp.bfloat16)
+        pooled = jaxpool.min_pool(x, **WIDE, empty_value=fill)
+        return jaxpool.masked_fill(pooled, pooled.astype(np.float32) > 0, 2).astype(np.float32)
+
+    check(function, TIES, np.asarray(np.float32(-7)), symbols=BATCH)
 
 
 def test_a_traced_power_may_be_anything():
@@ -136,6 +154,7 @@ def test_an_empty_batch():
     shapes = [(0, *X.shape[1:]), (0, 16)]
     assert [y.shape for y in run(export(function, [X], BATCH), [X[:0]])] == shapes
     check(function, X[:0])
+    assert run(export(function, [X], [{3: "b"}]), [X[..., :0]])[1].shape == (2, 0)
 
 
 @pytest.mark.parametrize("aligned", [False, True])
