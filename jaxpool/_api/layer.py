@@ -71,8 +71,7 @@ class Layer(Generic[_Result]):
         Layer(jaxpool.max_pool, 2, axes=0) [5 4]
     """
 
-    # Not a dataclass, whose fields Equinox would print instead of the call. `jit` needs
-    # a weak reference.
+    # Equinox would print a dataclass's fields instead of the call. `jit` needs the weak reference.
     __slots__ = ("__weakref__", "_args", "_function", "_identity", "_kwargs", "_takes_key")
 
     def __init__(self, function: Callable[..., _Result], *args: Any, **kwargs: Any) -> None:

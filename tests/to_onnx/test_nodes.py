@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import sampling
+from operators import OPERATORS
 from runtime import check, export, operators, run
 
 import jaxpool
@@ -119,6 +120,19 @@ WIDE = {"kernel_size": 2, "stride": 1, "padding": 3, "axes": AXES}
 )
 def test_what_the_runtimes_node_refuses_or_gets_wrong(function, opset):
     check(function, TIES, opset=opset)
+
+
+@pytest.mark.parametrize("name", [name for name in OPERATORS if name != "fractional_max"])
+def test_every_operator(name):
+    check(OPERATORS[name], X[:, :2, :6, :7], symbols=BATCH, opset=21)
+
+
+def test_a_pyramid():
+    def function(x, boxes):
+        maps, scales = [x, jaxpool.avg_pool2d(x, 2)], (1, 0.5)
+        return jaxpool.multiscale_roi_align(maps, boxes, 2, scales, canonical_scale=64)
+
+    assert operators(check(function, X, BOXES, symbols=BATCH, opset=21))["RoiAlign"] == 2
 
 
 def test_a_large_window_keeps_its_digits():
