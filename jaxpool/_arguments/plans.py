@@ -154,7 +154,7 @@ def _check_fit(window: Window, ceil_mode: bool, shape: Shape, names: Names) -> N
             "and check that this is an axis that you mean to pool"
         )
     except InconclusiveDimensionOperation:
-        if for_onnx.value:  # which has no constraints, and checks as it runs
+        if for_onnx.value:  # jax2onnx takes no constraints, so this goes unchecked
             return
         advice = (
             "; show that a window fits by passing "

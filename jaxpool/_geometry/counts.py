@@ -73,3 +73,8 @@ def largest_sum(dtype: DType, plan: Plan) -> float:
 
 def has_exact_reciprocal(count: int | Table) -> bool:
     return isinstance(count, int) and count.bit_count() == 1 and abs(count) < 2**64
+
+
+def binomials(size: int) -> list[float]:
+    """The weights of a blur's taps."""
+    return [math.comb(size - 1, tap) / 2 ** (size - 1) for tap in range(size)]

@@ -69,7 +69,7 @@ def attributes(windows: Windows) -> dict[str, Any]:
     named = {
         "kernel_shape": [w.size for w in windows],
         "strides": [w.stride for w in windows],
-        "pads": pads(windows) or [0, 0] * len(windows),
+        "pads": pads(windows) or [0, 0] * len(windows),  # a symbolic axis, already `padded`
     }
     dilations = [w.dilation for w in windows]
     return named | ({"dilations": dilations} if max(dilations) > 1 else {})

@@ -92,16 +92,17 @@ def pool(job: Regions, maps: Sequence[Tensor], boxes: Tensor) -> Tensor:
     left, top, right, bottom = _columns(corners)
     areas = ((right - left) * (bottom - top)).kept((right > left) & (bottom > top), -1)
     plane = [-1, -3, -2] if layout.channels_last else [-3, -2, -1]
-    results: list[Tensor] = []
-    for level, x in zip(layout.maps, maps, strict=True):
+
+    def pooled(level: Map, x: Tensor) -> Tensor:
         x = as_floats(x.flattened(range(x.ndim - 3), *([x.ndim + axis] for axis in plane)))
         if isinstance(job, RegionAverage):
-            y = _align(job, level, x, images, corners)
-        else:
-            y = _maxima(job, level, x, images, corners)
+            return _align(job, level, x, images, corners)
+        return _maxima(job, level, x, images, corners)
+
+    y = pooled(layout.maps[0], maps[0])
+    for level, x in zip(layout.maps[1:], maps[1:], strict=True):
         least = min(level.least_area, float(np.finfo(areas.dtype).max))
-        results.append(y.kept(_for_each_box(areas >= least), results[-1]) if results else y)
-    y = results[-1]
+        y = pooled(level, x).kept(_for_each_box(areas >= least), y)
     y = y.kept(_for_each_box(is_real), y.alike(0).kept(_for_each_box(is_allowed), math.nan))
     y, shape = y.astype(maps[0].dtype), layout.result_shape(maps[0].shape, boxes.shape)
     return y.unflattened(shape, range(len(shape) - 3), *([len(shape) + axis] for axis in plane))

@@ -7,6 +7,7 @@ from jax.export import is_symbolic_dim
 
 from jaxpool._dtypes import is_float
 from jaxpool._geometry.bins import resolve
+from jaxpool._geometry.counts import binomials
 from jaxpool._geometry.windows import Plan, Window, is_whole_axis, pooled_shape, unpooled_shape
 from jaxpool._jobs import Average, Blur, Sum
 from jaxpool._onnx import nodes, segments, taps
@@ -109,9 +110,7 @@ def blur(job: Blur, x: Tensor) -> Tensor:
         assert isinstance(window, Window)
         x = x.pad({window.axis: (window.low, window.high)}, 0) if window.low or window.high else x
         inner = window._replace(length=x.shape[window.axis], low=0, high=0)
-        weights = [
-            math.comb(window.size - 1, j) / 2 ** (window.size - 1) for j in range(window.size)
-        ]
+        weights = x.graph.constant(binomials(window.size), x.dtype)
         cells, _ = taps.gathered(x, None, (inner,))
-        x = taps.without_taps((cells * x.graph.constant(weights, x.dtype)).reduce("Sum"))
+        x = taps.without_taps((cells * weights).reduce("Sum"))
     return x

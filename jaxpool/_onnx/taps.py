@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from jax.export import is_symbolic_dim
 
-from jaxpool._geometry.bins import placed
-from jaxpool._geometry.windows import Adaptive, Entry, Fractional, Plan, Window, ceil_div
+from jaxpool._geometry.bins import resolve
+from jaxpool._geometry.windows import Entry, Plan, Window, ceil_div, resized
 from jaxpool._onnx.tensors import Graph, Tensor, joined
 
 
@@ -23,8 +23,7 @@ class Run(NamedTuple):
 def run(graph: Graph, entry: Entry, ndim: int) -> Run:
     i, length = graph.iota(entry.outputs, entry.axis, ndim), entry.length
     if not isinstance(entry, Window):
-        bins = placed(Adaptive(*entry[:3]))
-        assert not isinstance(bins, Fractional)
+        (bins,) = resolve((entry,))
         first = i * length / entry.outputs
         end = (i * length + (length + entry.outputs - 1)) / entry.outputs
         return Run(first, end - first, bins.size, 1)
@@ -77,9 +76,7 @@ def gathered(x: Tensor, mask: Tensor | None, plan: Plan) -> tuple[Tensor, Tensor
         for entry, each in zip(plan, runs, strict=True):
             places = each.first.reshape([entry.outputs, 1]) + graph.iota(each.most) * each.dilation
             axis = entry.axis
-            if array.shape[axis] != entry.length:
-                shape = *array.shape[:axis], entry.length, *array.shape[axis + 1 :]
-                array = array.broadcast_to(shape)
+            array = array.broadcast_to(resized(array.shape, {axis: entry.length}))
             array = array.take(places.clip(0, entry.length - 1), axis)
             array = array.transpose([*range(axis + 1), *range(axis + 2, array.ndim), axis + 1])
         return array.reshape([*array.shape[:ndim], math.prod(sizes)])

@@ -17,7 +17,7 @@ from jaxpool._geometry.windows import resized
 from jaxpool._types import DType, Shape
 
 Operand: TypeAlias = "Tensor | float"  # or a symbolic size
-_PREDICATES = {"Equal", "Greater", "GreaterOrEqual", "IsInf", "IsNaN", "Less"}
+_PREDICATES = {"Equal", "Greater", "GreaterOrEqual", "IsNaN", "Less"}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -14,6 +14,7 @@ from jaxpool._backends.xla.stage import OffsetRange
 from jaxpool._backends.xla.tuning import Task, Tuning
 from jaxpool._dtypes import constant, summands
 from jaxpool._geometry.bins import offset_strides
+from jaxpool._geometry.counts import binomials
 from jaxpool._geometry.windows import Window
 from jaxpool._jobs import Blur
 from jaxpool._reductions import Reduction
@@ -22,13 +23,9 @@ from jaxpool._types import Shape
 _MOST_TAPS = 32  # along an axis, each with its own weight in the program
 
 
-def _binomials(size: int) -> list[float]:
-    return [math.comb(size - 1, tap) / 2 ** (size - 1) for tap in range(size)]
-
-
 def _weighted(tuning: Tuning, job: Blur, windows: list[Window], shape: Shape, x: Array) -> Array:
     stage = Sliding(x.ndim, tuple(windows), tuple(offset_strides(tuple(windows))), 1)
-    weights = list(map(math.prod, itertools.product(*(_binomials(w.size) for w in windows))))
+    weights = list(map(math.prod, itertools.product(*(binomials(w.size) for w in windows))))
     if not job.transposed:
         taps = zip(stage.taps(x, 0), weights, strict=True)
         return Reduction.SUM.fold((tap * constant(weight, x.dtype) for tap, weight in taps), ())
