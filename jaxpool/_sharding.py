@@ -109,11 +109,3 @@ def keeping_sharding(
 def replicated(array: Array) -> Array:
     mesh = explicit_mesh([array])
     return jax.sharding.reshard(array, NamedSharding(mesh, PartitionSpec())) if mesh else array
-
-
-def universal_mesh(devices: int) -> AbstractMesh | None:
-    """One in which any sharding that XLA chooses has a spec. Only a power of a prime has one."""
-    prime = next(n for n in range(2, devices + 1) if devices % n == 0)
-    axes = round(math.log(devices, prime))
-    names = tuple(map(str, range(axes)))
-    return AbstractMesh((prime,) * axes, names) if prime**axes == devices else None

@@ -257,7 +257,7 @@ def test_an_auto_mesh_moves_no_cells(kind, lengths, parts):
         return lax.collapse(jax.vmap(functools.partial(call, kind, jaxpool))(*split), 0, 2)
 
     results, collectives = run(mesh_for("auto", lengths), pool, (x, PLANES), (boxes, jax.P("a")))
-    assert collectives <= ({"all-reduce"} if lengths == (6, 1) else set())
+    assert collectives <= {"all-reduce of counts"}
     assert_answers(results, call(kind, region_oracle, x, boxes))
 
 

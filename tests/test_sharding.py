@@ -49,10 +49,12 @@ def run(mesh, function, *arguments):
     arrays = [put(array, mesh, spec) for array, spec in arguments]
     compiled = jax.jit(with_gradient(function)).lower(*arrays).compile(QUICKLY)
     kinds = "all-gather|all-reduce|all-to-all|reduce-scatter|collective-[a-z]+"
-    return compiled(*arrays), set(re.findall(rf" ({kinds})(?:-start)?\(", compiled.as_text()))
+    found = re.findall(rf"= (.*) ({kinds})(?:-start)?\(", compiled.as_text())
+    only_counts = re.compile(r"\(?(s32\[\](, )?)+\)?").fullmatch
+    return compiled(*arrays), {kind + " of counts" * bool(only_counts(of)) for of, kind in found}
 
 
-def run_on_planes(mode, function, *others):
+def run_on_planes(mode, function, *others, allowed=()):
     """Shards the batch and the channels of X, and checks that each plane stays on its device."""
     mesh = mesh_for(mode)
     if mode == "shard_map":
@@ -61,7 +63,7 @@ def run_on_planes(mode, function, *others):
             function, mesh=mesh, in_specs=specs, out_specs=PLANES, check_vma=True
         )
     results, collectives = run(mesh, function, (X, PLANES), *others)
-    assert not collectives
+    assert collectives <= {*allowed}
     assert_sharded(results, mesh, PLANES)
     return results
 
@@ -81,7 +83,9 @@ each_operand = pytest.mark.parametrize("sharded", [True, False], ids=["sharded",
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("name", OPERATORS)
 def test_sharded_batch_and_channels_need_no_collective(name, mode):
-    assert_answers(run_on_planes(mode, OPERATORS[name]), REFERENCES[name](X))
+    """In an Auto mesh, the devices agree on how long to loop over regions."""
+    allowed = ["all-reduce of counts"] if name.startswith("roi") and mode == "auto" else []
+    assert_answers(run_on_planes(mode, OPERATORS[name], allowed=allowed), REFERENCES[name](X))
 
 
 @each_operand

@@ -61,7 +61,6 @@ class Program(NamedTuple):
     platforms: Sequence[str]
     is_exported: bool
     is_partitioned: bool
-    may_call_back: bool = False  # whether XLA can ask Python how to partition a kernel
 
     @property
     def is_for_this_cpu(self) -> bool:
@@ -116,11 +115,10 @@ def choose_for_regions(
     usual = Tuning() if program.takes_layouts else WithoutLayouts()
     tuning = _TUNINGS.get(_followed(platform) or "", usual)
     kernel = functools.partial(regions.run, tuning, job)
-    if not (job.work_is_data and job.layout.groups and all(each.size for each in types)):
-        return kernel
-    if types[-1].sharding.mesh.are_all_axes_explicit:
+    has_loops = job.work_is_data and job.layout.groups and all(each.size for each in types)
+    if has_loops and types[-1].sharding.mesh.are_all_axes_explicit:
         return shards.in_explicit_mesh(kernel, job, types)
-    return shards.in_auto_mesh(kernel, job, types) if program.may_call_back else kernel
+    return kernel
 
 
 def in_plain_jax(job: Statistic, x: Array, **operands: Any) -> list[Array]:

@@ -1,7 +1,6 @@
 """Defines a primitive. Nothing else imports `jax.extend` or `jax.interpreters`."""
 
 import functools
-import itertools
 import math
 from collections.abc import Callable
 from typing import Any, TypeAlias, cast
@@ -53,26 +52,8 @@ def _program(module: mlir.ModuleContext) -> routes.Program:
     return routes.Program(module.platforms, module.lowering_parameters.for_export, devices > 1)
 
 
-def _able_to_call_back(module: mlir.ModuleContext) -> mlir.ModuleContext | None:
-    """One in which a kernel can use `custom_partitioning`, if there is such a one.
-
-    JAX gives that a mesh only if it is in the jaxpr. It just spells shardings with it, so any
-    devices will do.
-    """
-    axes = module.axis_context
-    if not isinstance(axes, mlir.ShardingContext) or not jax.config.jax_use_shardy_partitioner:
-        return None
-    mesh = _sharding.universal_mesh(axes.num_devices)
-    if mesh is None or module.lowering_parameters.for_export:
-        return None
-    devices = tuple(itertools.islice(itertools.cycle(jax.devices()), axes.num_devices))
-    axes = mlir.ShardingContext(axes.num_devices, devices, mesh)
-    return cast(mlir.ModuleContext, module.replace(axis_context=axes))
-
-
 def _lower(
     kernel_for: _Rule,
-    calls_back: bool,
     platform: str | None,
     context: mlir.LoweringRuleContext,
     *values: object,
@@ -80,15 +61,7 @@ def _lower(
     **params: Any,
 ) -> Any:
     types = cast(list[ShapedArray], [*context.avals_in, *context.avals_out])
-    program = _program(context.module_context)
-    if (
-        calls_back
-        and program.is_partitioned
-        and (module := _able_to_call_back(context.module_context))
-    ):
-        context = context.replace(module_context=module)
-        program = program._replace(may_call_back=True)
-    kernel = kernel_for(types, platform, program, **params)
+    kernel = kernel_for(types, platform, _program(context.module_context), **params)
     # A program may turn x64 on for just this call, and be lowered later.
     x64 = jax.enable_x64.value or not all(is_canonical(each.dtype) for each in types)
 
@@ -120,13 +93,11 @@ def define(
     batch: _Rule,
     jvp: _Rule,
     transpose: _Rule | None = None,
-    calls_back: bool = False,
 ) -> None:
     """Its parameters include a `job`, and the `sharding` of its results in an Explicit mesh.
 
     `kernel_for` gives a function of the operands. It takes their types and the results', the
-    platform, the program, and every parameter but that sharding. One that `calls_back` may use
-    `custom_partitioning`.
+    platform, the program, and every parameter but that sharding.
     """
     primitive.multiple_results = True
     primitive.def_impl(functools.partial(_run_alone, primitive))
@@ -136,5 +107,5 @@ def define(
     if transpose:
         ad.primitive_transposes[primitive] = transpose
     for platform in routes.PLATFORMS:
-        lower = functools.partial(_lower, kernel_for, calls_back, platform)
+        lower = functools.partial(_lower, kernel_for, platform)
         mlir.register_lowering(primitive, lower, platform)

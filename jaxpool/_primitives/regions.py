@@ -140,5 +140,4 @@ define(
     batch=_batch,
     jvp=_jvp,
     transpose=_transpose,
-    calls_back=True,
 )

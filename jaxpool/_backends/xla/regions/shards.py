@@ -1,18 +1,17 @@
-"""Runs a kernel on each device's own groups and channels.
+"""Runs a kernel on each device's own groups and channels, in an Explicit mesh.
 
-Left to XLA, the devices would have to agree on the length of each loop, by a collective.
+In any other mesh only XLA knows the shardings. It has the devices agree on the length of each loop,
+by an all-reduce of one integer.
 """
 
-import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import jax
 from jax import Array
-from jax.experimental.custom_partitioning import ArrayMapping, SdyShardingRule, custom_partitioning
 from jax.export import is_symbolic_dim
-from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
+from jax.sharding import PartitionSpec
 
 from jaxpool._jobs import Kernel, Regions
 from jaxpool._sharding import mesh_axes
@@ -54,31 +53,5 @@ def in_explicit_mesh(kernel: Kernel, job: Regions, types: Sequence[ShapedArray])
     def run(*arrays: Array) -> Any:
         operands, results = tuple(specs[: len(arrays)]), specs[len(arrays) :]
         return jax.shard_map(kernel, in_specs=operands, out_specs=results, check_vma=False)(*arrays)
-
-    return run
-
-
-def in_auto_mesh(kernel: Kernel, job: Regions, types: Sequence[ShapedArray]) -> Kernel:
-    """Only the compiler knows the shardings, and it calls back with them."""
-    labels, x64 = _labels(job, types), any(each.dtype.itemsize == 8 for each in types)
-
-    def on_a_block(*arrays: Array) -> Any:
-        # The compiler calls this under whatever settings its own caller has.
-        no_mesh = jax.sharding.use_abstract_mesh(AbstractMesh((), ()))
-        with no_mesh, jax.enable_x64(x64 or jax.enable_x64.value):
-            return kernel(*arrays)
-
-    def partition(mesh: Mesh, operands: Sequence[Any], results: Sequence[Any]) -> Any:
-        specs = _agreeing(labels, [each.sharding.spec for each in (*operands, *results)])
-        shardings = list(map(functools.partial(NamedSharding, mesh), specs))
-        return mesh, on_a_block, shardings[len(operands) :], tuple(shardings[: len(operands)])
-
-    def run(*arrays: Array) -> Any:
-        whole = tuple(label for label in itertools.chain(*labels) if label.startswith("whole"))
-        each, count = tuple(ArrayMapping(*own) for own in labels), len(arrays)
-        rule = SdyShardingRule(each[:count], each[count:], need_replication_factors=whole)
-        partitioned = custom_partitioning(on_a_block)
-        partitioned.def_partition(partition, sharding_rule=rule)
-        return partitioned(*arrays)
 
     return run
