@@ -158,7 +158,7 @@ def main() -> None:
     assert after < before
 
     proto = jax2onnx.to_onnx(model, [("N", 224, 224, 3)])
-    # jax2onnx 0.17 notes wrong shapes inside residual blocks. A runtime infers its own.
+    # jax2onnx notes wrong shapes inside residual blocks. A runtime infers its own.
     proto.graph.ClearField("value_info")
     Path(options.onnx).write_bytes(proto.SerializeToString())
     session = onnxruntime.InferenceSession(options.onnx)

@@ -11,9 +11,7 @@ def as_floats(x: Tensor) -> Tensor:
     if x.dtype.kind in "iu" and x.dtype.itemsize == 8:
         refuse(x.graph.name, f"no float holds the dtype of its input x, {x.dtype}; cast x first")
     is_narrow = x.dtype.itemsize < 4 or x.dtype == np.float32
-    # In double precision, jax2onnx widens every float32 constant.
-    is_single = is_narrow and not x.graph.context.enable_double_precision
-    return x.astype(np.float32 if is_single else np.float64)
+    return x.astype(np.float32 if is_narrow else np.float64)
 
 
 def movable(x: Tensor) -> Tensor:

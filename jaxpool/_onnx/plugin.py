@@ -82,10 +82,10 @@ def _with_pooled_axes_last(job: Job, ndim: int) -> tuple[Job, list[int]]:
 
 
 def _needs_fences(job: Job | Regions, ndim: int) -> bool:
-    """Whether its nodes may begin or end by transposing or reshaping.
+    """Whether the job's nodes may begin or end with a transpose or a reshape.
 
-    jax2onnx 0.17 cancels those against a neighbour's, and gets wrong any value between the two
-    that is also an output, or meets another array in a `maximum`.
+    jax2onnx cancels those against a neighbour's, even if a value between the two is an output of
+    the model. That output is then transposed or missing.
     """
     if not isinstance(job, Winners | Average | Norm) or isinstance(job.plan[0], Segments):
         return True
@@ -117,19 +117,14 @@ class _Plugin(PrimitiveLeafPlugin):  # type: ignore[misc]
         graph = Graph(context, job.name)
         _check(job, equation.invars[0].aval.dtype, graph.opset)
 
-        def stored(dtype: DType) -> DType:
-            is_widened = dtype == np.float32 and context.enable_double_precision
-            return np.dtype(np.float64) if is_widened else dtype
-
         def fenced(tensor: Tensor) -> Tensor:
             return tensor.fenced() if _needs_fences(job, types[0].ndim) else tensor
 
         def operand(var: Any) -> Tensor:
-            tensor = Tensor(graph, context.get_value_for_var(var), var.aval.shape)
-            return fenced(tensor).astype(stored(var.aval.dtype))  # jax2onnx's may not be JAX's
+            return fenced(Tensor(graph, context.get_value_for_var(var), var.aval.shape))
 
         inputs = list(map(operand, equation.invars))
-        shape, dtypes = types[0].shape, [stored(each.dtype) for each in types]
+        shape, dtypes = types[0].shape, [each.dtype for each in types]
         if 0 in shape:  # ONNX Runtime takes only an empty batch
             results = [graph.full(shape, 0, np.int32).astype(dtype) for dtype in dtypes]
         elif isinstance(job, Regions):

@@ -34,7 +34,7 @@ def run(model, arrays):
 
 
 def operators(model):
-    """But for `Expand`, with which jaxpool fences off its transposes."""
+    """Counts the nodes, except the `Expand`s with which jaxpool fences off its transposes."""
     return collections.Counter(n.op_type for n in model.graph.node if n.op_type != "Expand")
 
 
@@ -51,8 +51,6 @@ def assert_agrees(model, function, arrays):
     expected = jax.tree.leaves(jax.jit(function)(*arrays))
     for actual, wanted in zip(run(model, arrays), map(np.asarray, expected), strict=True):
         assert actual.shape == wanted.shape
-        if wanted.dtype == np.float32 and actual.dtype == np.float64 and jax.enable_x64.value:
-            actual = actual.astype(np.float32)  # jax2onnx has only one of the two
         assert actual.dtype == wanted.dtype
         if not jnp.issubdtype(wanted.dtype, jnp.floating):
             np.testing.assert_array_equal(actual, wanted)
@@ -64,12 +62,11 @@ def assert_agrees(model, function, arrays):
 
 def check(function, *arrays, symbols=(), **options):
     model = export(function, arrays, symbols, **options)
-    with jax.enable_x64(options.get("enable_double_precision", False)):
-        assert_agrees(model, function, arrays)
-        if symbols:  # and at other lengths
-            grown = [
-                np.pad(array, [(0, 3 * (a in names)) for a in range(array.ndim)], "wrap")
-                for array, names in zip(arrays, symbols, strict=False)
-            ]
-            assert_agrees(model, function, [*grown, *arrays[len(grown) :]])
+    assert_agrees(model, function, arrays)
+    if symbols:  # and at other lengths
+        grown = [
+            np.pad(array, [(0, 3 * (a in names)) for a in range(array.ndim)], "wrap")
+            for array, names in zip(arrays, symbols, strict=False)
+        ]
+        assert_agrees(model, function, [*grown, *arrays[len(grown) :]])
     return model

@@ -57,14 +57,9 @@ def check_drawn(seed):
         return jax.tree.map(lambda y: y.astype("float32") if y.dtype == "bfloat16" else y, results)
 
     x = x.astype(np.float32) if dtype == "bfloat16" else x
-    is_double = dtype == "float64"
-    others = [] if is_closed else list(arrays.values())
-    others = [
-        a.astype(np.float64) if is_double and a.dtype == "float32" else a
-        for a in map(np.asarray, others)
-    ]
-    options = {"opset": opset, "enable_double_precision": is_double}
-    check(function, x, *others, symbols=[symbols] if symbols else [], **options)
+    others = [] if is_closed else list(map(np.asarray, arrays.values()))
+    with jax.enable_x64(dtype == "float64"):
+        check(function, x, *others, symbols=[symbols] if symbols else [], opset=opset)
 
 
 @pytest.mark.parametrize("seed", range(12 * int(os.environ.get("JAXPOOL_EXAMPLES", "2"))))

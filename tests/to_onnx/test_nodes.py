@@ -234,5 +234,5 @@ def test_a_refusal_names_the_pool_and_the_argument(function, opset, words):
 
 
 def test_integers_that_no_float_holds_are_refused():
-    with pytest.raises(NotImplementedError, match=r"max_pool2d .* x, int64"):
-        export(lambda x: jaxpool.max_pool2d(x, 2), [X.astype(int)], enable_double_precision=True)
+    with jax.enable_x64(), pytest.raises(NotImplementedError, match=r"max_pool2d .* x, int64"):
+        export(lambda x: jaxpool.max_pool2d(x, 2), [X.astype(int)])
