@@ -52,6 +52,7 @@ parser.add_argument("--tables", nargs="+", choices=EVERY_TABLE)
 parser.add_argument("--peers", nargs="+", choices=PEERS, default=USUAL_PEERS)
 parser.add_argument("--random", type=int, metavar="N", help="time so many pools of random shapes")
 parser.add_argument("--seed", type=int, default=0, help="for --random")
+parser.add_argument("--dtype", help="for the tables of max and average pools")
 parser.add_argument("--avx2", action="store_true", help="keep all but oneDNN from using AVX-512")
 parser.add_argument("--baseline", metavar="CHECKOUT", help="another jaxpool, for the networks")
 parser.add_argument("--chart", metavar="PNG", help="where to draw the max-training table")
@@ -68,7 +69,7 @@ for name in arguments.tables or usual_tables:
     if name in OTHER_TABLES:
         OTHER_TABLES[name]()
         continue
-    table = operators.run(name, arguments.peers, drawn)
+    table = operators.run(name, arguments.peers, drawn, arguments.dtype)
     if arguments.chart and name == "max-training":
         from benchmarks.chart import draw
 

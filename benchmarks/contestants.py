@@ -19,10 +19,6 @@ UNPOOLING = "then unpooled, value and gradient"
 _WITH_GRADIENT = TRAINING, UNPOOLING
 
 
-def _channels_first(case, array):
-    return np.moveaxis(array, -1, 1) if case.channels_last else array
-
-
 def make_input(case):
     shape = (case.shape[0], *case.shape[2:], case.shape[1]) if case.channels_last else case.shape
     return jax.random.normal(jax.random.key(0), shape, case.dtype)
@@ -49,7 +45,7 @@ def _ours(case, kind, job, x, cotangent):
 
 def _without_native_kernels(*arguments):
     with routes.following("cpu"):
-        return None if ON_GPU else _ours(*arguments)
+        return _ours(*arguments)
 
 
 def _stock(case, kind, job, x, cotangent):
@@ -74,8 +70,7 @@ def _stock(case, kind, job, x, cotangent):
 
 def _tensor(case, array):
     """The same values in the same layout."""
-    tensor = torch.from_numpy(np.array(array, np.float32))
-    tensor = tensor.to("cuda" if ON_GPU else "cpu", getattr(torch, case.dtype))
+    tensor = torch.from_dlpack(array).clone()
     return tensor.movedim(-1, 1) if case.channels_last else tensor
 
 
@@ -128,7 +123,7 @@ def _onednn(case, kind, job, x, cotangent, blocked=False):
     They are channels first, or else in the blocks of channels that its convolutions give.
     """
     is_plain = case.dtype == "float32" and case.dilation == 1 and not case.bins
-    if ON_GPU or (kind, job) != ("max", TRAINING) or not is_plain or case.rank == 1:
+    if (kind, job) != ("max", TRAINING) or not is_plain or case.rank == 1:
         return None
     arrays = [_tensor(case, array).contiguous().to_mkldnn() for array in (x, cotangent)]
     if blocked:
@@ -166,7 +161,7 @@ def _onnx_runtime(case, kind, job, x, cotangent):
     # Otherwise its threads go on spinning through the next contestant's turn.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     runtime = onnxruntime.InferenceSession(model.SerializeToString(), options)
-    feed = {"x": np.ascontiguousarray(_channels_first(case, np.asarray(x)))}
+    feed = {"x": _tensor(case, x).contiguous().numpy()}
     return Contestant(lambda: runtime.run(None, feed), lambda _: None)
 
 
@@ -182,14 +177,9 @@ PEERS = {
 
 
 def _answers(case, contestant):
-    def as_numpy(result):
-        if isinstance(result, torch.Tensor):
-            return result.detach().to_dense().float().cpu().numpy()
-        if isinstance(result, jax.Array):
-            return _channels_first(case, np.asarray(result, np.float32))
-        return result
-
-    return [as_numpy(result) for result in contestant.run()]
+    """Returns a contestant's results as tensors with channels first, which stay on the device."""
+    results = (_tensor(case, r) if isinstance(r, jax.Array) else r for r in contestant.run())
+    return [torch.as_tensor(result).detach().to_dense().float() for result in results]
 
 
 def _copy(job, x, y):
@@ -213,8 +203,8 @@ def line_up(case, kind, job, peers):
     for name in peers:
         if peer := PEERS[name](case, kind, job, x, cotangent):
             for theirs, answer in zip(_answers(case, peer), expected, strict=False):
-                allowed = tolerance * (1 if job == INDICES else max(1, np.abs(answer).max()))
-                if theirs.shape != answer.shape or not np.abs(theirs - answer).max() <= allowed:
+                allowed = tolerance * (1 if job == INDICES else max(1, answer.abs().max()))
+                if theirs.shape != answer.shape or not (theirs - answer).abs().max() <= allowed:
                     raise RuntimeError(f"{name} and jaxpool disagree on {kind}, {job}, {case}")
             contestants[name] = peer
     return contestants

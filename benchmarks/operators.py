@@ -30,14 +30,16 @@ def _past_the_cache(case):
     return case._replace(shape=(copies * case.shape[0], *case.shape[1:]))
 
 
-def run(name, peers, drawn=None):
+def run(name, peers, drawn=None, dtype=None):
     """Prints one table, for its own cases or for those `drawn`, and returns it."""
     kind, job, cases = TABLES[name]
     if drawn:
         cases = [case._replace(dtype=cases[0].dtype) for case in drawn]
-    if kind != "max" or job == INFERENCE:
+    if dtype:
+        cases = [case._replace(dtype=dtype) for case in cases]
+    if ON_GPU or kind != "max" or job == INFERENCE:
         peers = [peer for peer in peers if peer != WITHOUT_NATIVE]  # that is the only route
-    if (kind, job, cases[0].dtype) != ("max", TRAINING, "float32"):
+    if ON_GPU or (kind, job, cases[0].dtype) != ("max", TRAINING, "float32"):
         peers = [peer for peer in peers if not peer.startswith("oneDNN")]
     table = Table(f"{name}: {job}", [*peers, "copy"])
     for case in in_both_layouts(map(_past_the_cache, cases) if ON_GPU else cases):

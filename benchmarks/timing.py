@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import jax
 
 ON_GPU = jax.default_backend() == "gpu"
-_SAMPLE_SECONDS = 0.02
-_PAUSE_SECONDS = 0.02  # the last contestant's threads spin for a while
+_SAMPLE_SECONDS = 0.005 if ON_GPU else 0.02
+_PAUSE_SECONDS = 0 if ON_GPU else 0.02  # the last contestant's threads spin for a while
 _LONG_SECONDS = 0.04  # a longer call needs no warming up, and gets fewer turns
 
 
