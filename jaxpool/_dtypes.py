@@ -5,7 +5,7 @@ from typing import cast
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxpool._types import DType, Table
@@ -29,6 +29,20 @@ def constant(value: ArrayLike, dtype: DType) -> Table:
 def accumulator(dtype: DType) -> DType:
     """Floats are summed in float32 at least."""
     return np.dtype(np.float32) if is_float(dtype) and dtype.itemsize < 4 else dtype
+
+
+def rounded(x: Array) -> Array:
+    """Returns `x`, but makes XLA round it to its dtype. Call this before comparing its cells.
+
+    XLA may compute a float narrower than float32 in float32, and pass it on unrounded. Cells that
+    are equal for the caller would then differ, and the wrong one would win a tie.
+    """
+    if accumulator(x.dtype) == x.dtype:
+        return x
+    if x.dtype.itemsize == 1:  # `reduce_precision` loses their largest values on JAX 0.10.2
+        return cast(Array, lax.optimization_barrier(x))
+    info = jnp.finfo(x.dtype)
+    return lax.reduce_precision(x, info.nexp, info.nmant)  # unlike a barrier, this can be fused
 
 
 def mean_dtype(dtype: DType) -> DType:
@@ -68,7 +82,7 @@ def to_comparable(x: Array) -> Array:
     """Widens bool and the narrowest dtypes, which XLA supports only in part."""
     if x.dtype.itemsize > 1 or x.dtype in (np.int8, np.uint8):
         return x
-    return x.astype(np.float32 if is_float(x.dtype) else np.int8)
+    return rounded(x).astype(np.float32 if is_float(x.dtype) else np.int8)
 
 
 def from_comparable(y: Array, dtype: DType) -> Array:

@@ -11,7 +11,7 @@ from jaxpool._backends.xla import winners
 from jaxpool._backends.xla.cuts import Cut, take
 from jaxpool._backends.xla.tuning import Task, Tuning
 from jaxpool._backends.xla.windowed import Windowing
-from jaxpool._dtypes import to_comparable
+from jaxpool._dtypes import rounded, to_comparable
 from jaxpool._geometry.bins import Geometry, resolve
 from jaxpool._geometry.limits import offset_dtype
 from jaxpool._geometry.windows import Plan, Window, ceil_div, unpooled_shape
@@ -88,7 +88,7 @@ def collect(
     if not job.transposed or x.dtype.itemsize > 4:
         search = Winners(job.name, job.plan, (), job.reduction, with_offsets=True)
         return winners.collect(tuning, job, x, winners.find(tuning, search, inputs, mask)[1])
-    inputs = winners.contestants(inputs, mask, job)
+    inputs = rounded(winners.contestants(inputs, mask, job))
     windows = cast(tuple[Window, ...], resolve(job.plan))
     gradient = _select_and_scatter(inputs, to_comparable(x), windows, job.reduction).astype(x.dtype)
     return gradient if mask is None else jnp.where(mask, gradient, lax.full_like(gradient, 0))

@@ -13,7 +13,7 @@ from jax.export import is_symbolic_dim
 from jaxpool._backends.xla.fusion import Arrays, plain_barrier
 from jaxpool._backends.xla.sliding import Sliding
 from jaxpool._backends.xla.stage import Pipeline, Stage
-from jaxpool._dtypes import accumulator
+from jaxpool._dtypes import accumulator, rounded
 from jaxpool._geometry.bins import Geometry
 from jaxpool._geometry.windows import Window, ceil_div
 from jaxpool._jobs import Job, Regions
@@ -85,7 +85,7 @@ class Tuning:
 
     def wide_taps(self, stage: Stage, reduction: Reduction, x: Array) -> list[Array]:
         """The taps in float32 at least."""
-        taps = stage.taps(x, reduction.identity(x.dtype))
+        taps = stage.taps(rounded(x), reduction.identity(x.dtype))
         return [tap.astype(accumulator(x.dtype)) for tap in taps]
 
     def best_values(self, stage: Stage, reduction: Reduction, x: Array) -> Array:
