@@ -50,13 +50,65 @@ def test_a_vast_id_does_not_wrap_into_range(dtype):
     assert jaxpool.segment_max_pool(np.int32([1, 2]), ids, 1, axis=0).tolist() == [1]
 
 
-@pytest.mark.parametrize("count", [3, 20_000])
-def test_long_segments_keep_their_digits(count):
-    ids = np.full((2, 10**6), count - 1, np.int32)
-    ids[1, ::2], ids[1, :10], ids[1, -9:] = 1, 0, count
-    x = np.float32(0.1) + np.float32(ids == 1) + 2 * np.float32(ids == 0)
-    means = np.asarray(jaxpool.segment_avg_pool(x, ids, count, axis=1))[:, [0, 1, -1]]
-    np.testing.assert_allclose(means, [[0, 0, 0.1], [2.1, 1.1, 0.1]], 1e-4)  # one sum is 1% out
-    large = np.full(10**6, 2**31 - 128, np.int32)
-    assert jaxpool.segment_avg_pool(large, ids[0], count, axis=0)[-1] == 2.0**31 - 128
-    np.testing.assert_allclose(jaxpool.segment_avg_pool(x[0], ids[0], count, axis=0)[-1], 0.1, 1e-4)
+def averager(count, is_exported):
+    """Averages the rows of a matrix, directly or in an export whose sizes are all symbolic."""
+    pool = jax.jit(lambda x, ids, like: jaxpool.segment_avg_pool(x, ids, like.size, axis=0))
+    if is_exported:
+        length, channels, segments = jax.export.symbolic_shape("n, c, k")
+        shapes = (length, channels), (length,), (segments,)
+        types = map(jax.ShapeDtypeStruct, shapes, ("float32", "int32", "bool"))
+        pool = jax.jit(jax.export.export(pool)(*types).call)
+    return lambda x, ids: np.asarray(pool(x, np.int32(ids), np.zeros(count, bool)))
+
+
+def true_means(x, ids, count):
+    kept = (ids >= 0) & (ids < count)
+    sums = [np.bincount(ids[kept], channel[kept], count) for channel in x.T]
+    return np.transpose(sums / np.maximum(np.bincount(ids[kept], minlength=count), 1))
+
+
+@pytest.mark.parametrize("is_exported", [False, True], ids=["direct", "exported"])
+def test_a_mean_keeps_its_digits_at_any_length(route, is_exported):
+    """Each constant just over 1 loses the most to sums of one length."""
+    rng, length = sampling.generator("long segments"), 200_000
+    constants = [0.1, 293.15, *(1 + (2**bits - 1) * 2.0**-23 for bits in range(4, 14))]
+    varying = [np.arange(length), np.arange(length) // 1000 % 2 + 0.1, rng.normal(0.5, 1, length)]
+    x = np.column_stack([np.tile(constants, (length, 1)), *varying]).astype(np.float32)
+    runs = np.repeat(np.arange(-1, 399), np.arange(400))  # some are absent, and some ids too high
+    strided = [np.arange(length) % stride for stride in (1, 32, 377)]
+    average = averager(390, is_exported)
+    for ids in (np.resize(runs, length), np.pad(runs, (0, length - runs.size)), *strided):
+        means, expected = average(x, ids), true_means(x, ids, 390)
+        np.testing.assert_allclose(means[:, :-1], expected[:, :-1], rtol=2e-6)
+        np.testing.assert_allclose(means[:, -1], expected[:, -1], atol=2e-6)
+
+
+@pytest.mark.parametrize(("route", "is_exported"), [("cpu", False), ("tpu", True)])
+def test_a_count_past_the_digits_of_float32(route, is_exported):
+    ones = np.ones((2**24 + 2**16, 1), np.float32)
+    np.testing.assert_allclose(averager(1, is_exported)(ones, np.zeros(len(ones), "i4")), 1, 2e-6)
+
+
+@pytest.mark.parametrize("route", ["cuda", "tpu"])
+@pytest.mark.parametrize(
+    "value", [np.float16(0.1), np.complex64(0.1 - 0.7j), np.int32(2**31 - 128)]
+)
+def test_long_packed_rows_of_other_dtypes(route, value):
+    ids = np.zeros((2, 300_000), np.int32)
+    ids[1, ::2], ids[1, :10], ids[1, -9:] = 2, 1, 3
+    mask = np.arange(ids.shape[1]) % 3 > 0
+    means = jaxpool.segment_avg_pool(np.full(ids.shape, value), ids, 3, axis=1, where=mask)
+    np.testing.assert_allclose(means, np.where([[1, 0, 0], [1, 1, 1]], value, 0), 2e-6)
+
+
+def test_nan_and_infinities_stay_in_their_own_long_segments(route):
+    x, ids = np.ones((6000, 3), np.float32), np.arange(6000, dtype=np.int32) % 6 - 1
+    x[:5], x[10] = np.float32([[np.nan], [np.inf], [np.nan], [-np.inf], [np.inf]]), -np.inf
+    means = jaxpool.segment_avg_pool(x, ids, 5, axis=0)
+    assert_equal(means[:, 0], np.float32([np.inf, np.nan, -np.inf, np.nan, 1]))
+
+
+def test_a_program_for_a_tpu_has_no_float64():
+    pool = jax.jit(lambda x, ids: jaxpool.segment_avg_pool(x, ids, 3, axis=0))
+    program = jax.export.export(pool, platforms=["tpu"])(np.ones(999, "f4"), np.ones(999, "i4"))
+    assert "f64>" not in program.mlir_module()

@@ -192,6 +192,9 @@ class CpuTuning(Tuning):
     def loops_for_each_result(self) -> bool:
         return True
 
+    def scatters_in_float64(self, channels: int) -> bool:
+        return channels in (1, 2)  # XLA writes the widened input out, and that soon dominates
+
     def region_steps(self, job: Regions, shape: Shape) -> tuple[int, int]:
         """A step's arrays stay in the cache. A scatter has one thread, and a gather has all."""
         words, taps = (2**14, 4) if job.transposed else (2**17, 8)

@@ -1,7 +1,6 @@
 """The kernels for segments. They scatter from the cells, and gather on the way back."""
 
 import functools
-import math
 from collections.abc import Callable
 from typing import cast
 
@@ -14,35 +13,37 @@ from jax.export import is_symbolic_dim
 from jaxpool._backends.xla.averages import divided, means
 from jaxpool._backends.xla.fusion import plain_barrier, unfolded
 from jaxpool._backends.xla.keys import from_keys, to_keys
+from jaxpool._backends.xla.partial_sums import SHORT_SUM, segment_sums
 from jaxpool._backends.xla.ranks import NO_RANK, place_of, ranks
 from jaxpool._backends.xla.tuning import Tuning
 from jaxpool._backends.xla.unpool import positions
 from jaxpool._backends.xla.winners import contestants
 from jaxpool._dtypes import accumulator, constant, from_comparable, is_float, summands
-from jaxpool._geometry.windows import ceil_div, resized
+from jaxpool._geometry.windows import resized
 from jaxpool._jobs import Average, Collect, Job, Winners
 from jaxpool._reductions import Reduction
 from jaxpool._types import DType
 
-_LONGEST_SUM = 4096  # a scatter adds one cell at a time, so its error grows with their number
 
-
-def _by_rows(function: Callable[[Array, Array], Array], x: Array, ids: Array, axis: int) -> Array:
+def _by_rows(
+    function: Callable[..., Array], x: Array, ids: Array, axis: int, *more: Array
+) -> Array:
     """`function` takes the part of `x` that shares a vector of ids, with `axis` first, and those.
 
-    Mapping over the other axes, not indexing them, needs no collective when they are sharded.
+    It also takes a vector of each of `more`, whose other axes are like those of `ids`. Mapping over
+    the other axes, not indexing them, needs no collective when they are sharded.
     """
     shared = [other for other in range(x.ndim) if other != axis and ids.shape[other] == 1]
 
-    def mapped(x: Array, ids: Array) -> Array:
+    def mapped(x: Array, vectors: list[Array]) -> Array:
         place = sum(other < axis for other in shared)
-        return jnp.moveaxis(function(jnp.moveaxis(x, place, 0), ids), 0, place)
+        return jnp.moveaxis(function(jnp.moveaxis(x, place, 0), *vectors), 0, place)
 
     for other in sorted({*range(x.ndim)} - {axis, *shared}, reverse=True):
         place = sum(kept < other for kept in (axis, *shared))
         mapped = jax.vmap(mapped, (place, int(axis < other)), place)
     shape = jnp.broadcast_shapes(x.shape, resized(ids.shape, {axis: 1}))
-    return mapped(jnp.broadcast_to(x, shape), lax.squeeze(ids, shared))
+    return mapped(jnp.broadcast_to(x, shape), [lax.squeeze(each, shared) for each in (ids, *more)])
 
 
 def _scattered(x: Array, ids: Array, axis: int, count: int, reduction: Reduction) -> Array:
@@ -127,48 +128,39 @@ def _counts(ids: Array, mask: Array | None, axis: int, count: int) -> Array:
     return _scattered(ones, ids, axis, count, Reduction.SUM)
 
 
-def _sums_in_stretches(x: Array, ids: Array, is_large: Array, axis: int, stretch: int) -> Array:
-    """A large segment has a sum for each stretch of the axis. There can be only a few such."""
-    length, count = x.shape[axis], is_large.shape[axis]
-    stretches, most_large = ceil_div(length, stretch), min(count, length // stretch)
-    numbers = lax.cumsum(is_large.astype(np.int32), axis) - 1  # jax2onnx breaks `jnp.cumsum`
-    # Their sums follow those of the small segments in one table. An absent cell's place is -1.
-    own = lax.broadcasted_iota(np.int32, numbers.shape, axis)
-    firsts = jnp.where(is_large, count + numbers * stretches, own)
-    places = _gathered(firsts + 1, ids, axis, "fill") - 1
-    laps = lax.broadcasted_iota(np.int32, ids.shape, axis) // stretch
-    places += jnp.where(places < count, 0, laps)
-    table = _scattered(x, places, axis, count + most_large * stretches, Reduction.SUM)
-    small, parts = lax.split(table, (count, most_large * stretches), axis)
-    parts = parts.reshape(*x.shape[:axis], most_large, stretches, *x.shape[axis + 1 :])
-    large = lax.reduce_sum(parts, [axis + 1])
-    return small + _gathered(large, jnp.where(is_large, numbers, -1), axis, "fill")
+def _sums(tuning: Tuning, x: Array, ids: Array, axis: int, sizes: Array) -> Array:
+    """Returns sums whose error does not grow with the `sizes` of the segments."""
+    if x.dtype.kind == "c":
+        return lax.complex(*(_sums(tuning, part, ids, axis, sizes) for part in (x.real, x.imag)))
+    length, count = x.shape[axis], sizes.shape[axis]
+    plainly = functools.partial(
+        _scattered, ids=ids, axis=axis, count=count, reduction=Reduction.SUM
+    )
+    is_short = not is_symbolic_dim(length) and length <= SHORT_SUM
+    if is_short or not is_float(x.dtype) or 0 in (*x.shape, count):
+        return plainly(x)
+    if x.dtype == np.float32 and tuning.scatters_in_float64(x.size // ids.size):
+        with jax.enable_x64():
+            return plainly(x.astype(np.float64)).astype(x.dtype)
 
+    def in_parts(x: Array) -> Array:
+        return _by_rows(functools.partial(segment_sums, tuning), x, ids, axis, sizes)
 
-def _sums(x: Array, ids: Array, axis: int, count: int) -> Array:
-    def plainly() -> Array:
-        return _scattered(x, ids, axis, count, Reduction.SUM)
-
-    length = x.shape[axis]
-    if is_symbolic_dim(length) or is_symbolic_dim(count) or length <= _LONGEST_SUM or not count:
-        return plainly()
-    stretch = max(_LONGEST_SUM, 4 * math.isqrt(length))
-    is_large = _counts(ids, None, axis, count) > stretch
-    carefully = functools.partial(_sums_in_stretches, x, ids, is_large, axis, stretch)
     if ids.size != length:  # rows on different devices would have to agree on a branch
-        return carefully()
-    return cast(Array, lax.cond(is_large.any(), carefully, plainly))
+        return in_parts(x)
+    return cast(Array, lax.cond(sizes.max() > SHORT_SUM, in_parts, plainly, x))
 
 
 def average(tuning: Tuning, job: Average, x: Array, ids: Array, mask: Array | None = None) -> Array:
     (axis, count, ids), real = _checked(job, ids), np.finfo(accumulator(job.dtype)).dtype
     ids = plain_barrier(ids)  # or XLA would count constant ones, very slowly, while it compiles
-    cells = jnp.maximum(_counts(ids, mask, axis, count), 1).astype(real)
+    sizes = _counts(ids, None, axis, count)
+    cells = jnp.maximum(sizes if mask is None else _counts(ids, mask, axis, count), 1).astype(real)
     if job.transposed:
         shares = tuning.materialize(divided(Tuning(), summands(x, None, job.dtype), cells))
         return summands(_gathered(shares, ids, axis, "fill"), mask, job.dtype).astype(job.dtype)
 
     def add_up(dtype: DType) -> Array:
-        return _sums(summands(x, mask, dtype), ids, axis, count)
+        return _sums(tuning, summands(x, mask, dtype), ids, axis, sizes)
 
     return means(tuning, job, x, add_up, cells)

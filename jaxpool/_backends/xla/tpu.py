@@ -53,6 +53,9 @@ class TpuTuning(Tuning):
         windows = cast(tuple[Window, ...], geometry)
         return _fits_reduce_window(geometry) and all(map(_transposes_safely, windows))
 
+    def scatters_in_float64(self, channels: int) -> bool:
+        return False
+
     def region_steps(self, job: Regions, shape: Shape) -> tuple[int, int]:
         return ceil_div(shape[1], 16), 16  # a gather may be written out
 

@@ -116,6 +116,10 @@ class Tuning:
         """Whether XLA does, and so writes out whatever several results share, pads included."""
         return False
 
+    def scatters_in_float64(self, channels: int) -> bool:
+        """Whether a scatter of float32 rows with so many channels is still fast in float64."""
+        return True
+
     def region_steps(self, job: Regions, shape: Shape) -> tuple[int, int]:
         """How many boxes of each group make a chunk, and how many taps a step.
 

@@ -1,0 +1,77 @@
+"""Sums segments of floats with an error that does not grow with their length.
+
+A scatter adds one cell at a time, so the error of a sum grows with its number of cells. Here a long
+segment is first scattered into *parts* of about 32 cells. Those are added up 32 at a time, then
+their sums 32 at a time, and so on. The input is still read once, and in its own dtype.
+
+One table holds a row for each segment, followed by the parts of each level in turn.
+"""
+
+import itertools
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.export import is_symbolic_dim
+
+from jaxpool._backends.xla.tuning import Tuning
+
+_PART = 32
+SHORT_SUM = 2 * _PART  # so many float32 terms, added one at a time, lose 1.3e-6 at worst
+_LONGEST_AXIS = 2**31 - 1
+
+
+def _added(table: Array, rows: Array, terms: Array) -> Array:
+    return table.at[rows].add(terms, mode="drop", wrap_negative_indices=False)
+
+
+def _read(table: Array, rows: Array) -> Array:
+    return table.at[rows].get(mode="clip", wrap_negative_indices=False)
+
+
+def _scrambled(length: int) -> Array:
+    """Hashes each position to a float in [0, 1), so that no pattern of ids can crowd one part."""
+    bits = lax.iota(np.uint32, length) * np.uint32(0x9E3779B1)
+    bits = (bits ^ (bits >> 15)) * np.uint32(0x85EBCA6B)
+    return (bits >> 8).astype(np.int32).astype(np.float32) * 2.0**-24
+
+
+def _parts_by_level(length: int) -> list[int]:
+    """Returns how many rows each level needs. One is spare, so that no level is empty."""
+    longest = _LONGEST_AXIS if is_symbolic_dim(length) else length
+    spans = (_PART**level for level in range(1, 7))
+    return [length // span + 1 for span in spans if longest >= 2 * span]
+
+
+def _dealt(tuning: Tuning, ids: Array, sizes: Array, parts: int) -> tuple[Array, Array]:
+    """Returns the row that each cell is added to, and the segment that each part belongs to.
+
+    If the cells were sorted and cut into blocks of 32, a segment would have one part for each block
+    that it ends. Sorting is slow, so its cells go to those parts at random. With no part, they go
+    to the segment's own row.
+    """
+    count, ends = sizes.size, lax.cumsum(sizes)
+    first, stop = (ends - sizes) // _PART, ends // _PART
+    starts = jnp.where(first < stop, first + count, lax.iota(np.int32, count))
+    starts, choices = tuning.materialize((starts, (stop - first).astype(np.float32)))
+    choice = (_scrambled(ids.size) * _read(choices, ids)).astype(np.int32)
+    rows = jnp.where((ids >= 0) & (ids < count), _read(starts, ids) + choice, -1)
+    owners = lax.cumsum(_added(lax.full((parts,), 0, np.int32), stop, lax.full_like(stop, 1)))
+    return rows, jnp.where(owners < count, owners, -1)
+
+
+def segment_sums(tuning: Tuning, x: Array, ids: Array, sizes: Array) -> Array:
+    """Sums `x` by a vector of over `SHORT_SUM` ids, given the size of each segment."""
+    count, levels = sizes.size, _parts_by_level(ids.size)
+    table = lax.full_like(x, 0, shape=(count + sum(levels), *x.shape[1:]))
+    rows, owners = _dealt(tuning, ids, sizes, levels[0])
+    table, start = _added(table, rows, x), count
+    for parts, following in itertools.pairwise(levels):
+        # Parts are sorted by segment. Each block of 32 makes one part of the next level, for the
+        # segment that ends the block. The block's other parts go to their segments' own rows.
+        blocks = lax.iota(np.int32, parts) // _PART
+        enders = _read(owners, lax.iota(np.int32, following) * _PART + (_PART - 1))
+        rows = jnp.where(owners == _read(enders, blocks), blocks + (start + parts), owners)
+        table = _added(table, rows, lax.slice_in_dim(table, start, start + parts))
+        owners, start = enders, start + parts
+    return lax.slice_in_dim(_added(table, owners, table[start:]), 0, count)
