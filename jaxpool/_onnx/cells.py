@@ -7,9 +7,9 @@ import numpy as np
 from jaxpool._dtypes import is_float
 from jaxpool._geometry.windows import Extension, Plan, resized
 from jaxpool._jobs import Extend, Unpool
-from jaxpool._onnx.dtypes import movable
+from jaxpool._onnx.dtypes import movable, summable
 from jaxpool._onnx.nodes import UNFOLDED_ZERO
-from jaxpool._onnx.tensors import Tensor
+from jaxpool._onnx.tensors import Tensor, concatenated
 from jaxpool._tracing import max_dim
 
 
@@ -56,6 +56,14 @@ def _by_max_unpool(values: Tensor, places: Tensor, room: int) -> Tensor:
     return y.reshape([planes, shape[-1]])
 
 
+def _without_repeats(values: Tensor, places: Tensor, spare: int) -> tuple[Tensor, Tensor]:
+    """Sorts both by place, and sends all but the last value for each place to `spare`."""
+    places, order = places.sorted()
+    planes, count = places.shape
+    following = concatenated([places.slice(1, count), places.graph.full((planes, 1), -1, np.int64)])
+    return values.take_along(order), places.kept(~places.map("Equal", following), spare)
+
+
 def unpool(job: Unpool, x: Tensor, indices: Tensor) -> Tensor:
     """Transposed, it reads at the indices."""
     x, shape = movable(x), job.result_shape(x.shape)
@@ -74,8 +82,12 @@ def unpool(job: Unpool, x: Tensor, indices: Tensor) -> Tensor:
     if x.dtype == np.float32 and not job.keeps_all:
         y = _by_max_unpool(values, places, room + 1)
     else:
-        y = x.graph.full((values.shape[0], room + 1), 0, x.dtype)
-        reduction = "add" if job.keeps_all else "none"
-        y = y.to(y.shape, "ScatterElements", places, values, axis=1, reduction=reduction)
+        # A scatter may repeat an index only if it reduces, so this one always adds.
+        if not job.keeps_all:
+            values, places = _without_repeats(values, places, room)
+        elif is_float(x.dtype):
+            values = summable(values, values.shape[1])
+        y = x.graph.full((values.shape[0], room + 1), 0, values.dtype)
+        y = y.to(y.shape, "ScatterElements", places, values, axis=1, reduction="add")
     is_sound = is_allowed.all() if spoils else None
     return y.slice(0, room).kept(is_sound, math.nan).unflattened(shape, planes, job.index_axes)

@@ -1,10 +1,13 @@
 """ONNX Runtime pools only floats, so a job runs in floats that hold its input exactly."""
 
 import numpy as np
+from jax.export import is_symbolic_dim
 
-from jaxpool._dtypes import is_float
 from jaxpool._exporting import movable_dtype, refuse
 from jaxpool._onnx.tensors import Tensor
+
+# A runtime may add terms one by one. A float32 sum of this many is then off by up to 4e-6.
+_MOST_FLOAT32_TERMS = 256
 
 
 def as_floats(x: Tensor) -> Tensor:
@@ -14,6 +17,12 @@ def as_floats(x: Tensor) -> Tensor:
     return x.astype(np.float32 if is_narrow else np.float64)
 
 
+def summable(x: Tensor, terms: int) -> Tensor:
+    """Returns `x` as floats in which a sum of `terms` cells keeps its digits."""
+    is_long = is_symbolic_dim(terms) or terms > _MOST_FLOAT32_TERMS
+    return as_floats(x).astype(np.float64) if is_long else as_floats(x)
+
+
 def movable(x: Tensor) -> Tensor:
-    """For a job that only copies cells, or adds a few up."""
-    return as_floats(x) if is_float(x.dtype) else x.astype(movable_dtype(x.dtype))
+    """Returns `x` in a dtype that ONNX Runtime can select, pad and scatter."""
+    return x.astype(movable_dtype(x.dtype))

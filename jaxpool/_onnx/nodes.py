@@ -13,7 +13,7 @@ from jaxpool._tracing import max_dim
 
 Windows: TypeAlias = Sequence[Window]
 UNFOLDED_ZERO = -0.0  # ONNX Runtime folds a `Pad` of 0.0 into the next pool, and may refuse that
-_DILATES_FROM = {"Conv": 1, "MaxPool": 10, "LpPool": 18, "AveragePool": 19}
+_DILATES_FROM = {"MaxPool": 10, "LpPool": 18, "AveragePool": 19}
 
 
 def _takes(op: str, x: Tensor, plan: Plan) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from jaxpool._exporting import refuse
 from jaxpool._geometry.regions import Layout, Map
 from jaxpool._jobs import RegionAverage, Regions
-from jaxpool._onnx.dtypes import as_floats
+from jaxpool._onnx.dtypes import as_floats, summable
 from jaxpool._onnx.tensors import Tensor, concatenated
 
 
@@ -20,7 +20,23 @@ def _for_each_box(flags: Tensor) -> Tensor:
     return flags.reshape([flags.shape[0], 1, 1, 1])
 
 
+def _scaled_in_float64(job: RegionAverage, level: Map, corners: Tensor) -> Tensor:
+    """Scales the corners, rounding each box's size in its own dtype, as jaxpool does.
+
+    In float64, a box that is a whole number of cells for each bin could get one more sample.
+    """
+    shift = 0.5 * job.aligned
+    corners = corners * level.scale - shift
+    starts = corners.slice(0, 2)
+    sizes, starts = (each.astype(np.float64) for each in (corners.slice(2, 4) - starts, starts))
+    return concatenated([starts, starts + sizes]) + shift
+
+
 def _align(job: RegionAverage, level: Map, x: Tensor, images: Tensor, corners: Tensor) -> Tensor:
+    # At the default ratio, one bin may have a sample for every cell of the map.
+    x = summable(x, job.sampling_ratio**2 if job.sampling_ratio else level.height * level.width)
+    if x.dtype == np.float64:
+        corners, level = _scaled_in_float64(job, level, corners), level._replace(scale=1.0)
     if job.aligned and job.sampling_ratio is None:
         # A box that is inside out has no samples, and fails in ONNX Runtime. So has an empty one.
         starts = corners.slice(0, 2)

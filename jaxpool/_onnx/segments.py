@@ -22,29 +22,30 @@ def _scattered(job: Job, cells: Tensor, slots: Tensor, reduction: str, start: fl
     return base.to(base.shape, "ScatterElements", slots, cells, axis=axis, reduction=reduction)
 
 
-def _counts(job: Job, slots: Tensor) -> Tensor:
-    return _scattered(job, slots.graph.full(slots.shape, 1, np.int32), slots, "add", 0)
-
-
 def _without_spare(job: Job, result: Tensor) -> Tensor:
     return result.slice(0, job.plan[0].outputs, job.plan[0].axis)
 
 
 def average(job: Average, x: Tensor, mask: Tensor | None, ids: Tensor) -> Tensor:
-    x, slots = as_floats(x), _slots(job, x, mask, ids)
+    """A scatter adds cells one by one, so it adds in float64."""
+    x, slots = as_floats(x).astype(np.float64), _slots(job, x, mask, ids)
     sums = _scattered(job, x, slots, "add", 0)
-    return _without_spare(job, sums / _counts(job, slots).map("Max", 1).astype(x.dtype))
+    counts = _scattered(job, x.graph.full(slots.shape, 1, np.int32), slots, "add", 0)
+    return _without_spare(job, sums / counts.map("Max", 1).astype(x.dtype))
 
 
 def maxima(job: Winners, x: Tensor, mask: Tensor | None, ids: Tensor) -> list[Tensor]:
-    """Whether each segment has cells, its value, and if asked its winner's place."""
+    """Returns whether each segment has cells, its value, and if asked its winner's place."""
     if x.graph.opset < 18:
         refuse(job.name, f"opset={x.graph.opset} cannot scatter maxima; pass opset=18 or later")
     axis, length, slots = job.plan[0].axis, job.plan[0].length, _slots(job, x, mask, ids)
+    places = x.graph.iota(length, axis, x.ndim).astype(np.int32)
+    # A scatter may skip NaN. This is the place of the last one, -1 for none, or -2 for no cells.
+    last_nan = _scattered(job, places.kept(x.map("IsNaN"), -1), slots, "max", -2)
     values = _scattered(job, x, slots, "max", -math.inf)
-    results = [_counts(job, slots) > 0, values]
+    results = [last_nan > -2, values.kept(last_nan < 0, math.nan)]
     if job.searches:
-        wins = x.map("Equal", values.take_along(slots, axis)) | x.map("IsNaN")
-        places = x.graph.iota(length, axis, x.ndim).kept(wins, length)
-        results.append(_scattered(job, places, slots, "min", length))
+        wins = x.map("Equal", values.take_along(slots, axis))
+        first = _scattered(job, places.kept(wins, length), slots, "min", length)
+        results.append(first.kept(last_nan < 0, last_nan).astype(np.int64))
     return [_without_spare(job, each) for each in results]

@@ -7,7 +7,8 @@ import numpy as np
 from jaxpool._geometry.windows import Plan, Window
 from jaxpool._jobs import LogSumExp, Median, Norm, PowerMean, Statistic, Variance, Winners
 from jaxpool._onnx import nodes, taps, winners
-from jaxpool._onnx.dtypes import as_floats
+from jaxpool._onnx.dtypes import as_floats, summable
+from jaxpool._onnx.sums import window_sums
 from jaxpool._onnx.tensors import Tensor
 from jaxpool._reductions import Reduction
 
@@ -30,13 +31,17 @@ def _by_node(plan: Plan, p: int, x: Tensor) -> Tensor | None:
 
 
 def _norm(job: Norm, x: Tensor, mask: Tensor | None) -> Tensor:
-    p, x = job.p, x.kept(mask, 0)
+    p, dtype = job.p, x.dtype
     assert p is not None
     if p == math.inf:
-        largest = Winners(job.name, job.plan, (), Reduction.MAX)
+        largest, x = Winners(job.name, job.plan, (), Reduction.MAX), as_floats(x).kept(mask, 0)
         return winners.find(largest, abs(x), empty_value=x.alike(0))[0]
-    is_plain = p in _PLAIN_POWERS and not (job.like_torch and p % 2)
-    norms = _by_node(job.plan, int(p), x) if is_plain else None
+    x, norms = summable(x, taps.per_window(job.plan)).kept(mask, 0), None
+    if p in _PLAIN_POWERS and not (job.like_torch and p % 2):
+        if x.dtype == np.float64 != dtype:  # float64 holds these powers of any narrower dtype
+            norms = window_sums(abs(x) ** p, job.plan) ** (1 / p)
+        else:
+            norms = _by_node(job.plan, int(p), x)
     if norms is None:
         cells, present = taps.gathered(x, None, job.plan)
         cells = (cells if job.like_torch else abs(cells)).kept(present, 0)
@@ -51,29 +56,38 @@ def _norm(job: Norm, x: Tensor, mask: Tensor | None) -> Tensor:
 
 def _variance(job: Variance, cells: Tensor, present: Tensor | None) -> Tensor:
     counts = taps.counted(cells, present)
+    cells /= 2  # so that their differences are finite
     cells = (cells - cells.kept(present, -math.inf).reduce("Max")).kept(present, 0)
     scale = _usable(cells.reduce("Min"), -1)
     cells /= scale
     deviations = (cells - cells.reduce("Sum") / counts).kept(present, 0)
-    spread = (deviations * deviations).reduce("Sum") / (counts - job.ddof)
+    spread = (deviations * deviations).reduce("Sum") / (counts - job.ddof) * 4
     result = spread.map("Sqrt") * -scale if job.is_root else spread * scale * scale
     return result.kept(counts > job.ddof, 0)
 
 
+def _log1p(x: Tensor) -> Tensor:
+    """Returns `log(1 + x)` for small `x` too. The quotient undoes the rounding of `1 + x`."""
+    rounded = x + 1
+    return (rounded.map("Log") * (x / (rounded - 1))).kept(rounded > 1, x)
+
+
 def _logsumexp(cells: Tensor, present: Tensor | None) -> Tensor:
+    """The peak's own term, 1, stays out of the sum, where it would round away the small ones."""
     cells = cells.kept(present, -math.inf)
-    peaks = _usable(cells.reduce("Max"), 0)
-    return (cells - peaks).map("Exp").reduce("Sum").map("Log") + peaks
+    peaks = cells.reduce("Max")
+    is_peak = cells.map("Equal", peaks)
+    ties = is_peak.astype(cells.dtype).reduce("Sum") - 1
+    return peaks + _log1p((cells - peaks).map("Exp").kept(~is_peak, 0).reduce("Sum") + ties)
 
 
 def _median(cells: Tensor, present: Tensor | None) -> Tensor:
-    graph, cells = cells.graph, cells.kept(present, math.inf)
-    inputs, dtypes = [cells, graph.sizes(cells.shape[-1:])], [cells.dtype, np.dtype(np.int64)]
-    ranked, _ = graph.node("TopK", inputs, cells.shape, dtypes, largest=0)
+    cells = cells.kept(present, math.inf)
+    ranked, _ = cells.sorted()
     counts = taps.counted(cells, present).astype(np.int64).broadcast_to((*cells.shape[:-1], 1))
     low, high = ranked.take_along((counts - 1) / 2), ranked.take_along(counts / 2)
     middle = low.kept(low.map("Equal", high), low / 2 + high / 2).kept(counts > 0, 0)
-    return middle.kept(cells.map("IsNaN").map("Not").all(), math.nan)
+    return middle.kept((~cells.map("IsNaN")).all(), math.nan)
 
 
 def _power_mean(job: PowerMean, cells: Tensor, present: Tensor | None, p: Tensor | None) -> Tensor:
@@ -95,10 +109,9 @@ def _power_mean(job: PowerMean, cells: Tensor, present: Tensor | None, p: Tensor
 def statistic(
     job: Statistic, x: Tensor, mask: Tensor | None = None, p: Tensor | None = None
 ) -> Tensor:
-    x = as_floats(x)
     if isinstance(job, Norm):
         return _norm(job, x, mask)
-    cells, present = taps.gathered(x, mask, job.plan)
+    cells, present = taps.gathered(summable(x, taps.per_window(job.plan)), mask, job.plan)
     if isinstance(job, Variance):
         return taps.without_taps(_variance(job, cells, present))
     if isinstance(job, PowerMean):

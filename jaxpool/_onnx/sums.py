@@ -1,52 +1,80 @@
-"""Sums, averages and blur."""
+"""Sums, averages and blur. None uses `Conv`, which CUDA runtimes round to TF32."""
 
 import math
 
 import numpy as np
-from jax.export import is_symbolic_dim
 
 from jaxpool._dtypes import is_float
-from jaxpool._geometry.bins import resolve
 from jaxpool._geometry.counts import binomials
-from jaxpool._geometry.windows import Plan, Window, is_whole_axis, pooled_shape, unpooled_shape
+from jaxpool._geometry.windows import Plan, Window, is_whole_axis, unpooled_shape
 from jaxpool._jobs import Average, Blur, Sum
 from jaxpool._onnx import nodes, segments, taps
-from jaxpool._onnx.dtypes import as_floats
-from jaxpool._onnx.tensors import Tensor
-
-# ONNX Runtime adds taps one by one. Past this many, a float32 sum may keep only three digits.
-_MOST_SINGLE_TAPS = 2**16
+from jaxpool._onnx.dtypes import summable
+from jaxpool._onnx.tensors import Tensor, joined
+from jaxpool._tracing import max_dim
 
 
-def _summands(x: Tensor, plan: Plan) -> Tensor:
-    size = math.prod(each.size for each in resolve(plan))
-    is_long = not is_symbolic_dim(size) and size > _MOST_SINGLE_TAPS
-    return as_floats(x).astype(np.float64) if is_long else as_floats(x)
+def _axis_sums(x: Tensor, axis: int) -> Tensor:
+    if is_float(x.dtype):
+        return x.reduce("Sum", axis)
+    # ONNX Runtime's `ReduceSum` rounds integers to float64.
+    return x.to(x.shape, "CumSum", x.graph.constant(axis), reverse=1).slice(0, 1, axis)
 
 
-def _sums(x: Tensor, plan: Plan) -> Tensor:
-    """Exact for whole numbers, as a mean times its count is not."""
-    if all(map(is_whole_axis, plan)):
-        return x.reduce("Sum", [entry.axis for entry in plan])
-    if windows := nodes.windows_for("Conv", x, plan):
-        x, windows = nodes.padded(x, windows, 0)
-        shape, rank = pooled_shape(x.shape, plan), len(plan)
-        planes = math.prod(shape[:-rank]), 1
-        ones = x.graph.full((1, 1, *(w.size for w in windows)), 1, x.dtype)
-        x = x.reshape(planes + x.shape[-rank:])
-        return x.to(planes + shape[-rank:], "Conv", ones, **nodes.attributes(windows)).reshape(
-            shape
-        )
+def _tile_sums(x: Tensor, window: Window) -> Tensor:
+    """Adds up windows that lie end to end, by giving their taps an axis of their own."""
+    before, after = x.shape[: window.axis], x.shape[window.axis + 1 :]
+    tiles = x.reshape([*before, window.outputs, window.size, *after])
+    return _axis_sums(tiles, window.axis + 1).reshape([*before, window.outputs, *after])
+
+
+def _sliding_sums(x: Tensor, window: Window) -> Tensor:
+    """Adds up shifted slices, so that the memory it takes does not grow with the window.
+
+    A window is `runs` runs of taps, `gap` cells apart, and each cell of `x` holds the sum of the
+    run that starts there. Each step joins the runs in pairs, and sets aside an odd one.
+    """
+    axis, runs, gap = window.axis, window.size, window.dilation
+
+    def of_each_window(x: Tensor, start: int) -> Tensor:
+        return x.slice(start, start + window.reach - window.span + 1, axis, window.stride)
+
+    parts, start = [], 0
+    while runs > 3:
+        if runs % 2:
+            parts.append(of_each_window(x, start))
+            start += gap
+        length = x.shape[axis]
+        x = x.slice(0, length - gap, axis) + x.slice(gap, length, axis)
+        runs, gap = runs // 2, gap * 2
+    return joined("Add", parts + [of_each_window(x, start + i * gap) for i in range(runs)])
+
+
+def _fixed_sums(x: Tensor, window: Window) -> Tensor:
+    if window.is_padded:
+        x = x.pad({window.axis: (window.low, max_dim(window.overhang, 0))}, 0)
+    if window.stride == window.span == window.size > 3:
+        return _tile_sums(x.slice(0, window.reach, window.axis), window)
+    return _sliding_sums(x, window)
+
+
+def window_sums(x: Tensor, plan: Plan) -> Tensor:
+    """Adds up each window. That is exact for whole numbers, as a mean times its count is not."""
     for entry in plan:
-        cells, present = taps.gathered(x, None, (entry,))
-        x = taps.without_taps(cells.kept(present, 0).reduce("Sum"))
+        if is_whole_axis(entry):
+            x = _axis_sums(x, entry.axis)
+        elif isinstance(entry, Window) and (entry.is_symbolic or not entry.dwarfs_input):
+            x = _fixed_sums(x, entry)
+        else:
+            cells, present = taps.gathered(x, None, (entry,))
+            x = taps.without_taps(_axis_sums(cells.kept(present, 0), x.ndim))
     return x
 
 
 def _sums_by_means(x: Tensor, plan: Plan) -> Tensor:
     windows = nodes.windows_for("AveragePool", x, plan)
     if not windows or all(map(is_whole_axis, plan)):
-        return _sums(x, plan)
+        return window_sums(x, plan)
     x, windows = nodes.padded(x, windows, nodes.UNFOLDED_ZERO)
     (means,) = nodes.pool(
         "AveragePool", x, windows, count_include_pad=1, **nodes.attributes(windows)
@@ -57,34 +85,31 @@ def _sums_by_means(x: Tensor, plan: Plan) -> Tensor:
 def cell_counts(x: Tensor, mask: Tensor | None, plan: Plan) -> Tensor:
     if mask is None:
         return taps.real_cells(x, plan)
-    return _sums(mask.astype(x.dtype).broadcast_to(unpooled_shape(mask.shape, plan)), plan)
+    return window_sums(mask.astype(x.dtype).broadcast_to(unpooled_shape(mask.shape, plan)), plan)
 
 
 def total(job: Sum, x: Tensor, mask: Tensor | None = None) -> Tensor:
     if is_float(job.dtype):
-        return _sums(_summands(x, job.plan).kept(mask, 0), job.plan)
-    exact = _sums(as_floats(x).astype(np.float64).kept(mask, 0), job.plan)
+        return window_sums(summable(x, taps.per_window(job.plan)).kept(mask, 0), job.plan)
+    exact = window_sums(x.astype(np.int64).kept(mask, 0), job.plan)
     # The sum wraps around. ONNX Runtime would join two casts into one that does not.
-    return exact.astype(np.int64) % 2**32 if job.dtype.itemsize == 4 else exact
+    return exact % 2**32 if job.dtype.itemsize == 4 else exact
 
 
 def _in_one_node(job: Average, x: Tensor) -> Tensor | None:
-    plan, counts_padding = job.plan, job.count_include_pad
+    plan = job.plan
     if nodes.is_global("GlobalAveragePool", x, plan):
         return nodes.pool("GlobalAveragePool", x, plan)[0]
     windows = nodes.windows_for("AveragePool", x, plan)
     if not windows or not (pads := nodes.pads(windows)) or taps.may_be_empty(plan):
         return None
-    attributes, rank = nodes.attributes(windows), len(windows)
-    counts_padding &= any(w.low or w.high for w in windows)
-    declared = [min(end, w.high) for end, w in zip(pads[rank:], windows, strict=True)]
-    if counts_padding and declared != pads[rank:]:
-        # Earlier opsets count what hangs over, or infer a window that starts past the input.
-        if x.graph.opset < (22 if any(w.overhang < 0 for w in windows) else 19):
-            return None
-        attributes |= {"pads": pads[:rank] + declared, "ceil_mode": 1}
-    attributes["count_include_pad"] = int(counts_padding)
-    return nodes.pool("AveragePool", x, windows, **attributes)[0]
+    counts_padding = job.count_include_pad and any(w.low or w.high for w in windows)
+    ends = zip(pads[len(windows) :], windows, strict=True)
+    if counts_padding and any(end > w.high for end, w in ends):
+        return None  # runtimes disagree on whether to count what `ceil_mode` hangs over the end
+    counts_all = counts_padding or not any(pads)  # or else `onnx.reference` skips NaN
+    attributes = nodes.attributes(windows)
+    return nodes.pool("AveragePool", x, windows, count_include_pad=int(counts_all), **attributes)[0]
 
 
 def average(
@@ -92,7 +117,7 @@ def average(
 ) -> Tensor:
     if ids is not None:
         return segments.average(job, x, mask, ids)
-    x, plan = _summands(x, job.plan), job.plan
+    x, plan = summable(x, taps.per_window(job.plan)), job.plan
     if mask is None and job.divisor is None and (means := _in_one_node(job, x)) is not None:
         return means
     sums = _sums_by_means(x.kept(mask, 0), plan)
@@ -105,7 +130,7 @@ def average(
 
 
 def blur(job: Blur, x: Tensor) -> Tensor:
-    x = as_floats(x)
+    x = summable(x, taps.per_window(job.plan))
     for window in job.plan:
         assert isinstance(window, Window)
         x = x.pad({window.axis: (window.low, window.high)}, 0) if window.low or window.high else x

@@ -35,6 +35,11 @@ def run(graph: Graph, entry: Entry, ndim: int) -> Run:
     return Run(first, cells, most, gap)
 
 
+def per_window(plan: Plan) -> int:
+    """Returns the most taps that a window has, which may be symbolic."""
+    return math.prod(each.size for each in resolve(plan))
+
+
 def _is_full(entry: Entry) -> bool:
     if isinstance(entry, Window):
         return not entry.is_padded

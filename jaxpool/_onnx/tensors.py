@@ -13,7 +13,7 @@ from jax import lax
 from jax.export import is_symbolic_dim
 from jax.typing import DTypeLike
 
-from jaxpool._geometry.windows import resized
+from jaxpool._geometry.windows import ceil_div, resized
 from jaxpool._types import DType, Shape
 
 Operand: TypeAlias = "Tensor | float"  # or a symbolic size
@@ -137,6 +137,9 @@ class Tensor:
     def __ge__(self, other: Operand) -> "Tensor":
         return self.map("GreaterOrEqual", other)
 
+    def __invert__(self) -> "Tensor":
+        return self.map("Not")
+
     def __and__(self, other: "Tensor") -> "Tensor":
         return self.map("And", other)
 
@@ -184,9 +187,10 @@ class Tensor:
         shape = resized(self.shape, {a: self.shape[a] + sum(pair) for a, pair in pairs.items()})
         return self.to(shape, "Pad", self.graph.sizes(widths), self.alike(fill))
 
-    def slice(self, start: int, stop: int, axis: int = -1) -> "Tensor":
-        bounds = (self.graph.sizes([n]) for n in (start, stop, axis))
-        return self.to(resized(self.shape, {axis % self.ndim: stop - start}), "Slice", *bounds)
+    def slice(self, start: int, stop: int, axis: int = -1, step: int = 1) -> "Tensor":
+        bounds = (self.graph.sizes([n]) for n in (start, stop, axis, step))
+        shape = resized(self.shape, {axis % self.ndim: ceil_div(stop - start, step)})
+        return self if shape == self.shape else self.to(shape, "Slice", *bounds)
 
     def take(self, places: "Tensor", axis: int) -> "Tensor":
         shape = *self.shape[:axis], *places.shape, *self.shape[axis + 1 :]
@@ -195,13 +199,18 @@ class Tensor:
     def take_along(self, places: "Tensor", axis: int = -1) -> "Tensor":
         return self.to(places.shape, "GatherElements", places, axis=axis)
 
-    def reduce(self, op: str, axes: Sequence[int] = (-1,)) -> "Tensor":
-        """By `Sum`, `Max` or `Min`. The axes stay, with length 1."""
-        axes = [axis % self.ndim for axis in axes]
-        shape = resized(self.shape, dict.fromkeys(axes, 1))
+    def reduce(self, op: str, axis: int = -1) -> "Tensor":
+        """Reduces by `Sum`, `Max` or `Min`. The axis stays, with length 1."""
+        axis %= self.ndim
+        shape = resized(self.shape, {axis: 1})
         if op != "Sum" and self.graph.opset < 18:
-            return self.to(shape, f"Reduce{op}", axes=axes, keepdims=1)
-        return self.to(shape, f"Reduce{op}", self.graph.sizes(axes), keepdims=1)
+            return self.to(shape, f"Reduce{op}", axes=[axis], keepdims=1)
+        return self.to(shape, f"Reduce{op}", self.graph.sizes([axis]), keepdims=1)
+
+    def sorted(self) -> list["Tensor"]:
+        """Returns the last axis in rising order, and where each value was. The sort is stable."""
+        inputs = [self, self.graph.sizes(self.shape[-1:])]
+        return self.graph.node("TopK", inputs, self.shape, [self.dtype, np.int64], largest=0)
 
     def all(self) -> "Tensor":
         """Along the last axis, which stays."""

@@ -24,28 +24,44 @@ class _Found(NamedTuple):
     flat: Tensor | None = None  # the same in row-major order, if that comes for free
 
 
-def _above_the_absent(x: Tensor) -> Tensor:
-    return x.map("Max", float(np.finfo(x.dtype).min))
-
-
-def _by_node(job: Winners, x: Tensor, mask: Tensor | None, windows: nodes.Windows) -> _Found:
-    if job.searches and (mask is not None or nodes.pads(windows) is None):
-        x = _above_the_absent(x)
-    x, inner = nodes.padded(x.kept(mask, -math.inf), windows, -math.inf)
-    values, *flat = nodes.pool("MaxPool", x, inner, job.searches, **nodes.attributes(inner))
+def _by_node(x: Tensor, windows: nodes.Windows, searches: bool) -> _Found:
+    x, inner = nodes.padded(x, windows, -math.inf)
+    values, *flat = nodes.pool("MaxPool", x, inner, searches, **nodes.attributes(inner))
     places = taps.unravelled(flat[0], [w.length for w in inner]) if flat else []
     if inner is windows:
         return _Found(values, places, *flat)
     return _Found(values, [each - w.low for each, w in zip(places, windows, strict=False)])
 
 
+def _among_absent_cells(x: Tensor, mask: Tensor | None, windows: nodes.Windows) -> _Found:
+    """Searches by `MaxPool` where masked cells, or padding that is written out, hold `-inf`.
+
+    One of those could beat a real `-inf` or a NaN. So the node ranks stand-ins that are above
+    `-inf` and are not NaN, and each value is then read from its winner's cell.
+    """
+    largest = float(np.finfo(x.dtype).max)
+    ranks = x.clip(-largest, largest).kept(~x.map("IsNaN"), math.inf).kept(mask, -math.inf)
+    found = _by_node(ranks, windows, searches=True)
+    flat = found.places[0]
+    for places, window in zip(found.places[1:], windows[1:], strict=True):
+        flat = flat * window.length + places
+    flat = flat.clip(0, math.prod(w.length for w in windows) - 1)  # for an empty window
+    groups = range(windows[0].axis), range(windows[0].axis, x.ndim)
+    values = x.flattened(*groups).take_along(flat.flattened(*groups))
+    return found._replace(values=values.reshape(flat.shape))
+
+
 def _by_taps(job: Winners, x: Tensor, mask: Tensor | None) -> _Found:
     cells, present = taps.gathered(x, mask, job.plan)
-    values = taps.without_taps(cells.kept(present, -math.inf).reduce("Max"))
+    cells = cells.kept(present, -math.inf)
+    peaks, is_number = cells.reduce("Max"), ~cells.map("IsNaN")
+    values = taps.without_taps(peaks.kept(is_number.all(), math.nan))  # `ReduceMax` may skip NaN
     if not job.searches:
         return _Found(values, [])
-    ranked = _above_the_absent(cells).kept(present, -math.inf)
-    (tap,) = x.graph.node("ArgMax", [ranked], values.shape, [np.int64], axis=-1, keepdims=0)
+    # Each NaN outranks the one before it, and all outrank the cells that equal the peak.
+    nan_ranks = x.graph.iota(cells.shape[-1]).astype(np.int32) + 2
+    ranks = cells.map("Equal", peaks).astype(np.int32).kept(is_number, nan_ranks).kept(present, -1)
+    (tap,) = x.graph.node("ArgMax", [ranks], values.shape, [np.int64], axis=-1, keepdims=0)
     runs = [taps.run(x.graph, entry, x.ndim) for entry in job.plan]
     steps = taps.unravelled(tap, [run.most for run in runs])
     return _Found(
@@ -56,8 +72,11 @@ def _by_taps(job: Winners, x: Tensor, mask: Tensor | None) -> _Found:
 def _maxima(job: Winners, x: Tensor, mask: Tensor | None) -> _Found:
     if not job.searches and nodes.is_global("GlobalMaxPool", x, job.plan):
         return _Found(nodes.pool("GlobalMaxPool", x.kept(mask, -math.inf), job.plan)[0], [])
-    windows = nodes.windows_for("MaxPool", x, job.plan)
-    return _by_node(job, x, mask, windows) if windows else _by_taps(job, x, mask)
+    if not (windows := nodes.windows_for("MaxPool", x, job.plan)):
+        return _by_taps(job, x, mask)
+    if job.searches and (mask is not None or nodes.pads(windows) is None):
+        return _among_absent_cells(x, mask, windows)
+    return _by_node(x.kept(mask, -math.inf), windows, job.searches)
 
 
 def _indices(job: Winners, x: Tensor, found: _Found, extensions: tuple[Extension, ...]) -> Tensor:

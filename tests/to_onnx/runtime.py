@@ -1,4 +1,4 @@
-"""Exports a function, and holds what ONNX Runtime makes of it against jaxpool."""
+"""Exports a function, and compares jaxpool with ONNX Runtime and with `onnx.reference`."""
 
 import collections
 
@@ -11,6 +11,7 @@ jax2onnx = pytest.importorskip("jax2onnx")
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
 pytest.importorskip("jaxpool.onnx")
+reference = pytest.importorskip("reference")
 
 
 def export(function, arrays, symbols=(), **options):
@@ -25,12 +26,23 @@ def export(function, arrays, symbols=(), **options):
     return model
 
 
+def _feeds(model, arrays):
+    return {each.name: np.asarray(a) for each, a in zip(model.graph.input, arrays, strict=True)}
+
+
 def run(model, arrays):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-    names = [each.name for each in model.graph.input]
-    return session.run(None, dict(zip(names, map(np.asarray, arrays), strict=True)))
+    return session.run(None, _feeds(model, arrays))
+
+
+def run_in_reference(model, arrays):
+    with np.errstate(all="ignore"):  # a graph computes both sides of a `Where`
+        return reference.evaluator(model).run(None, _feeds(model, arrays))
+
+
+RUNTIMES = run, run_in_reference
 
 
 def operators(model):
@@ -47,17 +59,21 @@ def as_it_runs(model, folder):
     return [node.op_type for node in onnx.load(options.optimized_model_filepath).graph.node]
 
 
+def _assert_close(actual, wanted):
+    assert (actual.shape, actual.dtype) == (wanted.shape, wanted.dtype)
+    if not jnp.issubdtype(wanted.dtype, jnp.floating):
+        np.testing.assert_array_equal(actual, wanted)
+        return
+    rounding = {2: 2e-3, 4: 2e-5, 8: 1e-7}[wanted.itemsize]
+    scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
+    np.testing.assert_allclose(actual, wanted, rtol=rounding, atol=rounding * float(scale))
+
+
 def assert_agrees(model, function, arrays):
     expected = jax.tree.leaves(jax.jit(function)(*arrays))
-    for actual, wanted in zip(run(model, arrays), map(np.asarray, expected), strict=True):
-        assert actual.shape == wanted.shape
-        assert actual.dtype == wanted.dtype
-        if not jnp.issubdtype(wanted.dtype, jnp.floating):
-            np.testing.assert_array_equal(actual, wanted)
-            continue
-        rounding = {2: 2e-3, 4: 2e-5, 8: 1e-7}[wanted.itemsize]
-        scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
-        np.testing.assert_allclose(actual, wanted, rtol=rounding, atol=rounding * float(scale))
+    for runtime in RUNTIMES:
+        for actual, wanted in zip(runtime(model, arrays), expected, strict=True):
+            _assert_close(actual, np.asarray(wanted))
 
 
 def check(function, *arrays, symbols=(), **options):

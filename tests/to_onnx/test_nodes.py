@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import sampling
 from operators import OPERATORS
-from runtime import check, export, operators, run
+from runtime import RUNTIMES, check, export, onnx, operators, run
 
 import jaxpool
 
@@ -36,7 +36,7 @@ def unpooled(x, **options):
         ("MaxPool", partial(jaxpool.max_pool, **DROPPED, dilation=(1, 2))),
         ("MaxPool", partial(jaxpool.flax.max_pool, window_shape=(2, 3), padding="SAME")),
         ("MaxPool", partial(jaxpool.adaptive_max_pool, output_size=(3, 1), axes=AXES)),
-        ("AveragePool", partial(jaxpool.avg_pool, **CEILED)),
+        ("AveragePool", partial(jaxpool.avg_pool, **UNEVEN)),
         ("AveragePool", partial(jaxpool.avg_pool, **DROPPED, count_include_pad=False)),
         ("AveragePool", partial(jaxpool.avg_pool, **UNEVEN, dilation=2)),
         ("LpPool", partial(jaxpool.lp_pool, **CEILED, p=3)),
@@ -80,6 +80,7 @@ def test_indices_and_unpooling(index_axes):
         partial(jaxpool.avg_pool, **CEILED),
         partial(jaxpool.global_max_pool, axes=AXES, return_indices=True),
         partial(jaxpool.global_avg_pool, axes=AXES),
+        partial(jaxpool.sum_pool, **CEILED | {"kernel_size": (5, 4), "stride": (2, 4)}),
         partial(jaxpool.adaptive_avg_pool, output_size=(4, 12), axes=AXES),
         partial(jaxpool.adaptive_max_pool, output_size=3, axes=AXES, return_indices=True),
         partial(unpooled, **CEILED),
@@ -135,10 +136,68 @@ def test_a_pyramid():
     assert operators(check(function, X, BOXES, symbols=BATCH, opset=21))["RoiAlign"] == 2
 
 
-def test_a_large_window_keeps_its_digits():
-    x = np.full((1, 1, 1024, 1024), 0.7, np.float32)
-    (means,) = run(export(lambda x: jaxpool.adaptive_avg_pool2d(x, 2), [x]), [x])
-    np.testing.assert_allclose(means, 0.7, rtol=1e-6)
+@pytest.mark.parametrize("opset", [19, 23])
+def test_an_average_does_not_count_what_ceil_mode_hangs_over(opset):
+    x = np.ones((1, 1, 4, 4), np.float32)
+    model = export(lambda x: jaxpool.avg_pool2d(x, 3, 2, 1, ceil_mode=True), [x], opset=opset)
+    for runtime in RUNTIMES:
+        np.testing.assert_allclose(runtime(model, [x])[0][0, 0, -1], [1 / 3, 1 / 2, 1 / 4], 1e-6)
+
+
+def test_no_sum_is_a_product_that_cuda_would_round_to_tf32():
+    def function(x):
+        sums = [jaxpool.sum_pool(x, size, 2, 3, axes=(2, 3)) for size in (2, 7, (5, 13))]
+        return sums, jaxpool.avg_pool(x, **UNEVEN, where=x > 0), jaxpool.blur_pool(x, axes=AXES)
+
+    assert not {"Conv", "Einsum", "Gemm", "MatMul"} & set(operators(check(function, X)))
+
+
+@pytest.mark.parametrize("opset", [16, 23])
+def test_unpooling_keeps_the_last_of_a_repeated_index_as_the_specification_allows(opset):
+    values = np.arange(1, 13, dtype=np.int32).reshape(2, 6)
+    indices = np.int32([[3, 0, 3, -1, 3, -1], [1, 1, 2, 2, 0, 1]])
+    model = check(partial(jaxpool.max_unpool, output_size=4, axes=1), values, indices, opset=opset)
+    (scatter,) = (node for node in model.graph.node if node.op_type == "ScatterElements")
+    assert onnx.helper.get_node_attr_value(scatter, "reduction") != b"none"
+
+
+NAN, INF = math.nan, math.inf
+ODD = np.float32([NAN, 1, 1, NAN, NAN, NAN, -INF, -INF, 2, INF, INF, NAN, 5, -INF, 5, NAN])
+PRESENT = ~np.isin(np.arange(16), [4, 12, 14])
+SEARCH = {"return_indices": True}
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: jaxpool.segment_max_pool(x, np.arange(16) // 2, 9, axis=0, **SEARCH),
+        lambda x: jaxpool.segment_max_pool(x, np.arange(16) // 2, 8, axis=0, where=PRESENT),
+        lambda x: jaxpool.adaptive_max_pool(x, 11, axes=0, **SEARCH),
+        lambda x: jaxpool.adaptive_max_pool(x, 11, axes=0, where=PRESENT, **SEARCH),
+        lambda x: jaxpool.max_pool(x, 2, axes=0, where=PRESENT, **SEARCH),
+        lambda x: jaxpool.min_pool(-x, 2, axes=0, where=PRESENT, **SEARCH),
+        lambda x: jaxpool.max_pool(x[:4], 2, 1, 2, axes=0, **SEARCH),
+    ],
+)
+def test_a_value_and_its_index_name_one_cell_among_nan_and_infinities(function):
+    check(function, ODD)
+
+
+def test_statistics_at_the_ends_of_the_range():
+    pairs = [[-1e-8, -30], [0, -15], [0, -50], [2, 2], [INF, 3], [INF, INF], [-INF, -INF], [1, NAN]]
+    pairs, far = np.float32(pairs), np.float32([[3e38, -3e38], [-1e38, -1e38]])
+
+    def function(pairs, far):
+        spread, blurred = jaxpool.std_pool(far, 2, axes=1), jaxpool.blur_pool(far, 2, axes=1)
+        return jaxpool.logsumexp_pool(pairs, 2, axes=1), spread, blurred
+
+    model = export(function, [pairs, far])
+    with np.errstate(invalid="ignore"):
+        expected = np.logaddexp(*pairs.astype(np.float64).T)
+    for runtime in RUNTIMES:
+        sums, spread, blurred = runtime(model, [pairs, far])
+        np.testing.assert_allclose(sums[:, 0], expected, rtol=2e-6)
+        np.testing.assert_allclose([spread[:, 0], blurred[:, 0]], [[3e38, 0], [0, -1e38]], 2e-6)
 
 
 def test_bfloat16():
