@@ -86,7 +86,15 @@ def arithmetic(pool, window, dtype, platform):
     """Counts a lowered training step's operations, except those that only arrange values."""
     step = jax.jit(with_gradient(lambda x: pool(x, *window)))
     lowered = step.trace(X.update(dtype=dtype)).lower(lowering_platforms=(platform,))
-    arranging = {"broadcast_in_dim", "case", "constant", "pad", "reduce_precision", "return", "slice"}
+    arranging = {
+        "broadcast_in_dim",
+        "case",
+        "constant",
+        "pad",
+        "reduce_precision",
+        "return",
+        "slice",
+    }
     names = re.findall(r"stablehlo\.(\w+)", lowered.as_text())
     return Counter(name for name in names if name not in arranging)
 
