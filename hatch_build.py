@@ -15,11 +15,14 @@ from pathlib import Path
 from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+from packaging.tags import mac_platforms
 
 NATIVE = Path("jaxpool/_backends/native")
 _FLAGS = ["-std=c++17", "-O2", "-fPIC", "-pthread", "-fvisibility=hidden", "-Wall", "-Wextra"]
 # The kernels need NaN and infinities, whatever CXXFLAGS says.
 _LAST_FLAGS = ["-fno-fast-math", "-fno-strict-aliasing"]
+# These undo -Ofast and its like, which link code that flushes the process's subnormals to zero.
+_LINK_FLAGS = ["-shared", "-O2", "-fno-unsafe-math-optimizations"]
 
 
 def compile_library(sources: Path, library: Path) -> None:
@@ -45,7 +48,7 @@ def compile_library(sources: Path, library: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor() as threads:
         objects = [Path(scratch, f"{number}.o") for number in range(len(units))]
         list(threads.map(lambda unit, made: run("-c", *unit, "-o", made), units, objects))
-        run("-shared", *objects, "-o", library)
+        run(*_LINK_FLAGS, *objects, "-o", library)
 
 
 def build(root: Path) -> Path:
@@ -63,6 +66,12 @@ def build(root: Path) -> Path:
     return library
 
 
+def platform_tag() -> str:
+    """Python may be a universal build on macOS, but the library is built for this machine alone."""
+    platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
+    return next(mac_platforms()) if platform.startswith("macosx") else platform
+
+
 class Hook(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         try:
@@ -71,8 +80,7 @@ class Hook(BuildHookInterface):  # type: ignore[type-arg]
             return
         build_data["artifacts"].append(f"/{made.relative_to(self.root).as_posix()}")
         if made.suffix == ".so":
-            platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
-            build_data.update(pure_python=False, tag=f"py3-none-{platform}")
+            build_data.update(pure_python=False, tag=f"py3-none-{platform_tag()}")
 
 
 if __name__ == "__main__":
