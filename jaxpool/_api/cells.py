@@ -92,9 +92,8 @@ def take_winners(
         >>> print(jaxpool.take_winners(labels, indices, axes=0))
         [11 12]
     """
-    checks.array("x", x)
     operands.integers("indices", indices)
-    shape, plan = indexing.taking(x.shape, indices.shape, axes)
+    shape, plan = indexing.taking(checks.shape_of("x", x), indices.shape, axes)
     source = pooled_shape(shape, plan)
     index_axes = indexing.index_axes(source, tuple(each.axis for each in plan), index_axes)
     if 0 not in shape:
@@ -126,10 +125,9 @@ def masked_fill(x: Input, mask: Input, value: ArrayLike) -> Array:
         >>> print(jaxpool.masked_fill(x, x < 0, -jnp.inf))
         [  1. -inf   3.]
     """
-    checks.array("x", x)
-    mask = checks.mask("mask", mask)
+    shape, mask = checks.shape_of("x", x), checks.mask("mask", mask)
     try:
-        jnp.broadcast_shapes(x.shape, mask.shape)
+        jnp.broadcast_shapes(shape, mask.shape)
     except (TypeError, ValueError):
         raise ValueError(
             f"mask has shape {mask.shape}, which does not broadcast against x, of shape {x.shape}; "

@@ -13,8 +13,10 @@ import numpy as np
 from jax.export import is_symbolic_dim
 
 from jaxpool._arguments.shown import shown
+from jaxpool._dtypes import is_canonical
+from jaxpool._ops.entry import computed_dtype
 from jaxpool._tracing import Tracer
-from jaxpool._types import Axes, DType, Input, Shape
+from jaxpool._types import Axes, DType, HostArray, Input, Shape
 
 INT32_MAX = 2**31 - 1
 ARRAY_TYPES = (jax.Array, np.ndarray, np.generic)
@@ -49,8 +51,33 @@ def array(name: str, value: object) -> None:
         )
 
 
+def on_the_host(value: Input) -> HostArray | None:
+    """Returns the numbers in `value`, unless it is traced or lies partly in another process."""
+    is_elsewhere = isinstance(value, Tracer) or not getattr(value, "is_fully_addressable", True)
+    return None if is_elsewhere else np.asarray(jax.device_get(value))
+
+
+def survives_narrowing(name: str, value: Input) -> None:
+    """With x64 off, JAX narrows 64 bits to 32: integers wrap around, and floats overflow."""
+    if is_canonical(value.dtype) or (dtype := computed_dtype(value)) == value.dtype:
+        return
+    if (wide := on_the_host(value)) is None:
+        return
+    with np.errstate(all="ignore"):
+        narrow = wide.astype(dtype)
+    is_lost = narrow != wide if dtype.kind in "iu" else np.isinf(narrow) > np.isinf(wide)
+    if is_lost.any():
+        raise ValueError(
+            f"{name} holds {wide[is_lost][0]}, which does not fit {dtype}, and JAX narrows "
+            f"{value.dtype} to that while x64 is off; enable 64 bits with "
+            "jax.config.update('jax_enable_x64', True)"
+        )
+
+
 def shape_of(name: str, value: Input) -> Shape:
+    """Checks an array whose numbers are computed with, and returns its shape."""
     array(name, value)
+    survives_narrowing(name, value)
     return value.shape
 
 

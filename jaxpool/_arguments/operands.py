@@ -13,9 +13,8 @@ from jaxpool import _dtypes
 from jaxpool._arguments import checks
 from jaxpool._arguments.shown import shown
 from jaxpool._geometry.windows import Plan
-from jaxpool._ops.entry import computed_dtype
 from jaxpool._tracing import Tracer
-from jaxpool._types import HostArray, Input, Shape
+from jaxpool._types import Input, Shape
 
 
 def mask(where: Input | None, x: Input) -> Input | None:
@@ -51,10 +50,10 @@ def samples(x: Input, plan: Plan, key: Input | None, samples: Input | None) -> I
     if key is not None:
         return jax.random.uniform(_one_key(key), shape, jnp.float32)
     samples = cast(Input, samples)
-    checks.array("samples", samples)
+    given = checks.shape_of("samples", samples)
     if not _dtypes.is_float(samples.dtype):
         raise TypeError(f"samples must hold floats in [0, 1), got {samples.dtype}")
-    checks.broadcasts("samples", samples.shape, shape, "the other axes and then len(axes)")
+    checks.broadcasts("samples", given, shape, "the other axes and then len(axes)")
     return samples
 
 
@@ -91,13 +90,6 @@ def concrete_range(array: Input) -> tuple[Any, Any] | None:
     return lowest.item(), highest.item()
 
 
-def on_the_host(array: Input) -> HostArray | None:
-    """Its numbers, unless it is traced, or lies partly in another process."""
-    if isinstance(array, Tracer) or (isinstance(array, Array) and not array.is_fully_addressable):
-        return None
-    return np.asarray(jax.device_get(array))
-
-
 def index_range(indices: Input, cells: int, room: str, advice: str) -> None:
     """`room` names the argument that says how many `cells` there are."""
     ends = None if is_symbolic_dim(cells) else concrete_range(indices)
@@ -127,6 +119,5 @@ def lengths(value: object) -> Input:
     integers("lengths", array)
     if ends := concrete_range(array):
         checks.integer("lengths", ends[0], least=0)
-        if computed_dtype(array).itemsize < array.dtype.itemsize:
-            checks.fits_int32("with x64 off, an entry of lengths", ends[1])
+    checks.survives_narrowing("lengths", array)
     return array

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.export import is_symbolic_dim
 
-from jaxpool._arguments import checks, operands
+from jaxpool._arguments import checks
 from jaxpool._arguments.shown import shown
 from jaxpool._dtypes import is_float
 from jaxpool._geometry.regions import LONGEST_SIDE, Layout, Map
@@ -144,7 +144,7 @@ def _checked_boxes(name: str, boxes: Input, images: int, source: str) -> Input:
     checks.fits_int32(f"the number of boxes in {name}", boxes.shape[-2])
     if isinstance(boxes, np.ndarray) and boxes.dtype.kind in "iu" and boxes.dtype.itemsize == 8:
         boxes = boxes.astype(float)  # JAX would wrap these into 32 bits
-    if (values := operands.on_the_host(boxes)) is not None:
+    if (values := checks.on_the_host(boxes)) is not None:
         _check_values(name, values, computed_dtype(boxes), images, source)
     return boxes
 
@@ -155,7 +155,8 @@ def _boxes(boxes: Boxes, images: int, source: str) -> Input | list[Input]:
         f"for the N = {images} images of {source}"
     )
     if not isinstance(boxes, list | tuple):
-        shape = checks.shape_of("boxes", cast(Input, boxes))
+        checks.array("boxes", boxes)
+        shape = cast(Input, boxes).shape
         is_by_image = shape[:1] == (images,) and shape[2:] == (4,)
         if shape[1:] != (5,) and not is_by_image:
             advice = "; for one image pass boxes[None] or [boxes]" * (shape[1:] == (4,))
@@ -166,7 +167,9 @@ def _boxes(boxes: Boxes, images: int, source: str) -> Input | list[Input]:
             f"boxes must be an array or a list of arrays, got {shown(boxes)}; "
             "convert it, or each image's boxes, with jnp.asarray"
         )
-    shapes = [checks.shape_of(f"boxes[{i}]", each) for i, each in enumerate(boxes)]
+    for i, each in enumerate(boxes):
+        checks.array(f"boxes[{i}]", each)
+    shapes = [each.shape for each in boxes]
     if len(boxes) != images or any(shape[1:] != (4,) for shape in shapes):
         raise ValueError(f"boxes must have the shape {forms}; got a list of {shown(shapes)}")
     return [_checked_boxes(f"boxes[{i}]", each, images, source) for i, each in enumerate(boxes)]

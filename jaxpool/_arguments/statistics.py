@@ -31,11 +31,11 @@ def mean_power(p: object, shape: Shape, plan: Plan) -> tuple[float | None, Input
     """As a static number, or else as an operand. A JAX array may change at every call."""
     if not (isinstance(p, Array) or (isinstance(p, np.ndarray) and p.ndim)):
         return positive_power("p", p), None
-    checks.array("p", p)
+    given = checks.shape_of("p", p)
     if not (is_float(p.dtype) or jnp.issubdtype(p.dtype, jnp.integer)):
         raise TypeError(f"p must hold real numbers, got {p.dtype}")
     planes = resized(shape, {window.axis: 1 for window in plan})
-    checks.broadcasts("p", p.shape, planes, "the shape of x with 1 on the pooled axes")
+    checks.broadcasts("p", given, planes, "the shape of x with 1 on the pooled axes")
     if ends := operands.concrete_range(p):
         positive_power("p", ends[0])
     return None, p

@@ -21,7 +21,8 @@ def _unpool(
     output_size: Ints | None,
 ) -> Array:
     axes = spatial_axes(rank, input, channels_last)
-    if checks.shape_of("indices", indices) != input.shape:
+    checks.array("indices", indices)
+    if indices.shape != input.shape:
         raise ValueError(
             f"indices must have the shape of input, {input.shape}, got {indices.shape}"
         )
