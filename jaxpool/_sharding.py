@@ -109,3 +109,13 @@ def keeping_sharding(
 def replicated(array: Array) -> Array:
     mesh = explicit_mesh([array])
     return jax.sharding.reshard(array, NamedSharding(mesh, PartitionSpec())) if mesh else array
+
+
+def sharded_by_use(indices: Array) -> Array:
+    """Returns `indices` for a gather, such that XLA shards them like the gather's result.
+
+    A bug in XLA: it may fail to partition a gather whose indices and result are sharded in
+    different ways. `tests/test_upstream_bugs.py` shows it. A sharding crosses a broadcast last of
+    all, so the result's arrives first. XLA then removes the broadcast.
+    """
+    return lax.broadcast(indices, [2])[0]

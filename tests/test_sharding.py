@@ -261,3 +261,48 @@ def test_a_segment_keeps_its_nan_from_another_device():
     assert_equal(
         jaxpool.segment_max_pool(x, np.int32([0, 0, 0, 1]), 2, axis=0), np.float32([np.nan, 2])
     )
+
+
+@pytest.mark.parametrize("mode", MESHES)
+@pytest.mark.parametrize("name", ["segment_max_pool", "segment_avg_pool"])
+@pytest.mark.parametrize(
+    ("shape", "axis", "spec", "ids_spec"),
+    [((16, 8), 0, P("b", "a"), P("a")), ((2, 80, 8), 1, P(None, "b", "a"), P(None, "a"))],
+    ids=["shared", "packed"],
+)
+def test_ids_may_be_sharded_unlike_the_input(shape, axis, spec, ids_spec, name, mode):
+    rng, mesh = sampling.generator(name), mesh_for(mode, (2, 4))
+    x, ids = sampling.distinct(rng, shape), rng.integers(-1, 4, shape[: axis + 1], np.int32)
+    mask = rng.random(shape) < 0.7 if axis else None
+
+    def pool(x, ids, mask):
+        return getattr(jaxpool, name)(x, ids, 4, axis=axis, where=mask)
+
+    results, _ = run(mesh, pool, (x, spec), (ids, ids_spec), (mask, spec))
+    assert_answers(results, getattr(oracle, name)(x, ids, 4, axis=axis, where=mask))
+
+
+def test_indices_may_be_sharded_unlike_the_cells_that_they_take():
+    mesh, rng = mesh_for("auto", (2, 4)), sampling.generator("take")
+    x, indices = sampling.distinct(rng, (8, 8)), rng.integers(8, size=(8, 1), dtype=np.int32)
+    take = functools.partial(jaxpool.take_winners, axes=0)
+    take = jax.jit(take, out_shardings=NamedSharding(mesh, P("b")), compiler_options=QUICKLY)
+    assert_equal(take(put(x, mesh, P(None, "a")), put(indices, mesh, P("a"))), x[indices[:, 0]])
+
+
+def in_host_memory(array):
+    return jax.device_put(
+        array, NamedSharding(mesh_for("auto", (1, 1)), P(), memory_kind="pinned_host")
+    )
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_an_input_in_host_memory_is_moved_to_the_device(name):
+    (values,) = jax.jit(OPERATORS[name]).trace(in_host_memory(X)).jaxpr.out_avals
+    assert values.memory_space == jax.memory.Space.Device
+
+
+def test_an_average_of_arrays_in_host_memory():
+    step = with_gradient(lambda x, mask: jaxpool.avg_pool(x, 3, 1, 1, axes=1, where=mask))
+    assert_answers(step(in_host_memory(X), None), oracle.avg_pool(X, 3, 1, 1, axes=1))
+    assert_answers(step(X, in_host_memory(MASK)), oracle.avg_pool(X, 3, 1, 1, axes=1, where=MASK))

@@ -60,6 +60,16 @@ def test_a_negative_pad_of_a_replicated_array_can_have_a_sharded_result():
     assert shift(x).tolist() == [1, 2, 3, 4, 5, 6, 7, 0]
 
 
+@fails_in(OLDEST, NEWEST, raises=jax.errors.JaxRuntimeError)
+def test_a_gather_may_have_its_indices_and_its_result_sharded_differently():
+    """Answered by `_sharding.sharded_by_use`."""
+    mesh = jax.sharding.Mesh(np.reshape(jax.devices("cpu"), (2, 4)), ("a", "b"))
+    table = jax.device_put(LEVELS.reshape(32, 8), NamedSharding(mesh, P(None, "a")))
+    rows = jax.device_put(np.arange(16), NamedSharding(mesh, P("a")))
+    gather = jax.jit(lambda table, rows: table[rows], out_shardings=NamedSharding(mesh, P("b")))
+    assert gather(table, rows).ravel().tolist() == LEVELS[:128].tolist()
+
+
 @fails_in(OLDEST, NEWEST)
 def test_sharded_windows_keep_padding_that_is_as_long_as_the_cells_left_over():
     """Answered by `Windowing.of`."""

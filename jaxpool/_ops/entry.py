@@ -27,6 +27,9 @@ def computed_dtype(array: Input) -> DType:
 def _as_jax_sees_it(array: Input) -> Array:
     # Under `disable_jit`, nothing else converts a NumPy array and narrows its 64 bits.
     converted = jnp.asarray(array)
+    # JAX refuses to mix an array in host memory with the masks and tables that an operator makes.
+    if jax.typeof(converted).memory_space == jax.memory.Space.Host:
+        converted = jax.device_put(converted, jax.memory.Space.Device)
     # 64 bits with x64 off: JAX keeps them if it allows explicit dtypes, or narrows them and warns.
     return converted if is_canonical(converted.dtype) else converted.astype(converted.dtype)
 

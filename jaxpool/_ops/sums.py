@@ -60,7 +60,7 @@ def segment_average(name: str, x: Array, mask: Array | None, ids: Array, plan: P
 def _unfolded_zeros(like: Array) -> Array:
     """Zeros that are no constant to XLA, since it folds no iota. Pallas has no barrier."""
     axes = [axis for axis, n in enumerate(like.shape) if isinstance(n, int) and n > 1]
-    if axes and jax.typeof(like).memory_space == jax.memory.Space.Device:
+    if axes:
         places = lax.broadcasted_iota(np.int32, like.shape, axes[0])
         return jnp.minimum(places, 0).astype(like.dtype)
     # This suits any array, but costs a GPU a kernel.

@@ -22,6 +22,7 @@ from jaxpool._dtypes import accumulator, constant, from_comparable, is_float, su
 from jaxpool._geometry.windows import resized
 from jaxpool._jobs import Average, Collect, Job, Winners
 from jaxpool._reductions import Reduction
+from jaxpool._sharding import sharded_by_use
 from jaxpool._types import DType
 
 
@@ -66,6 +67,7 @@ def _gathered(table: Array, ids: Array, axis: int, mode: str = "clip") -> Array:
     def row(table: Array, ids: Array) -> Array:
         if 0 in table.shape:
             return lax.full_like(table, 0, shape=(ids.size, *table.shape[1:]))
+        ids = sharded_by_use(ids)
         return table.at[ids].get(mode=mode, fill_value=0, wrap_negative_indices=False)
 
     return _by_rows(row, table, ids, axis)

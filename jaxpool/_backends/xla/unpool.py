@@ -10,6 +10,7 @@ from jax import Array, lax
 from jaxpool._backends.xla.tuning import Tuning
 from jaxpool._dtypes import accumulator, sum_dtype
 from jaxpool._jobs import Unpool
+from jaxpool._sharding import sharded_by_use
 
 
 def positions(indices: Array, cells: int) -> tuple[Array, Array]:
@@ -23,7 +24,7 @@ def positions(indices: Array, cells: int) -> tuple[Array, Array]:
 
 def _read(vector: Array, positions: Array) -> Array:
     """Zeros where a position is -1."""
-    read = vector.at[positions].get(mode="clip", wrap_negative_indices=False)
+    read = vector.at[sharded_by_use(positions)].get(mode="clip", wrap_negative_indices=False)
     return jnp.where(positions >= 0, read, lax.full_like(read, 0))
 
 
