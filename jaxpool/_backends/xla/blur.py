@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from typing import cast
 
 import jax.numpy as jnp
@@ -23,12 +24,22 @@ from jaxpool._types import Shape
 _MOST_TAPS = 32  # along an axis, each with its own weight in the program
 
 
+def _weighted_sum(terms: Sequence[Array], weights: Sequence[float]) -> Array:
+    """Subtracts each term's negative, since XLA would add terms of one weight before scaling them.
+
+    That sum could overflow. `tests/test_upstream_bugs.py` shows it.
+    """
+    total = terms[0] * constant(weights[0], terms[0].dtype)
+    for term, weight in zip(terms[1:], weights[1:], strict=True):
+        total -= term * constant(-weight, term.dtype)
+    return total
+
+
 def _weighted(tuning: Tuning, job: Blur, windows: list[Window], shape: Shape, x: Array) -> Array:
     stage = Sliding(x.ndim, tuple(windows), tuple(offset_strides(tuple(windows))), 1)
     weights = list(map(math.prod, itertools.product(*(binomials(w.size) for w in windows))))
     if not job.transposed:
-        taps = zip(stage.taps(x, 0), weights, strict=True)
-        return Reduction.SUM.fold((tap * constant(weight, x.dtype) for tap, weight in taps), ())
+        return _weighted_sum(stage.taps(x, 0), weights)
 
     def share(span: OffsetRange, y: Array) -> Array:
         table = jnp.asarray(constant(np.array(weights), x.dtype))
@@ -43,7 +54,7 @@ def _halved(tuning: Tuning, job: Blur, window: Window, shape: Shape, x: Array) -
 
     def smooth(x: Array, side: int) -> Array:
         def step(_: int, x: Array) -> Array:
-            return x / 2 + take(x, [Cut(axis, side, reach)], 0) / 2
+            return _weighted_sum([x, take(x, [Cut(axis, side, reach)], 0)], [0.5, 0.5])
 
         return cast(Array, lax.fori_loop(1, window.size, step, x))
 
