@@ -340,8 +340,10 @@ def median_pool(x, axes, spans, where):
 @_with_fixed_windows
 def logsumexp_pool(x, axes, spans, where):
     def rule(cells, present, declared):
-        total = np.logaddexp.reduce(np.where(present, cells, -np.inf), 0)
-        return total, np.where(total == -np.inf, 0, np.exp(cells - total))
+        cells = np.where(present, cells, -np.inf)
+        peak = cells.max(0, initial=-np.inf)
+        terms = np.where(cells == np.inf, 1, np.exp(cells - peak))
+        return np.logaddexp.reduce(cells, 0), np.where(peak == -np.inf, 0, terms / terms.sum(0))
 
     return _reduce(x, axes, spans, where, rule, -np.inf)
 

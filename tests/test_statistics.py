@@ -1,6 +1,7 @@
 """The statistics hold at every magnitude. NumPy in float64 is the peer."""
 
 import functools
+import itertools
 import math
 from decimal import Decimal
 
@@ -10,7 +11,7 @@ import numpy as np
 import oracle
 import pytest
 import sampling
-from agreement import assert_agrees, assert_close, assert_equal
+from agreement import assert_agrees, assert_close, assert_equal, every_mode
 from jax.experimental.jet import jet
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage, special
@@ -94,13 +95,7 @@ def test_nor_does_its_gradient(name, options, peer):
     expected = getattr(oracle, name)(x, **window, **options)
     values, pullback = jax.vjp(lambda x: getattr(jaxpool, name)(x, **window, **options), x)
     ones = np.ones(values.shape, np.float32)
-    slopes = expected.vjp(ones)
-    if name == "logsumexp_pool":  # the oracle's loses digits so far from zero
-        x, slopes = np.float64(x), np.zeros(x.size + 8)
-        for i, cells in enumerate(sliding_window_view(np.pad(x, 4, constant_values=-inf), 19)[::2]):
-            slopes[2 * i : 2 * i + 19] += special.softmax(cells)
-        slopes = slopes[4:-4]
-    np.testing.assert_allclose(pullback(ones)[0], slopes, 1e-5, 1e-6)
+    np.testing.assert_allclose(pullback(ones)[0], expected.vjp(ones), 1e-5, 1e-6)
 
 
 @pytest.mark.parametrize(
@@ -176,6 +171,96 @@ def test_a_standard_deviation_at_its_edges():
 def test_a_flat_window_takes_nothing_from_the_gradient_of_its_neighbours():
     gradient = jax.grad(lambda x: jaxpool.std_pool(x, 2, 1, axes=0).sum())(np.float32([0, 0, 8]))
     assert gradient.tolist() == [0, -0.5, 0.5]
+
+
+@pytest.mark.parametrize("name", ["var_pool", "std_pool"])
+@pytest.mark.parametrize("window", [(None,), (2048, 1024)], ids=["global", "overlapping"])
+def test_an_outlier_costs_the_other_cells_no_digits_of_their_slopes(name, window):
+    noise, tangent = np.float32(sampling.generator("outlier").normal(size=(2, 4096)))
+    tangent[1500] = 0
+    program = jax.jit(
+        every_mode(lambda x, *_: (getattr(jaxpool, name)(x, *window, axes=0), None), False)
+    )
+    for level, outlier in itertools.product([0, 50, -50], [1e6, -1e6]):
+        x = noise + level
+        x[1500] = outlier
+        expected = getattr(oracle, name)(x, *window, axes=0)
+        ones = np.ones(expected.values.shape, np.float32)
+        _, pulled, pushed = program(x, {}, tangent, ones)
+        np.testing.assert_allclose(pulled, expected.vjp(ones), 1e-5, 1e-9)
+        np.testing.assert_allclose(pushed, expected.jvp(tangent), 1e-5)
+
+
+def test_a_variance_that_overflows_both_ways_is_infinite():
+    x = np.repeat(np.float32([LARGEST, 0, -LARGEST, 0]), [40, 10, 40, 10])
+    assert jaxpool.var_pool(x, None, axes=0) == inf
+
+
+def padded_pairs(pairs):
+    """Log-sum-exp by the formula for sliding windows, each of which holds a pair."""
+    return jaxpool.logsumexp_pool(pairs, 3, 2, [(0, 1)], axes=1)
+
+
+def whole_pairs(pairs):
+    return jaxpool.logsumexp_pool(pairs, None, axes=1)
+
+
+@pytest.mark.parametrize("pool", [whole_pairs, padded_pairs])
+def test_log_sum_exp_keeps_its_digits_near_zero_and_never_falls_below_the_maximum(pool):
+    near = np.float32([[-1e-8, -30], [0, -15], [-15, 0], [1e-20, -50], [0, -70], [0.01, -9]])
+    np.testing.assert_allclose(pool(near)[:, 0], np.logaddexp(*np.float64(near.T)), 1e-6)
+    pairs = np.float32(sampling.generator("pairs").normal(0, 20, (10_000, 2)))
+    assert (pool(pairs)[:, 0] >= pairs.max(1)).all()
+
+
+@pytest.mark.parametrize("pool", [whole_pairs, padded_pairs])
+def test_infinite_cells_share_the_gradient_of_log_sum_exp(pool):
+    pairs = np.float32([[inf, 3], [inf, inf], [LARGEST, inf], [-inf, inf], [-inf, -LARGEST]])
+    slopes = np.float32([[1, 0], [0.5, 0.5], [0, 1], [0, 1], [0, 1]])
+    values, pullback = jax.vjp(pool, pairs)
+    assert_equal(values[:, 0], pairs.max(1))
+    assert_equal(pullback(jnp.ones_like(values))[0], slopes)
+    tangent = np.float32([[2, 4]] * 5)
+    assert_equal(jax.jvp(pool, (pairs,), (tangent,))[1][:, 0], slopes @ tangent[0])
+
+
+@pytest.mark.parametrize("window", [(None,), (4,), (3, 1)], ids=["global", "apart", "overlapping"])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("logsumexp_pool", {}), ("var_pool", {}), ("std_pool", {}), ("gem_pool", {"p": 1e9})],
+)
+def test_a_product_is_rounded_before_it_is_pooled(name, options, window):
+    def pool(x):
+        return getattr(jaxpool, name)(x, *window, axes=0, **options)
+
+    @jax.jit
+    def step(x, factor):
+        values, pullback = jax.vjp(pool, x * factor)
+        tangent = jnp.cumsum(jnp.ones_like(x), 0)
+        return values, pullback(jnp.ones_like(values)), jax.jvp(pool, (x * factor,), (tangent,))
+
+    x, factor = np.tile(np.float32([-1e10, 3.3e7, 1e10]), (8, 1)), np.float32(0.3)
+    jax.tree.map(assert_equal, step(x, factor), step(x * factor, np.float32(1)))
+
+
+@pytest.mark.parametrize("p", [3, 5, 17])
+def test_opposite_cells_cancel_under_an_odd_power(p):
+    x = np.float32([[0.3, -0.3, -0.7, 0.7, 1e30, -1e30]])
+    values, pullback = jax.vjp(lambda x: jaxpool.lp_pool1d(x, p, 2), x)
+    assert not values.any()
+    assert not pullback(jnp.ones_like(values))[0].any()
+
+
+@pytest.mark.parametrize(
+    ("pool", "peer"),
+    [lp(1), gem(2.5), *(PEERS[name][:2] for name in ("var", "std", "logsumexp"))],
+    ids=["lp", "gem", "var", "std", "logsumexp"],
+)
+def test_a_long_window_of_symbolic_length_keeps_its_digits(pool, peer):
+    x = np.tile(np.float32([0.1, 0.7]), (3, 2**17))
+    shape = jax.ShapeDtypeStruct(jax.export.symbolic_shape("3, n"), "f4")
+    program = jax.export.export(jax.jit(lambda x: pool(x, kernel_size=None, axes=1)))(shape)
+    np.testing.assert_allclose(program.call(x)[:, 0], peer(np.float64(x)), 2e-6)
 
 
 def test_log_sum_exp_of_nothing():
@@ -293,6 +378,15 @@ def test_a_power_for_each_channel_has_second_derivatives():
     hessians = (jax.tree.leaves(jax.jit(jax.hessian(f, (0, 1)))(x, p)) for f in (ours, naive))
     for actual, expected in zip(*hessians, strict=True):
         np.testing.assert_allclose(actual, expected, 1e-3, 1e-5)
+
+
+@pytest.mark.parametrize("route", ["cpu", "cuda"])
+@pytest.mark.parametrize(("size", "stride"), [(2, 2), (2, 1), ((3, 2), 1), ((1, 40), 1)])
+def test_a_blur_of_large_cells_does_not_overflow(size, stride, route):
+    x = np.float32([-1e38, 3e38])[:, None, None] * np.ones((4, 4), np.float32)
+    options = {"kernel_size": size, "stride": stride, "axes": (1, 2), "boundary": "wrap"}
+    step = jax.jit(with_gradient(lambda x: jaxpool.blur_pool(x, **options)))
+    assert_answers(step(x), oracle.blur_pool(x, **options))
 
 
 @pytest.mark.parametrize("size", [1, 4, 40])

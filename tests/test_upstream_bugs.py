@@ -150,6 +150,22 @@ def test_division_by_a_broadcast_rounds_once():
 
 
 @fails_in(OLDEST, NEWEST)
+def test_halves_are_taken_before_they_are_added():
+    """Answered by `blur._weighted_sum`."""
+    large = np.float32([3e38, 2e38])
+    assert np.isfinite(jax.jit(lambda a, b: a * 0.5 + b * 0.5)(large, large)).all()
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it follows x86's kernels")
+@fails_in(OLDEST)
+def test_a_long_sum_of_products_keeps_its_digits():
+    """Answered by `merging.summed`."""
+    x = np.full((1, 2**20, 3), 0.1, np.float32)
+    sums = jax.jit(lambda x, y: (x * y).sum(1))(x, np.ones_like(x))
+    np.testing.assert_allclose(sums, 0.1 * 2**20, 2e-6)
+
+
+@fails_in(OLDEST, NEWEST)
 def test_a_maximum_across_devices_keeps_nan():
     """Answered by `segments._maxima_by_keys`."""
     cells = NamedSharding(jax.sharding.Mesh(jax.devices("cpu")[:4], "d"), P("d"))

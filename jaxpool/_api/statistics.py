@@ -136,7 +136,8 @@ def logsumexp_pool(
         y[i] = log(sum(exp(window(i))))
 
     `window` and the arguments are those of `max_pool`. A window with no cell, or only `-inf`, gives
-    `-inf`, and passes back no gradient.
+    `-inf`, and passes back no gradient. Cells of `inf` share their window's gradient equally. The
+    result is never below the window's maximum.
 
     Shapes:
         The result is shaped as `x`, with the lengths of `output_shape` along `axes`.

@@ -14,16 +14,15 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxpool._backends.xla.fusion import unfolded
-from jaxpool._backends.xla.statistics import powers
+from jaxpool._backends.xla.statistics import logsumexp, powers
 from jaxpool._backends.xla.statistics.formula import Formula
-from jaxpool._backends.xla.statistics.logsumexp import LogSumExps
 from jaxpool._backends.xla.statistics.long_medians import LongMedians
 from jaxpool._backends.xla.statistics.merging import Windows
 from jaxpool._backends.xla.statistics.short_medians import ShortMedians, fits_a_network
 from jaxpool._backends.xla.statistics.variances import Variances
 from jaxpool._backends.xla.tuning import Tuning
 from jaxpool._geometry.windows import Adaptive, Plan, is_whole_axis, pooled_shape, resized
-from jaxpool._jobs import Median, Power, Statistic, Variance
+from jaxpool._jobs import LogSumExp, Median, Power, Statistic
 
 _Function: TypeAlias = Callable[[Array, Any], Array]  # of `x` and `p`
 
@@ -33,7 +32,7 @@ def _formula_for(job: Statistic) -> type[Formula[Any]]:
         return powers.formula_for(job)
     if isinstance(job, Median):
         return ShortMedians if fits_a_network(job.plan) else LongMedians
-    return Variances if isinstance(job, Variance) else LogSumExps
+    return logsumexp.formula_for(job) if isinstance(job, LogSumExp) else Variances
 
 
 def _along(function: _Function, direction: Array) -> _Function:

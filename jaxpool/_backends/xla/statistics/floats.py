@@ -1,8 +1,12 @@
-"""A float's exponent, read and written as bits. None of this has a derivative, or rounds."""
+"""Float arithmetic that `jax.numpy` lacks. What reads an exponent's bits has no derivative."""
+
+import math
+from collections.abc import Callable
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 from jaxpool._types import DType
 
@@ -54,6 +58,36 @@ def rounded(x: Array) -> Array:
     return lax.round(lax.stop_gradient(x), lax.RoundingMethod.TO_NEAREST_EVEN)
 
 
+def at_most(x: Array, limit: ArrayLike) -> Array:
+    """Returns the lesser, and the derivative of `x` at a tie. Its result is `unfused` too."""
+    return jnp.where(x > limit, limit, x)
+
+
+def unfused(x: Array) -> Array:
+    """Returns `x` through a select, which keeps a compiler from joining a product to a later sum.
+
+    A fused multiply-add leaves the product unrounded, so it would not equal its other copies.
+    """
+    return jnp.where(jnp.isnan(x), np.nan, x)
+
+
 def finite(x: Array) -> Array:
     info = np.finfo(x.dtype)
     return jnp.clip(x, info.min, info.max)
+
+
+def _series(x: Array, coefficient: Callable[[int], float]) -> Array:
+    total = jnp.zeros_like(x)
+    for power in reversed(range(np.finfo(x.dtype).nmant // 3 + 2)):
+        total = total * x + coefficient(power)
+    return total
+
+
+def expm1_over_x(x: Array) -> Array:
+    """Returns `expm1(x) / x`, for `abs(x) < 1 / 2`."""
+    return _series(x, lambda power: 1 / math.factorial(power + 1))
+
+
+def log1p_over_x(x: Array) -> Array:
+    """Returns `log1p(x) / x`, for `abs(x) < 1 / 8`."""
+    return _series(x, lambda power: (-1) ** power / (power + 1))

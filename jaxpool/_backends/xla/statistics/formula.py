@@ -52,14 +52,14 @@ class Formula(abc.ABC, Generic[_Job]):
 class Weighted(Formula[_Job]):
     """Its slope in a cell is a window's factor, times the cell's weight beside a reference.
 
-    The residuals are each window's peak and total.
+    Each window has two residuals, such as its peak and total.
     """
 
     @abc.abstractmethod
     def slope_keys(self) -> tuple[Scale, Array]: ...
 
     @abc.abstractmethod
-    def slopes(self, peak: Array, total: Array) -> tuple[Array, Array]:
+    def slopes(self, peak: Array, total: Array, /) -> tuple[Array, Array]:
         """Each window's reference and factor. A factor of 0 stops even a NaN."""
 
     @abc.abstractmethod

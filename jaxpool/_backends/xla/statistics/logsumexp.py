@@ -1,37 +1,119 @@
-"""Log-sum-exp, with one `exp` for each cell in either direction."""
+"""Log-sum-exp, with one `exp` for each cell in either direction.
+
+A sum that holds a term near 1 rounds away the digits of a logarithm near 0. So both formulas leave
+that 1 out of the sum, and take its logarithm as `log1p` does. Infinite cells count as equal.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
-from jaxpool._backends.xla.statistics.floats import finite, rounded
-from jaxpool._backends.xla.statistics.formula import Weighted, times
-from jaxpool._backends.xla.statistics.scales import Exponential, Scale, Stepped
+from jaxpool._backends.xla.statistics.floats import at_most, expm1_over_x, finite
+from jaxpool._backends.xla.statistics.formula import Formula, Weighted, times
+from jaxpool._backends.xla.statistics.merging import selected, summed
+from jaxpool._backends.xla.statistics.scales import Scale, Stepped
+from jaxpool._geometry.windows import is_whole_axis
 from jaxpool._jobs import LogSumExp
+from jaxpool._reductions import Reduction
+from jaxpool._types import Axes
 
 
-class LogSumExps(Weighted[LogSumExp]):
-    def _cells(self) -> Array:
+class _LogSumExps(Formula[LogSumExp]):
+    def cells(self) -> Array:
         return self.masked(self.x.astype(self.wide), -np.inf)
 
-    def slope_keys(self) -> tuple[Scale, Array]:
-        if self.windows.is_global:
-            return Exponential(), self._cells()
-        return Stepped(), rounded(finite(self._cells()) / Stepped.STEP) * Stepped.STEP
 
-    def _rests(self) -> Array | None:
-        """Each cell's term, over that of its key."""
-        return None if self.windows.is_global else jnp.exp(self._cells() - self.slope_keys()[1])
+def _inverse(total: Array) -> Array:
+    return jnp.where(total == 0, 0, 1 / total)
+
+
+class _OfWholeAxes(_LogSumExps):
+    """Divides every term by the peak's. The residuals are the peak, and the inverse of the sum."""
+
+    def _sum(self, terms: Array) -> Array:
+        return self.windows.reduced(terms, Reduction.SUM)
+
+    def _terms(self, peak: Array) -> Array:
+        x = self.cells()
+        return jnp.exp(jnp.where(x == np.inf, 0, at_most(x, peak) - peak))
 
     def values(self) -> tuple[Array, list[Array]]:
-        scale, keys = self.slope_keys()
-        peak, total = scale.sums(self.windows, keys, self._rests())
-        reference = finite(peak)
-        return jnp.where(total == 0, -np.inf, reference + jnp.log(total)), [reference, total]
+        peak = self.windows.reduced(self.cells(), Reduction.MAX)
+        reference = jnp.where(peak == -np.inf, 0, peak)
+        ones = (self.cells() == reference).astype(self.wide)
+        excess = self._sum(self._terms(reference) - ones) + (self._sum(ones) - 1)
+        return peak + jnp.log1p(excess), [reference, _inverse(excess + 1)]
 
-    def slopes(self, peak: Array, total: Array) -> tuple[Array, Array]:
-        return peak, jnp.where(total == 0, 0, 1 / total)
+    def push(self, residuals: Sequence[Array], tangent: Array) -> Array:
+        peak, factor = residuals
+        return jnp.where(factor == 0, 0, factor * self._sum(self._terms(peak) * tangent))
+
+    def pull(self, residuals: Sequence[Array], cotangent: Array) -> Array:
+        peak, factor = residuals
+        factor = jnp.where(factor == 0, 0, factor * cotangent)
+        peak, factor = self.windows.tuning.materialize((peak, factor))
+        return self._terms(peak) * factor
+
+
+class _Terms(NamedTuple):
+    peak: Array
+    excess: Array  # their sum over the term of the peak's whole steps, less what is `_left_out`
+
+
+def _steps(x: Array) -> Array:
+    """Returns a key whose floor is the number of whole steps that is nearest to `x`."""
+    return lax.stop_gradient(x) / Stepped.STEP + 0.5
+
+
+def _rest(x: Array) -> Array:
+    """Returns each cell's term, over that of its whole steps."""
+    x = at_most(x, np.finfo(x.dtype).max)
+    return jnp.exp(x - jnp.maximum(jnp.floor(_steps(x)) * Stepped.STEP, np.finfo(x.dtype).min))
+
+
+def _left_out(peak: Array) -> Array:
+    """Returns 1 where the peak is near 0, and 0 elsewhere."""
+    return (abs(peak) < 0.5).astype(peak.dtype)
+
+
+def _merge(parts: Sequence[_Terms], stacked: Axes) -> _Terms:
+    peak = selected(Reduction.MAX, (part.peak for part in parts), stacked)
+    steps = jnp.floor(_steps(peak))
+    reference = lax.expand_dims(steps, stacked)
+    terms = (Stepped().weight(_steps(part.peak), reference) * part.excess for part in parts)
+    ones = summed((_left_out(part.peak) for part in parts), stacked)
+    ones = ones * Stepped().weight(jnp.zeros_like(steps), steps) - _left_out(peak)
+    return _Terms(peak, summed(terms, stacked) + ones)
+
+
+class _InSteps(_LogSumExps, Weighted[LogSumExp]):
+    """Scales terms by whole steps, so that the windows that hold a cell share its `exp`.
+
+    The residuals are the peak's steps, and the inverse of the sum.
+    """
+
+    def values(self) -> tuple[Array, list[Array]]:
+        x = self.cells()
+        excess = jnp.where(_left_out(x) > 0, x * expm1_over_x(x), _rest(x))
+        cells = _Terms(x, self.windows.computed_once(excess))
+        peak, excess = self.windows.merged(cells, (-np.inf, 0), _merge)
+        steps, total = jnp.floor(_steps(peak)), excess + _left_out(peak)
+        rounded_off, inverse = excess - (total - _left_out(peak)), _inverse(total)
+        values = steps * Stepped.STEP + (jnp.log(total) + rounded_off * inverse)
+        return jnp.where(values < peak, peak, values), [finite(steps), inverse]
+
+    def slope_keys(self) -> tuple[Scale, Array]:
+        return Stepped(), finite(jnp.floor(_steps(self.cells())))
+
+    def slopes(self, steps: Array, inverse: Array, /) -> tuple[Array, Array]:
+        return steps, inverse
 
     def chained(self, derivative: Array) -> Array:
-        rests = self._rests()
-        return derivative if rests is None else times(derivative, rests)
+        return times(derivative, _rest(self.cells()))
+
+
+def formula_for(job: LogSumExp) -> type[Formula[LogSumExp]]:
+    return _OfWholeAxes if all(map(is_whole_axis, job.plan)) else _InSteps

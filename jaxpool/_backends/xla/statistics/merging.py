@@ -1,11 +1,12 @@
 """Merges a small state over each window, or back over the windows that hold each cell.
 
-A state sums up some cells, relative to the largest of them, its *peak*. To merge states is to take
-the highest of their peaks, restate each relative to that, and add. Nothing is ever relative to a
-cell outside the window, so no window can cost another its range or its precision.
+A state sums up some cells, relative to one value among them, its *peak*. That is the largest,
+except in a variance. To merge states is to choose a peak for them all, restate each relative to
+that, and add. Nothing is ever relative to a cell outside the window, so no window can cost another
+its range or its precision.
 
-A gradient is the same backwards. A state sums up some windows that share cells, relative to the
-lowest of their peaks: that is the nearest to every cell that they share.
+A gradient is the same backwards. A state sums up some windows that share cells, relative to that
+one of their peaks which is nearest to every cell that they share.
 """
 
 import dataclasses
@@ -22,9 +23,10 @@ from jaxpool._backends.xla.pipelines import pipeline_for
 from jaxpool._backends.xla.repeats import condensed, restored
 from jaxpool._backends.xla.sliding import Sliding
 from jaxpool._backends.xla.stage import Stage, backwards, walk
+from jaxpool._backends.xla.statistics.floats import unfused
 from jaxpool._backends.xla.sums import present_cells, window_sums
 from jaxpool._backends.xla.tuning import Task, Tuning
-from jaxpool._geometry.bins import Bins, Geometry, is_global, resolve
+from jaxpool._geometry.bins import Bins, Geometry, resolve
 from jaxpool._geometry.counts import as_real, real_cells
 from jaxpool._geometry.repeats import without_repeats
 from jaxpool._geometry.windows import Adaptive, Plan, Window, is_whole_axis
@@ -32,7 +34,7 @@ from jaxpool._reductions import Reduction
 from jaxpool._types import Axes, DType, Fill, Shape, Table
 
 # A named tuple of arrays, with None for any that it has no need of, and an int for a count that is
-# the same everywhere. Its first array is the peak. Those whose fill for no cell is 0 are sums.
+# the same everywhere. Its first array is the peak. Any other whose fill for no cell is 0 is a sum.
 State = TypeVar("State", bound=tuple[Any, ...])
 # Merges states with each other, and along the axes that are stacked.
 Merge: TypeAlias = Callable[[Sequence[State], Axes], State]
@@ -42,6 +44,22 @@ Count: TypeAlias = int | Array
 def extreme(reduction: Reduction, arrays: Iterable[Array], stacked: Axes) -> Array:
     """A point of reference. Any would give the same function, so it has no derivative."""
     return reduction.fold(map(lax.stop_gradient, arrays), stacked, keeps_nan=False)
+
+
+def selected(reduction: Reduction, arrays: Iterable[Array], stacked: Axes) -> Array:
+    """Returns the `extreme`, sooner, for a state whose sums carry any NaN. This may drop one."""
+    beats = lax.gt if reduction is Reduction.MAX else lax.lt
+    best = functools.reduce(lambda a, b: lax.select(beats(a, b), a, b), arrays)
+    return extreme(reduction, [best], stacked)
+
+
+def summed(terms: Iterable[Array], stacked: Axes) -> Array:
+    """Adds up `terms`, and then their `stacked` axes.
+
+    A bug in XLA on CPU: a long sum loses digits if a product is fused into it.
+    `tests/test_upstream_bugs.py` shows it.
+    """
+    return Reduction.SUM.fold(map(unfused, terms) if stacked else terms, stacked)
 
 
 def counted(counts: Iterable[Count], like: Array, stacked: Axes) -> Count:
@@ -82,10 +100,6 @@ class Windows:
             tuple(Adaptive(w.axis, w.length, 1) if is_whole_axis(w) else w for w in plan)
         )
 
-    @property
-    def is_global(self) -> bool:
-        return is_global(self._geometry)
-
     def presence(self, mask: Array | None, dtype: DType) -> Count:
         """The `present_cells`, or 1 if every tap has a cell."""
         if mask is None and all(map(_is_full, resolve(self.plan))):
@@ -103,6 +117,13 @@ class Windows:
         return each_part(
             lambda x, fill: self.tuning.materialize(take(x, cuts, fill)), state, absent
         )
+
+    def computed_once(self, cells: Array) -> Array:
+        """Writes out cells that XLA would compute again for each tap, unless padding will."""
+        windows = [window for window in self.plan if isinstance(window, Window)]
+        is_repeated = any(w.overlaps for w in windows) and not any(w.is_padded for w in windows)
+        is_written = is_repeated and self.tuning.loops_for_each_result
+        return self.tuning.materialize(cells) if is_written else cells
 
     def with_padding(
         self, stage: Stage, state: State, absent: Sequence[Fill], is_back: bool = False
@@ -128,6 +149,18 @@ class Windows:
         else:
             arrays = self.tuning.materialize(arrays)
         return type(result)(*(arrays.get(i, part) for i, part in enumerate(result)))
+
+    def reduced(self, cells: Array, reduction: Reduction) -> Array:
+        """Returns the sum or the `selected` peak of whole axes. `cells` need not be written out."""
+
+        def forward(stage: Stage, x: Array) -> Array:
+            taps, stacked = stage.taps(x, reduction.identity(x.dtype)), stage.tap_axes
+            is_sum = reduction is Reduction.SUM
+            y = summed(taps, stacked) if is_sum else selected(reduction, taps, stacked)
+            return self.tuning.materialize(y)
+
+        pipeline = pipeline_for(Task.MERGE, self.tuning, self._geometry, self.shape)
+        return walk(pipeline, cells, forward, reduction.combine)
 
     def merged(self, cells: State, absent: Sequence[Fill], merge: Merge[State]) -> State:
         """The state of each window. `absent` is that of no cell."""
@@ -159,12 +192,13 @@ class Windows:
 
         def without_copies(y: Array, fill: Fill) -> Array:
             """Copies of a window have the same peak, and their sums add up."""
-            return condensed(y, repeats, Reduction.SUM if fill == 0 else Reduction.MIN)
+            is_sum = fill == 0 and y is not windows[0]
+            return condensed(y, repeats, Reduction.SUM if is_sum else Reduction.MIN)
 
         _, repeats = without_repeats(self.plan)
         pipeline = backwards(pipeline_for(Task.MERGE_BACK, self.tuning, self._geometry, self.shape))
-        windows = each_part(without_copies, windows, absent)
-        return walk(pipeline, windows, back, lambda *b: self.written(merge(b, ()), absent))
+        state = each_part(without_copies, windows, absent)
+        return walk(pipeline, state, back, lambda *b: self.written(merge(b, ()), absent))
 
 
 def _is_full(window: Window | Bins) -> bool:

@@ -23,19 +23,10 @@ _LEAST_STEEP = 1024
 _MOST_POWER = 2.0**16  # of an array. Past it, a float32 cannot hold the exponent of every term
 _LEAST_POWER = 1e-20  # of a norm. At it, two cells already overflow
 _ENDLESS = 1e25  # stands for the logarithm of infinity, since 0 times it is 0
-_EXPM1_OVER_X = [1 / math.factorial(n + 1) for n in range(20)]
-_LOG1P_OVER_X = [(-1) ** n / (n + 1) for n in range(20)]
 
 
 def _is_multiplied(p: float | None) -> bool:
     return p is not None and p.is_integer() and p <= _MOST_MULTIPLIED
-
-
-def _series(x: Array, coefficients: Sequence[float]) -> Array:
-    total = jnp.zeros_like(x)
-    for each in reversed(coefficients[: np.finfo(x.dtype).nmant // 3 + 2]):
-        total = total * x + each
-    return total
 
 
 class _Powers(Weighted[Power]):
@@ -112,7 +103,9 @@ class _OfRatios(_Powers):
         return min(cast(float, self.job.p), float(np.finfo(self.wide).max))
 
     def _scale(self, power: float) -> Scale:
-        return WholePower(int(power)) if _is_multiplied(self.job.p) else SteepPower(power)
+        if _is_multiplied(self.job.p):
+            return WholePower(int(power), may_cancel=self._is_odd and power % 2 == 1)
+        return SteepPower(power)
 
     def values(self) -> tuple[Array, list[Array]]:
         p, scale = self._power, self._scale(self._power)
@@ -186,7 +179,7 @@ class OfLogarithms(_Powers):
         large, small = self._times_power(exponent)
         logs = ((peak - large - small) * math.log(2) + jnp.log(mean)) / p
         excess = p * mean
-        near = mean * _series(excess, _LOG1P_OVER_X)
+        near = mean * floats.log1p_over_x(excess)
         far = jnp.log1p(jnp.where(excess < -1, -1, excess)) / p
         return exponent, self._near_zero(jnp.where(abs(excess) < 1 / 8, near, far), logs)
 
@@ -204,7 +197,7 @@ class OfLogarithms(_Powers):
         logs += exponent * math.log(2)
         rests = jnp.exp(self._near_zero(p * logs, log_rests))
         is_short = abs(p * logs) < 0.5
-        growth = jnp.where(is_short, logs * _series(p * logs, _EXPM1_OVER_X), (rests - 1) * (1 / p))
+        growth = jnp.where(is_short, logs * floats.expm1_over_x(p * logs), (rests - 1) * (1 / p))
         keys = self.masked(self._near_zero(jnp.zeros_like(keys), keys), -np.inf)
         return keys, cast(Array, self.signed(self.masked(self._near_zero(growth, rests), 0)))
 

@@ -14,8 +14,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpool._backends.xla.statistics.floats import binary_unit, finite, power_of_two, reciprocal
-from jaxpool._backends.xla.statistics.merging import Windows, extreme
+from jaxpool._backends.xla.statistics.floats import (
+    binary_unit,
+    finite,
+    power_of_two,
+    reciprocal,
+    unfused,
+)
+from jaxpool._backends.xla.statistics.merging import Windows, extreme, summed
 from jaxpool._reductions import Reduction
 from jaxpool._types import Axes
 
@@ -54,7 +60,7 @@ class Scale(abc.ABC):
         restate = self.weight if isinstance(parts[0], Unmerged) else self.shift
         weights = (restate(part.key, reference) for part in parts)
         terms = (w if p.total is None else w * p.total for p, w in zip(parts, weights, strict=True))
-        return Scaled(peak, Reduction.SUM.fold(terms, stacked))
+        return Scaled(peak, summed(terms, stacked))
 
     def sums(
         self, windows: Windows, keys: Array, factors: Array | None = None
@@ -73,33 +79,28 @@ class Scale(abc.ABC):
             return parts[0]
         peak = extreme(Reduction.MIN, (part.key for part in parts), stacked)
         shares = (self._share(part, lax.expand_dims(peak, stacked)) for part in parts)
-        return Scaled(peak, Reduction.SUM.fold(shares, stacked))
+        return Scaled(peak, summed(shares, stacked))
 
     def shares(self, windows: Windows, keys: Array, state: Scaled) -> Array:
         """For each cell, its weight beside each window that holds it, times that one's total."""
         return self._share(windows.merged_back(state, (np.inf, 0), self._merge_back), keys)
 
 
-class Exponential(Scale):
-    """A term is `exp(key)`."""
+class Stepped(Scale):
+    """A term is `exp(STEP * floor(key))`, and a reference is whole.
 
-    def weight(self, key: Array, reference: Array) -> Array:
-        return jnp.exp(key - reference)
-
-
-class Stepped(Exponential):
-    """A key is a multiple of `STEP`. So few weights are above 0, and none needs an `exp`."""
+    In float32 so few weights are above 0 that none needs an `exp`.
+    """
 
     STEP = 32
 
     def weight(self, key: Array, reference: Array) -> Array:
-        fall = reference - key
-        if fall.dtype != np.float32:
-            return super().weight(key, reference)
-        weight = jnp.zeros_like(fall)
-        for each in (2 * self.STEP, self.STEP, 0):
-            weight = jnp.where(fall == each, math.exp(-each), weight)
-        return weight
+        if key.dtype == np.float32:
+            lower = jnp.where(key >= reference - 2, math.exp(-2 * self.STEP), np.float32(0))
+            lower = jnp.where(key >= reference - 1, math.exp(-self.STEP), lower)
+        else:
+            lower = jnp.exp(self.STEP * (jnp.floor(key) - reference))
+        return jnp.where(key >= reference, 1, lower)  # even if they are infinite
 
 
 class Binary(Scale):
@@ -134,12 +135,15 @@ class WholePower(_Power):
     """For a small one. Its references are powers of two, so sums that should cancel do."""
 
     power: int
+    may_cancel: bool  # whether terms have both signs
 
     def unit(self, peak: Array) -> Array:
         return binary_unit(peak)
 
     def weight(self, key: Array, reference: Array) -> Array:
-        return lax.integer_pow(key * reciprocal(reference), self.power)
+        weight = lax.integer_pow(key * reciprocal(reference), self.power)
+        # A fused multiply-add would round only one of two opposite terms.
+        return unfused(weight) if self.may_cancel else weight
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,8 +1,11 @@
 """The variance and the standard deviation, by merging means and squared deviations.
 
-A mean is held as its gap below the peak, so data far from zero loses nothing, and flat data has no
-variance at all. A standard deviation measures floats in a *unit*, a power of two near the largest
-of them, so that no square leaves their range.
+A mean is held as its gap from an *anchor*. That lies within the range of the cells, so data far
+from zero loses nothing, and flat data has no variance at all. It is as near to zero as any cell,
+so an outlier costs the others no digits.
+
+A standard deviation measures floats in a *unit*, a power of two near the largest of them, so that
+no square leaves their range.
 """
 
 from collections.abc import Sequence
@@ -12,9 +15,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpool._backends.xla.statistics.floats import binary_unit, finite, reciprocal
-from jaxpool._backends.xla.statistics.formula import Formula
-from jaxpool._backends.xla.statistics.merging import Count, counted, each_part, extreme
+from jaxpool._backends.xla.statistics.floats import binary_unit, finite, reciprocal, unfused
+from jaxpool._backends.xla.statistics.formula import Formula, times
+from jaxpool._backends.xla.statistics.merging import (
+    Count,
+    counted,
+    each_part,
+    extreme,
+    selected,
+    summed,
+)
 from jaxpool._dtypes import constant, is_float, mean_dtype
 from jaxpool._geometry.counts import as_real
 from jaxpool._jobs import Variance
@@ -23,29 +33,51 @@ from jaxpool._types import Axes, Table
 
 
 class _Moments(NamedTuple):
-    peak: Array
+    anchor: Array
     size: Array | None  # the largest magnitude, which sets the unit
     cells: Count
-    gap: Array | None  # from the peak down to the mean. None is 0
+    gap: Array | None  # the anchor minus the mean. None is 0
     squares: Array | None  # of the deviations from the mean
 
 
 class _Line(NamedTuple):
-    """Going forwards, over some cells: `slope = sum(v)` and `level = sum(v * (x - peak) / unit)`.
+    """Going forwards, `slope = sum(v)` and `level = sum(v * (x - anchor) / unit)` over some cells.
 
-    Going backwards, the function `level + slope * (x - peak) / unit` of a cell.
+    Going backwards, the function `level + slope * (x - anchor) / unit` of a cell.
     """
 
-    peak: Array
+    anchor: Array
     unit: Array | None
     slope: Array
     level: Array | None
 
 
-def _difference(high: Array, low: Array, unit: Array | None) -> Array:
-    if not is_float(high.dtype):  # exact, though it may not fit a signed integer
-        return (high - low).astype(f"u{high.dtype.itemsize}").astype(mean_dtype(high.dtype))
-    return high - low if unit is None else high * reciprocal(unit) - low * reciprocal(unit)
+def _anchor(anchors: Sequence[Array], stacked: Axes) -> Array:
+    """Returns the least magnitude, which is negated if all are negative. `-inf` is no cell.
+
+    Wide integers have no gradient, and take the highest, so that their differences need no sign.
+    """
+    highest = selected(Reduction.MAX, anchors, stacked)
+    if not is_float(highest.dtype):
+        return highest
+    return lax.min(highest, selected(Reduction.MIN, map(abs, anchors), stacked))
+
+
+def _shared_anchor(anchors: Sequence[Array], stacked: Axes) -> Array:
+    """Returns the anchor nearest to the cells that some windows share. 0 is no window.
+
+    No anchor is farther from zero than those cells, and a negative one means that they are too. So
+    it is the lowest if any is negative, and else the highest: the order of their unsigned bits.
+    """
+    dtype = anchors[0].dtype
+    bits = (lax.stop_gradient(anchor).view(f"u{dtype.itemsize}") for anchor in anchors)
+    return extreme(Reduction.MAX, bits, stacked).view(dtype)
+
+
+def _difference(a: Array, b: Array, unit: Array | None) -> Array:
+    if not is_float(a.dtype):  # exact if `a >= b`, though it may not fit a signed integer
+        return (a - b).astype(f"u{a.dtype.itemsize}").astype(mean_dtype(a.dtype))
+    return a - b if unit is None else a * reciprocal(unit) - b * reciprocal(unit)
 
 
 def _restated(amount: Array, own: Array | None, unit: Array | None) -> Array:
@@ -66,64 +98,66 @@ def _extreme(reduction: Reduction, arrays: Sequence[Array | None], stacked: Axes
 
 
 def _merge_lines(parts: Sequence[_Line], stacked: Axes) -> _Line:
-    peak = extreme(Reduction.MAX, (part.peak for part in parts), stacked)
+    anchor = _anchor([part.anchor for part in parts], stacked)
     unit = _extreme(Reduction.MAX, [part.unit for part in parts], stacked)
-    top, common = lax.expand_dims(peak, stacked), _stacked(unit, stacked)
+    origin, common = lax.expand_dims(anchor, stacked), _stacked(unit, stacked)
 
     def level(part: _Line) -> Array:
-        rise = part.slope * jnp.where(part.peak == -np.inf, 0, _difference(part.peak, top, common))
+        run = jnp.where(part.anchor == -np.inf, 0, _difference(part.anchor, origin, common))
+        rise = part.slope * run
         return rise if part.level is None else rise + _restated(part.level, part.unit, common)
 
-    slope = Reduction.SUM.fold((part.slope for part in parts), stacked)
-    return _Line(peak, unit, slope, Reduction.SUM.fold(map(level, parts), stacked))
-
-
-def _height(line: _Line, x: Array) -> Array:
-    rise = jnp.where(line.peak == np.inf, 0, _difference(x, line.peak, line.unit))
-    return cast(Array, line.level) + line.slope * rise
+    slope = summed((part.slope for part in parts), stacked)
+    return _Line(anchor, unit, slope, summed(map(level, parts), stacked))
 
 
 def _merge_lines_back(parts: Sequence[_Line], stacked: Axes) -> _Line:
     if len(parts) == 1 and not stacked:
         return parts[0]
-    peak = extreme(Reduction.MIN, (part.peak for part in parts), stacked)
+    anchor = _shared_anchor([part.anchor for part in parts], stacked)
     unit = _extreme(Reduction.MIN, [part.unit for part in parts], stacked)
+
+    def level(part: _Line) -> Array:
+        run = _difference(lax.expand_dims(anchor, stacked), part.anchor, part.unit)
+        return cast(Array, part.level) + part.slope * run
+
     slopes = (_restated(part.slope, _stacked(unit, stacked), part.unit) for part in parts)
-    levels = (_height(part, lax.expand_dims(peak, stacked)) for part in parts)
-    return _Line(peak, unit, *(Reduction.SUM.fold(each, stacked) for each in (slopes, levels)))
+    return _Line(anchor, unit, summed(slopes, stacked), summed(map(level, parts), stacked))
 
 
 class Variances(Formula[Variance]):
-    """The residuals are each window's peak and gap. A root adds its unit, and itself in that."""
+    """The residuals are each window's anchor and gap. A root adds its unit, and its value."""
 
     def _cells(self) -> Array:
         if is_float(self.x.dtype):  # so that only an overflow makes a gap infinite
             x = self.x.astype(self.wide)
-            x = jnp.where(x == -np.inf, np.nan, x)
+            x = jnp.where(jnp.isinf(x), np.nan, x)
         else:  # narrow integers are exact as floats
             x = self.x.astype(self.wide) if self.x.dtype.itemsize < 4 else self.x
         return self.masked(x, constant(Reduction.MAX.identity(x.dtype), x.dtype))
 
     def _merge(self, parts: Sequence[_Moments], stacked: Axes) -> _Moments:
-        peak = extreme(Reduction.MAX, (part.peak for part in parts), stacked)
+        anchor = _anchor([part.anchor for part in parts], stacked)
         sizes = [part.size for part in parts]
         if self.job.is_root and is_float(self.x.dtype) and sizes[0] is None:
-            sizes = [jnp.where(part.cells > 0, abs(part.peak), 0) for part in parts]
+            sizes = [jnp.where(part.cells > 0, abs(part.anchor), 0) for part in parts]
         size = _extreme(Reduction.MAX, sizes, stacked)
-        cells = counted((part.cells for part in parts), parts[0].peak, stacked)
-        top, unit = lax.expand_dims(peak, stacked), _stacked(_unit(size), stacked)
+        cells = counted((part.cells for part in parts), parts[0].anchor, stacked)
+        origin, unit = lax.expand_dims(anchor, stacked), _stacked(_unit(size), stacked)
 
         def gap_of(part: _Moments) -> Array:
-            gap = _difference(top, part.peak, unit)
+            gap = _difference(origin, part.anchor, unit)
             gap = jnp.where(part.cells > 0, gap, 0) if isinstance(part.cells, Array) else gap
             return gap if part.gap is None else gap + _restated(part.gap, _unit(part.size), unit)
 
         def weighed(part: _Moments, amount: Array) -> Array:
             return amount * as_real(part.cells, self.wide)
 
+        # Dividing comes first, since sums of both signs could overflow to NaN.
+        share = 1 / jnp.maximum(as_real(cells, self.wide), 1)
+        share = lax.expand_dims(share, stacked) if share.ndim else share
         gaps = list(map(gap_of, parts))
-        gap = Reduction.SUM.fold(map(weighed, parts, gaps), stacked)
-        gap /= jnp.maximum(as_real(cells, self.wide), 1)
+        gap = summed(map(jnp.multiply, gaps, (weighed(part, share) for part in parts)), stacked)
 
         def squares_of(part: _Moments, own: Array) -> Array:
             deviation = own - lax.expand_dims(finite(gap), stacked)
@@ -132,8 +166,8 @@ class Variances(Formula[Variance]):
                 return between
             return between + _restated(_restated(part.squares, own_unit, unit), own_unit, unit)
 
-        squares = Reduction.SUM.fold(map(squares_of, parts, gaps), stacked)
-        return _Moments(peak, size, cells, gap, squares)
+        squares = summed(map(squares_of, parts, gaps), stacked)
+        return _Moments(anchor, size, cells, gap, squares)
 
     def _divisors(self, counts: int | Table) -> Array:
         """0 for a window of too few cells."""
@@ -147,13 +181,13 @@ class Variances(Formula[Variance]):
         gap, squares = cast(tuple[Array, Array], window[3:])
         divisors, unit = self._divisors(window.cells), _unit(window.size)
         variance = jnp.where(divisors > 0, squares / divisors, 0)
-        peak = jnp.where(divisors > 0, window.peak, 0)
+        anchor = jnp.where(divisors > 0, window.anchor, 0)
         if not self.job.is_root:
-            return variance, [peak, gap]
+            return variance, [anchor, gap]
         root = jnp.where(variance == 0, 0, jnp.sqrt(variance))
         if unit is None:  # integers, which have no derivative
             return root, []
-        return root * unit, [peak, gap, unit, root]
+        return root * unit, [anchor, gap, unit, root]
 
     def _factors(self, residuals: Sequence[Array]) -> tuple[Array, Array]:
         """Whether each window has no slope, and else its slope for a deviation of one unit."""
@@ -169,10 +203,11 @@ class Variances(Formula[Variance]):
         return jnp.where(is_flat, 0, factor * (cast(Array, line.level) + gap * line.slope))
 
     def pull(self, residuals: Sequence[Array], cotangent: Array) -> Array:
-        (peak, gap, *more), (is_flat, factor) = residuals, self._factors(residuals)
-        slope, absent = factor * cotangent, (np.inf, 1 / np.finfo(self.wide).tiny, 0, 0)
-        line = _Line(peak, more[0] if more else None, slope, slope * gap)
+        (anchor, gap, *more), (is_flat, factor) = residuals, self._factors(residuals)
+        slope, absent = factor * cotangent, (0, 1 / np.finfo(self.wide).tiny, 0, 0)
+        line = _Line(anchor, more[0] if more else None, slope, slope * gap)
         line = each_part(lambda part, fill: jnp.where(is_flat, fill, part), line, absent)
         line = self.windows.tuning.materialize(line)
         cells = self.windows.merged_back(line, absent, _merge_lines_back)
-        return _height(cells, self.x.astype(self.wide))
+        run = _difference(unfused(self.x.astype(self.wide)), cells.anchor, cells.unit)
+        return cast(Array, cells.level) + times(cells.slope, run)
