@@ -54,7 +54,7 @@ def take(
     y = pools.linear(job, jnp.broadcast_to(x, pooled_shape(shape, plan)), indices=indices)
 
     def run(y: Array, indices: Array, empty_value: Array) -> Array:
-        is_empty = (indices < 0) & (~indices == 0)  # -1, which an unsigned dtype lacks
+        is_empty = (indices < 0) & (indices + 1 == 0)  # -1, which an unsigned dtype lacks
         return _replaced(name, y, is_empty, empty_value)
 
     return keeping_sharding(run, shape, y, indices, empty_value)
