@@ -43,10 +43,9 @@ def check_drawn(seed):
     case = case._replace(passing="closed over" if is_closed else "argument")
     x, arrays = data(rng, case.shape, dtype), arrays_for(case, rng)
     arrays = {name: jnp.asarray(array) for name, array in arrays.items()}
-    with_indices, opset = (
-        rng.random() < 0.6,
-        pick(rng, [18, 21] if is_regions else [18, 21, 23, 23, 24]),
-    )
+    opsets = [16, 18, 21] if is_regions else [16, 18, 21, 23, 23, 24]
+    opset = max(pick(rng, opsets), 18 if case.operator == "segment_max_pool" else 16)
+    with_indices = rng.random() < 0.6
     symbols = _symbols(case, rng)
     print(case.changes(), dtype, data.__name__, with_indices, opset, symbols, is_closed)
 

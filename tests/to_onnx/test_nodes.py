@@ -161,6 +161,12 @@ def test_unpooling_keeps_the_last_of_a_repeated_index_as_the_specification_allow
     assert onnx.helper.get_node_attr_value(scatter, "reduction") != b"none"
 
 
+@pytest.mark.parametrize("dtype", ["int8", "int32", "uint32"])
+def test_take_winners_at_the_oldest_opset(dtype):
+    indices = np.array([2, -1, 0]).astype(dtype)
+    check(partial(jaxpool.take_winners, axes=0, empty_value=7), X[0, 0, 0], indices, opset=16)
+
+
 NAN, INF = math.nan, math.inf
 ODD = np.float32([NAN, 1, 1, NAN, NAN, NAN, -INF, -INF, 2, INF, INF, NAN, 5, -INF, 5, NAN])
 PRESENT = ~np.isin(np.arange(16), [4, 12, 14])
