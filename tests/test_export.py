@@ -141,3 +141,20 @@ def test_a_missing_constraint_is_spelled_out(options, shortest):
 def test_windows_that_move_with_the_length_refuse_a_symbolic_one(name):
     with pytest.raises(ValueError, match="need a concrete length for pooled axis 2"):
         exported(OPERATORS[name], "1, 1, h, 6", ["h >= 8"])
+
+
+LONG_AVERAGES = {
+    "global": lambda x: jaxpool.global_avg_pool(x, axes=(0, 1)),
+    "masked": lambda x: jaxpool.global_avg_pool(x, axes=0, where=x > 0),
+    "adaptive": lambda x: jaxpool.adaptive_avg_pool(x, (1, None), axes=(0, 1)),
+    "window": lambda x: jaxpool.avg_pool(x, 2**18, 2**18, "SAME", axes=0, count_include_pad=False),
+    "region": lambda x: jaxpool.roi_align(x[None, None], np.float32([[0, 0, 0, 4, 2**18]]), 1),
+}
+
+
+@pytest.mark.parametrize("name", LONG_AVERAGES)
+def test_a_long_average_keeps_its_digits_with_symbolic_sizes(name):
+    x = np.full((2**18, 4), 0.1, np.float32)
+    symbolic = jax.ShapeDtypeStruct(jax.export.symbolic_shape("h, w"), x.dtype)
+    program = jax.export.export(jax.jit(LONG_AVERAGES[name]))(symbolic)
+    np.testing.assert_allclose(program.call(x), 0.1, 1e-5 if name == "region" else 2e-6)

@@ -75,7 +75,7 @@ def test_a_mean_keeps_its_digits_at_any_length(route, is_exported):
     varying = [np.arange(length), np.arange(length) // 1000 % 2 + 0.1, rng.normal(0.5, 1, length)]
     x = np.column_stack([np.tile(constants, (length, 1)), *varying]).astype(np.float32)
     runs = np.repeat(np.arange(-1, 399), np.arange(400))  # some are absent, and some ids too high
-    strided = [np.arange(length) % stride for stride in (1, 32, 377)]
+    strided = [np.arange(length) % stride for stride in (1, 32, 144, 377)]
     average = averager(390, is_exported)
     for ids in (np.resize(runs, length), np.pad(runs, (0, length - runs.size)), *strided):
         means, expected = average(x, ids), true_means(x, ids, 390)
@@ -106,6 +106,14 @@ def test_nan_and_infinities_stay_in_their_own_long_segments(route):
     x[:5], x[10] = np.float32([[np.nan], [np.inf], [np.nan], [-np.inf], [np.inf]]), -np.inf
     means = jaxpool.segment_avg_pool(x, ids, 5, axis=0)
     assert_equal(means[:, 0], np.float32([np.inf, np.nan, -np.inf, np.nan, 1]))
+
+
+@pytest.mark.parametrize("count", [7, 40])
+def test_evenly_spread_segments(count):
+    rng = sampling.generator("spread", count)
+    x, ids = sampling.distinct(rng, (2, 3000, 3)), rng.integers(-1, count + 1, 3000, np.int32)
+    expected = [true_means(plane, ids, count) for plane in x]
+    assert_close(jaxpool.segment_avg_pool(x, ids, count, axis=1), expected)
 
 
 def test_a_program_for_a_tpu_has_no_float64():

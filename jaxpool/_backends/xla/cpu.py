@@ -193,7 +193,7 @@ class CpuTuning(Tuning):
         return True
 
     def scatters_in_float64(self, channels: int) -> bool:
-        return channels in (1, 2)  # XLA writes the widened input out, and that soon dominates
+        return channels == 1  # XLA writes the widened input out, and that soon dominates
 
     def region_steps(self, job: Regions, shape: Shape) -> tuple[int, int]:
         """A step's arrays stay in the cache. A scatter has one thread, and a gather has all."""

@@ -1,8 +1,9 @@
 """The kernels for segments. They scatter from the cells, and gather on the way back."""
 
 import functools
+import math
 from collections.abc import Callable
-from typing import cast
+from typing import TypeAlias, cast
 
 import jax
 import jax.numpy as jnp
@@ -18,12 +19,16 @@ from jaxpool._backends.xla.ranks import NO_RANK, place_of, ranks
 from jaxpool._backends.xla.tuning import Tuning
 from jaxpool._backends.xla.unpool import positions
 from jaxpool._backends.xla.winners import contestants
-from jaxpool._dtypes import accumulator, constant, from_comparable, is_float, summands
-from jaxpool._geometry.windows import resized
+from jaxpool._dtypes import accumulator, cast_count, constant, from_comparable, is_float, summands
+from jaxpool._geometry.windows import ceil_div, resized
 from jaxpool._jobs import Average, Collect, Job, Winners
 from jaxpool._reductions import Reduction
 from jaxpool._sharding import sharded_by_use
-from jaxpool._types import DType
+from jaxpool._tracing import min_dim
+from jaxpool._types import DType, Shape
+
+_MEAN_LOAD = 24  # a segment's cells in a stretch; random ids then stay under `SHORT_SUM`
+_Sums: TypeAlias = Callable[[Array], Array]
 
 
 def _by_rows(
@@ -130,39 +135,78 @@ def _counts(ids: Array, mask: Array | None, axis: int, count: int) -> Array:
     return _scattered(ones, ids, axis, count, Reduction.SUM)
 
 
-def _sums(tuning: Tuning, x: Array, ids: Array, axis: int, sizes: Array) -> Array:
-    """Returns sums whose error does not grow with the `sizes` of the segments."""
-    if x.dtype.kind == "c":
-        return lax.complex(*(_sums(tuning, part, ids, axis, sizes) for part in (x.real, x.imag)))
-    length, count = x.shape[axis], sizes.shape[axis]
-    plainly = functools.partial(
-        _scattered, ids=ids, axis=axis, count=count, reduction=Reduction.SUM
+def _plain_sums(x: Array, ids: Array, axis: int, count: int) -> Array:
+    return _scattered(x, ids, axis, count, Reduction.SUM)
+
+
+def _sums_in_float64(x: Array, ids: Array, axis: int, count: int) -> Array:
+    with jax.enable_x64():
+        return _plain_sums(x.astype(np.float64), ids, axis, count).astype(x.dtype)
+
+
+def _sums_in_parts(tuning: Tuning, x: Array, ids: Array, axis: int, sizes: Array) -> Array:
+    return _by_rows(functools.partial(segment_sums, tuning), x, ids, axis, sizes)
+
+
+def _by_stretch_if_even(tuning: Tuning, ids: Array, axis: int, count: int) -> tuple[Array, _Sums]:
+    """Returns what `_summation` does, with a faster way for segments that are evenly spread.
+
+    The axis is cut into stretches. If no segment has many cells in any one, a sum for each segment
+    in each stretch is accurate enough.
+    """
+    stretch = min_dim(_MEAN_LOAD * count, ids.size)
+    stretches = ceil_div(ids.size, stretch)
+    places = lax.broadcasted_iota(np.int32, ids.shape, axis)
+    rows = lax.div(places, cast_count(stretch, ids.dtype)) * cast_count(count, ids.dtype) + ids
+    rows = jnp.where((ids >= 0) & (ids < count), rows, -1)
+
+    def totals(table: Array) -> Array:
+        if not is_symbolic_dim(stretches) and stretches <= 16:  # a reduction of so few is slow
+            return Reduction.SUM.fold(jnp.split(table, stretches, axis), ())
+        shape = *table.shape[:axis], stretches, count, *table.shape[axis + 1 :]
+        return lax.reduce_sum(table.reshape(shape), [axis])
+
+    loads = _counts(rows, None, axis, stretches * count)
+    sizes = totals(loads)
+    return sizes, functools.partial(
+        lax.cond,
+        lax.reduce_max(loads, range(loads.ndim)) <= SHORT_SUM,
+        lambda x: totals(_plain_sums(x, rows, axis, stretches * count)),
+        lambda x: _sums_in_parts(tuning, x, ids, axis, sizes),
     )
-    is_short = not is_symbolic_dim(length) and length <= SHORT_SUM
-    if is_short or not is_float(x.dtype) or 0 in (*x.shape, count):
-        return plainly(x)
-    if x.dtype == np.float32 and tuning.scatters_in_float64(x.size // ids.size):
-        with jax.enable_x64():
-            return plainly(x.astype(np.float64)).astype(x.dtype)
 
-    def in_parts(x: Array) -> Array:
-        return _by_rows(functools.partial(segment_sums, tuning), x, ids, axis, sizes)
 
+def _summation(
+    tuning: Tuning, shape: Shape, real: DType, ids: Array, axis: int, count: int
+) -> tuple[Array, _Sums]:
+    """Returns each segment's size, and a function that sums the segments of an array of `real`.
+
+    The error of those sums does not grow with the sizes, as that of a plain scatter would.
+    """
+    length, sizes = shape[axis], _counts(ids, None, axis, count)
+    if 0 in (*shape, count) or (not is_symbolic_dim(length) and length <= SHORT_SUM):
+        return sizes, lambda x: _plain_sums(x, ids, axis, count)
+    if real == np.float32 and tuning.scatters_in_float64(math.prod(shape) // ids.size):
+        return sizes, lambda x: _sums_in_float64(x, ids, axis, count)
     if ids.size != length:  # rows on different devices would have to agree on a branch
-        return in_parts(x)
-    return cast(Array, lax.cond(sizes.max() > SHORT_SUM, in_parts, plainly, x))
+        return sizes, lambda x: _sums_in_parts(tuning, x, ids, axis, sizes)
+    return _by_stretch_if_even(tuning, ids, axis, count)
 
 
 def average(tuning: Tuning, job: Average, x: Array, ids: Array, mask: Array | None = None) -> Array:
     (axis, count, ids), real = _checked(job, ids), np.finfo(accumulator(job.dtype)).dtype
     ids = plain_barrier(ids)  # or XLA would count constant ones, very slowly, while it compiles
-    sizes = _counts(ids, None, axis, count)
-    cells = jnp.maximum(sizes if mask is None else _counts(ids, mask, axis, count), 1).astype(real)
     if job.transposed:
+        cells = jnp.maximum(_counts(ids, mask, axis, count), 1).astype(real)
         shares = tuning.materialize(divided(Tuning(), summands(x, None, job.dtype), cells))
         return summands(_gathered(shares, ids, axis, "fill"), mask, job.dtype).astype(job.dtype)
+    sizes, sums = _summation(tuning, x.shape, real, ids, axis, count)
 
     def add_up(dtype: DType) -> Array:
-        return _sums(tuning, summands(x, mask, dtype), ids, axis, sizes)
+        terms = summands(x, mask, dtype)
+        if dtype.kind == "c":
+            return lax.complex(sums(terms.real), sums(terms.imag))
+        return sums(terms) if is_float(dtype) else _plain_sums(terms, ids, axis, count)
 
-    return means(tuning, job, x, add_up, cells)
+    cells = sizes if mask is None else _counts(ids, mask, axis, count)
+    return means(tuning, job, x, add_up, jnp.maximum(cells, 1).astype(real))
