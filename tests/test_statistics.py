@@ -263,6 +263,15 @@ def test_a_long_window_of_symbolic_length_keeps_its_digits(pool, peer):
     np.testing.assert_allclose(program.call(x)[:, 0], peer(np.float64(x)), 2e-6)
 
 
+@pytest.mark.parametrize("p", [1, 1.5])
+def test_a_long_window_of_symbolic_length_keeps_a_lone_nan(p):
+    x = np.zeros((64, 4096), np.float32)
+    x[:, 5] = nan
+    pool = jax.jit(lambda x: jaxpool.lp_pool(x, None, axes=1, p=p, where=x != 0))
+    shape = jax.ShapeDtypeStruct(jax.export.symbolic_shape("64, n"), "f4")
+    assert np.isnan(jax.export.export(pool)(shape).call(x)).all()
+
+
 def test_log_sum_exp_of_nothing():
     assert whole("logsumexp_pool", [-inf, -inf]) == (-inf, [0, 0])
     assert whole("logsumexp_pool", [nan, nan], where=False) == (-inf, [0, 0])

@@ -42,12 +42,15 @@ Count: TypeAlias = int | Array
 
 
 def extreme(reduction: Reduction, arrays: Iterable[Array], stacked: Axes) -> Array:
-    """A point of reference. Any would give the same function, so it has no derivative."""
+    """Returns a point of reference. Any would give the same function, so it has no derivative.
+
+    Along stacked axes it may drop a NaN, so only a sum can tell that a window holds one.
+    """
     return reduction.fold(map(lax.stop_gradient, arrays), stacked, keeps_nan=False)
 
 
 def selected(reduction: Reduction, arrays: Iterable[Array], stacked: Axes) -> Array:
-    """Returns the `extreme`, sooner, for a state whose sums carry any NaN. This may drop one."""
+    """Returns the `extreme` by selects, which are faster, and may drop a NaN from any tap."""
     beats = lax.gt if reduction is Reduction.MAX else lax.lt
     best = functools.reduce(lambda a, b: lax.select(beats(a, b), a, b), arrays)
     return extreme(reduction, [best], stacked)

@@ -107,6 +107,10 @@ class _OfRatios(_Powers):
             return WholePower(int(power), may_cancel=self._is_odd and power % 2 == 1)
         return SteepPower(power)
 
+    def _is_flat(self, peak: Array, total: Array) -> Array:
+        """Whether each window is 0 and has no slope. A plain sum that merely cancels has one."""
+        return (total == 0) & (peak == 0) if self._power == 1 else total == 0
+
     def values(self) -> tuple[Array, list[Array]]:
         p, scale = self._power, self._scale(self._power)
         peak, total = scale.sums(self.windows, self.masked(self.cells(), 0), self.signed(None))
@@ -118,7 +122,7 @@ class _OfRatios(_Powers):
             values = top * jnp.exp(jnp.log(mean / scale.weight(top, unit)) / p)
         if isinstance(self.job, PowerMean):  # which no rounding may take past the largest float
             values = jnp.where((values == np.inf) & (total < np.inf), peak, values)
-        return jnp.where((peak == 0) if p == 1 else (total == 0), 0, values), [peak, total]
+        return jnp.where(self._is_flat(peak, total), 0, values), [peak, total]
 
     def slope_keys(self) -> tuple[Scale, Array]:
         return self._scale(self._power - 1), self.masked(self.cells(), 0)
@@ -127,10 +131,9 @@ class _OfRatios(_Powers):
         counts = self.counts()
         p, share = self._power, _over(jnp.ones_like(total), counts)
         unit, mean = self._scale(p).reference(peak), _over(total, counts)
-        if p == 1:  # a signed sum that merely cancels keeps its gradient
-            return unit, jnp.where(peak == 0, 0, share)
-        factor = share * (lax.rsqrt(mean) if p == 2 else jnp.exp(jnp.log(mean) * (1 / p - 1)))
-        return unit, jnp.where(total == 0, 0, factor)
+        if p != 1:
+            share *= lax.rsqrt(mean) if p == 2 else jnp.exp(jnp.log(mean) * (1 / p - 1))
+        return unit, jnp.where(self._is_flat(peak, total), 0, share)
 
 
 class OfLogarithms(_Powers):
@@ -189,7 +192,7 @@ class OfLogarithms(_Powers):
         values = floats.power_of_two(exponent) * half * half
         if isinstance(self.job, PowerMean):  # which no rounding may take past the largest float
             values = jnp.where((values == np.inf) & (logs < info.maxexp), info.max, values)
-        return jnp.where((peak == info.min) | (values == 0), 0, values)
+        return jnp.where((peak == info.min) & (mean == 0) | (values == 0), 0, values)
 
     def _terms(self) -> tuple[Array, Array]:
         p, (exponent, _, logs) = self._power, self._parts()
@@ -237,7 +240,7 @@ class OfLogarithms(_Powers):
     def slopes(self, peak: Array, total: Array) -> tuple[Array, Array]:
         counts = self.counts()
         exponent, logs = self._root_in_parts(peak, _over(total, counts))
-        rest, is_empty = jnp.exp(logs), peak == np.finfo(self.wide).min
+        rest, is_empty = jnp.exp(logs), (peak == np.finfo(self.wide).min) & (total == 0)
         if self.p is not None:
             total = self._near_zero(self.p * total + cast(Array, counts), total)
         factor = rest * floats.reciprocal(floats.binary_unit(rest)) / total
