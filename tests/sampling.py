@@ -87,6 +87,12 @@ def flat(rng, shape, dtype):
     return np.full(shape, between(rng, 1, 255 if np.dtype(dtype).itemsize > 1 else 4), dtype)
 
 
+def level(rng, shape, dtype):
+    """One float everywhere, often far from zero, which every product and partial sum rounds."""
+    scale = pick(rng, [0.1, 100, 1e7, 1e10] if np.dtype(dtype).itemsize > 2 else [0.1])
+    return np.full(shape, pick(rng, [-1, 1, 1]) * scale * rng.uniform(1, 4), dtype)
+
+
 def summable(dtype):
     """Kinds of data that overflow no sum, other than by holding an infinity."""
     holds_infinity = oracle.limits(dtype)[1] == np.inf

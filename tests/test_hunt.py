@@ -38,6 +38,14 @@ def test_every_operator_that_takes_axes_is_hunted():
     assert names <= set(OPERATORS)
 
 
+def test_arithmetic_long_exports_and_ids_sharded_on_their_own_are_hunted():
+    cases = [draw(0, number) for number in range(300)]
+    assert {case.source[0] for case in cases if case.source} >= {"product", "saturation"}
+    long = {case.operator for case in cases if case.symbolic and max(case.shape) >= 10_000}
+    assert long > {"segment_avg_pool"}
+    assert any(case.sharding and case.sharding.ids_like is not None for case in cases)
+
+
 def test_a_seed_fixes_the_cases():
     assert [draw(SEED, case.seed) for case in CASES] == CASES
     assert draw(SEED + 1, 0) != CASES[0]

@@ -104,6 +104,8 @@ def _sharded(case, array, mapped_axis=None, is_sharded=True, name=None):
         for axis, length in enumerate(shape, stop - len(shape))
     ]
     spec = [name if length else None for name, length in zip(spec, shape, strict=True)]
+    if name == "segment_ids" and case.sharding.ids_like is not None:
+        spec = [*[None] * (len(shape) - 1), str(case.sharding.ids_like)]
     if mapped_axis is not None:
         spec.insert(mapped_axis, None)
     return jax.device_put(array, NamedSharding(_mesh(case.sharding), P(*spec)))

@@ -158,9 +158,11 @@ def _blur_pool(rng):
     )
 
 
-def _segments(name, rng):
+def _segments(name, rng, lengths=(1, 4, 8, 12, 16, 40, 40, 4500)):
     def geometry(rng):
-        shape, (axis,) = sampling.layout(rng, [pick(rng, [1, 4, 8, 12, 40, 40, 4500])])
+        shape, (axis,) = sampling.layout(rng, [pick(rng, lengths)])
+        if shape[axis] < 100 and rng.random() < 0.5:  # so that devices can share any axis
+            shape = tuple(length if length > 3 else 4 for length in shape)
         return shape, {"axis": axis, "num_segments": between(rng, 1, 6)}
 
     case = _masked(name, geometry, rng)
@@ -248,6 +250,21 @@ OPERATORS = {
     "multiscale_roi_align": (functools.partial(_regions, "multiscale_roi_align"), 0.3),
     "masked_fill": (_masked_fill, 0.5),
 }
+
+
+def draw_long_call(rng):
+    """Draws a sum of so many cells that adding them in sequence would lose digits."""
+    length = between(rng, 10_000, 30_000)
+    if rng.random() < 0.3:
+        return _segments("segment_avg_pool", rng, [length])
+    name = pick(rng, ["sum", "avg", "global_avg", "lp", "gem", "var", "std", "logsumexp"])
+    shape, axes = sampling.layout(rng, pick(rng, [[length], [length], [length // 100, 100]]))
+    options = {"axes": axes} | ({"p": pick(rng, [1, 2, 2.5])} if name in ("lp", "gem") else {})
+    if name != "global_avg":
+        options["kernel_size"] = [None] * len(axes)
+        if len(axes) == 1 and rng.random() < 0.4:
+            options |= {"kernel_size": [between(rng, 4000, 9000)], "stride": [4000]}
+    return _masked(f"{name}_pool", lambda _: (shape, options), rng)
 
 
 def draw_call(rng):

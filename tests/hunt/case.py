@@ -17,6 +17,7 @@ class Sharding(NamedTuple):
     kind: str  # "Auto" or "Explicit"
     devices: dict  # how many share each sharded axis of the input
     which: str  # "input", "others" (the mask, indices, tangent and cotangent) or "all"
+    ids_like: int | None = None  # the axis of the input whose devices share out the segment ids
 
 
 class Case(NamedTuple):
@@ -30,7 +31,7 @@ class Case(NamedTuple):
     route: str | None = None
     passing: str = "argument"  # or "closed over", "eager", "disable_jit" or "exported"
     symbolic: tuple = ()  # the axes whose lengths an export leaves open
-    source: tuple | None = None  # one of `sources.SOURCES`, and the axis that it works along
+    source: tuple | None = None  # a name from `sources`, and the axis that it works along
     mapping: Mapping | None = None
     sharding: Sharding | None = None
     library: str = "numpy"  # whose arrays the caller holds

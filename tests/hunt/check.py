@@ -75,7 +75,8 @@ def _reference(case, x, arrays):
 def _reaches_the_source(case):
     """Whether to differentiate the source too. Narrow floats would round between the two."""
     is_wide = case.computed_dtype in ("float32", "float64")
-    return is_wide and case.route != "tpu" and not source_of(case).is_cast
+    source = source_of(case)
+    return is_wide and case.route != "tpu" and not (source.is_cast or source.is_arithmetic)
 
 
 def _program(case):
@@ -124,7 +125,7 @@ def _trial(case, kind, arrays, rng):
 
 def _rounds_once(case, kind):
     """Whether this is an average of an exact sum, on CPU."""
-    if "avg" not in case.operator:
+    if "avg" not in case.operator or source_of(case).is_arithmetic:
         return False
     on_cpu = (case.route or jax.default_backend()) == "cpu"
     is_exact = kind in _WHOLE_NUMBERS or not oracle.is_float(case.dtype)
@@ -162,7 +163,7 @@ def _has_one_derivative(case, kind):
     """A norm has kinks: at a zero for p <= 1, at a tie for p = inf, and at any infinity."""
     p = case.options.get("p", case.options.get("norm_type"))
     if "lp" not in case.operator or 1 < p < np.inf:
-        return kind in ("ties", "distinct", "every_bit")
+        return kind in ("ties", "distinct", "every_bit", "level")
     has_no_ties = case.computed_dtype in ("float32", "float64") and case.source is None
     return kind == "distinct" and has_no_ties and "boundary" not in case.options
 

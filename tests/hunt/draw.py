@@ -9,7 +9,7 @@ import sampling
 from agreement import COPIES, CURVED, WITH_INDICES, loses_nan_here
 from sampling import between, pick
 
-from hunt.calls import draw_call
+from hunt.calls import draw_call, draw_long_call
 from hunt.case import Mapping, Sharding
 from hunt.sources import SOURCES, source_of
 
@@ -52,10 +52,15 @@ def _with_data(case, rng):
     elif not is_exact and (oracle.is_float(dtype) or case.operator.startswith((*CURVED, "blur"))):
         kinds = [kind.__name__ for kind in sampling.summable(dtype)]
         kinds += ["every_bit", "flat"] * oracle.is_float(dtype)
+        # Zeros beside a high level would give a variance slopes that cancel in its JVP.
+        kinds += ["level"] * (oracle.is_float(dtype) and "boundary" not in case.options)
     if loses_nan_here(case.route) and math.prod(case.shape) > 200:
         kinds = [kind for kind in kinds if kind != "with_nan"]
+    kinds = list(map(str, rng.permutation(kinds)))
+    if source_of(case).is_arithmetic:  # these show a rounding best
+        kinds.sort(key=lambda kind: kind not in ("level", "distinct"))
     count = 1 if case.passing == "closed over" else 3  # each would be compiled
-    return case._replace(data=tuple(map(str, rng.permutation(kinds)[:count])))
+    return case._replace(data=tuple(kinds[:count]))
 
 
 def _with_wide_planes(case, rng):
@@ -104,6 +109,16 @@ def _with_source(case, rng):
     return case._replace(source=(kind, axis))
 
 
+def _with_arithmetic(case, rng):
+    """Has a float computed before the pool. A sum may take it unrounded, as `jnp.sum` does."""
+    compares = case.operator in {*WITH_INDICES, "roi_pool", "median_pool"}
+    if not (compares or case.operator.startswith(CURVED)) or 0 in case.shape:
+        return case
+    kind = pick(rng, ["product", "saturation" if compares else "product", "saturation"])
+    dtypes = ["bfloat16", "float16", *["float32"] * 6 * (kind == "product")]
+    return case._replace(source=(kind, 0), dtype=pick(rng, dtypes))
+
+
 def _with_mapping(case, rng):
     is_compiled = case.passing in ("argument", "closed over")
     kind = pick(rng, ["vmap", "vmap", "scan", *["shard_map"] * 2 * is_compiled])
@@ -141,12 +156,33 @@ def _with_sharding(case, rng):
         # The workaround for XLA's select-and-scatter needs JAX's own lowering for a TPU.
         case = case._replace(route="cuda")
     which = pick(rng, ["input", "input", "others", "all", "all"])
-    return case._replace(sharding=Sharding(kind, devices, which), library="jax")
+    sharding = Sharding(kind, devices, which)
+    if case.operator.startswith("segment") and rng.random() < 0.7:
+        (pooled,) = _pooled_axes(case)
+        fitting = [axis for axis, count in devices.items() if case.shape[pooled] % count == 0]
+        sharding = sharding._replace(
+            ids_like=pick(rng, [a for a in fitting if a != pooled] or [None])
+        )
+    return case._replace(sharding=sharding, library="jax")
+
+
+def _long_export(rng, number):
+    """Draws a long sum whose length is left open, so that no kernel can cut it up in advance."""
+    case = draw_long_call(rng)
+    return case._replace(
+        seed=number,
+        route=pick(rng, ["cpu", None]),
+        passing="exported",
+        symbolic=tuple(_pooled_axes(case)),
+        data=("level", "distinct"),
+    )
 
 
 def draw(seed, number):
     """Case `number` of the hunt from `seed`."""
     rng = sampling.generator("hunt", seed, number)
+    if rng.random() < 0.05:
+        return _long_export(rng, number)
     case = _with_dtype(draw_call(rng), rng)._replace(
         seed=number,
         route=pick(rng, ["cpu", "cpu", *routes.WITH_NATIVE, None]),
@@ -165,8 +201,12 @@ def draw(seed, number):
         if case.x64 == "allow" and jax.__version_info__ < (0, 12):  # its export narrows the dtype
             case = case._replace(x64="on")
         return _with_data(_with_symbols(case, rng), rng)
+    if case.operator.startswith("segment") and rng.random() < 0.5:
+        return _with_data(_with_sharding(case._replace(passing="argument"), rng), rng)
     if rng.random() < 0.4:
         case = _with_source(case, rng)
+    elif rng.random() < 0.4:
+        case = _with_arithmetic(case, rng)
     if rng.random() < 0.3:
         case = _with_mapping(case, rng)
     is_manual = case.mapping and case.mapping.kind == "shard_map"

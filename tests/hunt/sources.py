@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import oracle
@@ -15,6 +16,7 @@ class Source(NamedTuple):
     function: Callable
     reference: Callable  # gives an `oracle.Answer`
     is_cast: bool = False
+    is_arithmetic: bool = False  # it rounds, and is not differentiated
 
 
 def _resized(shape, axis, length):
@@ -36,6 +38,15 @@ def _pooling(shape, name, *window, **options):
         lambda x: getattr(jaxpool, name)(x, *window, **options),
         lambda x: getattr(oracle, name)(x, *window, **options),
     )
+
+
+def _computing(shape, function):
+    """The cells that the pool must see are those that `function` returns when it runs alone."""
+
+    def reference(x):
+        return oracle.Answer(np.asarray(jax.jit(function)(x)), None, None)
+
+    return Source(shape, lambda x: function(jnp.asarray(x)), reference, is_arithmetic=True)
 
 
 def _transpose(shape, axis):
@@ -72,6 +83,16 @@ def _adaptive_pool(shape, axis):
     return _pooling(longer, "adaptive_max_pool", shape[axis], axes=axis)
 
 
+def _product(shape, axis):
+    """A fused multiply-add would hand it to the pool unrounded."""
+    return _computing(shape, lambda x: x * 0.3)
+
+
+def _saturation(shape, axis):
+    """In half precision most of its results tie, unless XLA drops their rounding."""
+    return _computing(shape, lambda x: jnp.tanh(4 * x))
+
+
 SOURCES = {
     "transpose": _transpose,
     "broadcast": _broadcast,
@@ -81,10 +102,11 @@ SOURCES = {
     "pool": _pool,
     "adaptive pool": _adaptive_pool,
 }
+ARITHMETIC = {"product": _product, "saturation": _saturation}
 
 
 def source_of(case):
     if case.source is None:
         return _moving(case.shape, lambda numpy, x: x)._replace(function=lambda x: x)
     kind, axis = case.source
-    return SOURCES[kind](case.shape, axis)
+    return (SOURCES | ARITHMETIC)[kind](case.shape, axis)
