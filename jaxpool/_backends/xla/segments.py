@@ -196,11 +196,12 @@ def _summation(
 def average(tuning: Tuning, job: Average, x: Array, ids: Array, mask: Array | None = None) -> Array:
     (axis, count, ids), real = _checked(job, ids), np.finfo(accumulator(job.dtype)).dtype
     ids = plain_barrier(ids)  # or XLA would count constant ones, very slowly, while it compiles
+    shape = job.result_shape(x.shape) if job.transposed else x.shape
+    sizes, sums = _summation(tuning, shape, real, ids, axis, count)
+    cells = jnp.maximum(sizes if mask is None else _counts(ids, mask, axis, count), 1).astype(real)
     if job.transposed:
-        cells = jnp.maximum(_counts(ids, mask, axis, count), 1).astype(real)
         shares = tuning.materialize(divided(Tuning(), summands(x, None, job.dtype), cells))
         return summands(_gathered(shares, ids, axis, "fill"), mask, job.dtype).astype(job.dtype)
-    sizes, sums = _summation(tuning, x.shape, real, ids, axis, count)
 
     def add_up(dtype: DType) -> Array:
         terms = summands(x, mask, dtype)
@@ -208,5 +209,4 @@ def average(tuning: Tuning, job: Average, x: Array, ids: Array, mask: Array | No
             return lax.complex(sums(terms.real), sums(terms.imag))
         return sums(terms) if is_float(dtype) else _plain_sums(terms, ids, axis, count)
 
-    cells = sizes if mask is None else _counts(ids, mask, axis, count)
-    return means(tuning, job, x, add_up, jnp.maximum(cells, 1).astype(real))
+    return means(tuning, job, x, add_up, cells)
