@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpool._dtypes import accumulator, cast_count
+from jaxpool._dtypes import accumulator, cast_count, rounded
 from jaxpool._geometry.boundaries import separated, sources
 from jaxpool._geometry.windows import Extension, Plan, pooled_shape, resized
 from jaxpool._jobs import Extend
@@ -26,7 +26,7 @@ def extended(
 ) -> tuple[Array, Array | None, Plan]:
     """Floats are widened, so that a cell's gradient and those of its copies add up unrounded."""
     (extensions, windows), mask = separated(plan), lined_up(mask, x)
-    wide = x if accumulator(x.dtype) == x.dtype else x.astype(accumulator(x.dtype))
+    wide = x if accumulator(x.dtype) == x.dtype else rounded(x).astype(accumulator(x.dtype))
     mask = None if mask is None else _extended_mask(name, mask, extensions)
     return pools.linear(Extend(name, extensions), wide), mask, windows
 

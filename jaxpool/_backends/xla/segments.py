@@ -86,7 +86,7 @@ def _checked(job: Job, ids: Array) -> tuple[int, int, Array]:
 
 
 def _maxima_by_keys(x: Array, ids: Array, axis: int, count: int) -> Array:
-    keys = _scattered(to_keys(unfolded(x)), ids, axis, count, Reduction.MAX)
+    keys = _scattered(to_keys(x), ids, axis, count, Reduction.MAX)
     return from_keys(jnp.maximum(keys, to_keys(lax.full((), -np.inf, x.dtype))), x.dtype)
 
 
@@ -100,7 +100,8 @@ def find(
     drops_nan: bool = True,
 ) -> list[Array]:
     """A maximum of floats `drops_nan` across devices, and may if it is atomic."""
-    (axis, count, ids), cells = _checked(job, ids), contestants(x, mask, job)
+    # Both passes must see the same cells, rounded to their dtype.
+    (axis, count, ids), cells = _checked(job, ids), unfolded(contestants(x, mask, job))
     if drops_nan and is_float(cells.dtype):
         values = _maxima_by_keys(cells, ids, axis, count)
     else:

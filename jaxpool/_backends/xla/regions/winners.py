@@ -14,7 +14,7 @@ from jaxpool._backends.xla.regions import table
 from jaxpool._backends.xla.regions.boxes import Extent, place
 from jaxpool._backends.xla.regions.walk import Chunk, Taps, likely_reads, over_chunks
 from jaxpool._backends.xla.tuning import Tuning
-from jaxpool._dtypes import accumulator, cast_count
+from jaxpool._dtypes import accumulator, cast_count, rounded
 from jaxpool._jobs import RegionCollect, RegionWinners
 
 _LARGEST = 2.0**29  # a box's length must fit 32 bits
@@ -51,7 +51,7 @@ def find(tuning: Tuning, job: RegionWinners, x: Array, boxes: Array) -> list[Arr
     placed, shape = place(tuning, layout, boxes), layout.result_shape(x.shape, boxes.shape)
     all_bins = [_bins(placed.extents[i], layout.output_size[i], placed.is_real) for i in (0, 1)]
     height, width = ((bins.stop - bins.start).max((2, 3)) for bins in all_bins)
-    read = table.reader(tuning, layout, [x], likely_reads(job, shape, (height, width)))
+    read = table.reader(tuning, layout, [rounded(x)], likely_reads(job, shape, (height, width)))
     pitch = cast_count(layout.maps[0].width, np.dtype(np.int32))
 
     def visit(results: list[Array], chunk: Chunk) -> list[Array]:
