@@ -91,3 +91,10 @@ def test_a_traced_index_out_of_range_turns_its_plane_to_nan(index, dtype):
     with jax.enable_x64(dtype == "int64"):
         assert_equal(jax.jit(unpool)(float32(x), indices), float32([[nan] * 4, [0, 3, 0, 4]]))
         assert_equal(jax.jit(unpool)(int32(x), indices), int32([[1, 0, 0, 0], [0, 3, 0, 4]]))
+
+
+def test_many_values_at_one_index_add_up_without_losing_digits(route):
+    x, indices = np.full((2, 100_000), 0.1, np.float32), np.ones((2, 100_000), np.int32)
+    sums = jaxpool.max_unpool(x, indices, output_size=2, axes=1, repeated="sum")
+    _, pullback = jax.vjp(lambda cells: jaxpool.take_winners(cells, indices, axes=1), sums)
+    np.testing.assert_allclose([sums, *pullback(x)], [[[0, 10_000]] * 2] * 2, rtol=2e-6)

@@ -7,19 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxpool._backends.xla.scatters import positions
+from jaxpool._backends.xla.summation import summation
 from jaxpool._backends.xla.tuning import Tuning
-from jaxpool._dtypes import accumulator, sum_dtype
+from jaxpool._dtypes import accumulator, mean_dtype, sum_dtype, summands
 from jaxpool._jobs import Unpool
 from jaxpool._sharding import sharded_by_use
-
-
-def positions(indices: Array, cells: int) -> tuple[Array, Array]:
-    """`indices` in int32, with -1 for any out of range; and which of those were not -1."""
-    if indices.dtype.itemsize < 4:
-        indices = indices.astype(np.int32)
-    inside = (indices >= 0) & (indices <= cells - 1)
-    is_mistake = ~inside & (indices != -1) if indices.dtype.kind == "i" else ~inside
-    return jnp.where(inside, indices.astype(np.int32), -1), is_mistake
 
 
 def _read(vector: Array, positions: Array) -> Array:
@@ -28,16 +21,15 @@ def _read(vector: Array, positions: Array) -> Array:
     return jnp.where(positions >= 0, read, lax.full_like(read, 0))
 
 
-def _added(x: Array, targets: Array, cells: int) -> Array:
-    wide = accumulator(x.dtype) if jnp.issubdtype(x.dtype, jnp.inexact) else sum_dtype(x.dtype)
-    zeros = lax.full_like(x, 0, wide, (cells,))
-    sums = zeros.at[targets].add(x.astype(wide), mode="drop", wrap_negative_indices=False)
-    return sums.astype(x.dtype)
+def _added(tuning: Tuning, x: Array, targets: Array, cells: int) -> Array:
+    real = np.finfo(accumulator(mean_dtype(x.dtype))).dtype
+    _, sums = summation(tuning, x.shape, real, targets, 0, cells)
+    return sums(summands(x, None, sum_dtype(x.dtype))).astype(x.dtype)
 
 
-def _all_kept(job: Unpool, x: Array, indices: Array, cells: int) -> Array:
+def _all_kept(tuning: Tuning, job: Unpool, x: Array, indices: Array, cells: int) -> Array:
     targets, is_mistake = positions(indices, cells)
-    y = _read(x, targets) if job.transposed else _added(x, targets, cells)
+    y = _read(x, targets) if job.transposed else _added(tuning, x, targets, cells)
     if not (job.spoils_mistakes and jnp.issubdtype(x.dtype, jnp.inexact)):
         return y
     return jnp.where(is_mistake if job.transposed else is_mistake.any(), np.nan, y)
@@ -66,9 +58,8 @@ def unpool(tuning: Tuning, job: Unpool, x: Array, indices: Array) -> Array:
         # Values are in the order of the array's axes, and cells in that of `index_axes`.
         if job.transposed:
             x = x.transpose(np.argsort(np.argsort(axes)))
-        y = (_all_kept if job.keeps_all else _last_kept)(
-            job, x.ravel(), indices.ravel(), math.prod(lengths)
-        )
+        flat = job, x.ravel(), indices.ravel(), math.prod(lengths)
+        y = _all_kept(tuning, *flat) if job.keeps_all else _last_kept(*flat)
         if job.transposed:
             return y.reshape(indices.shape)
         return y.reshape(lengths).transpose(np.argsort(axes))

@@ -1,0 +1,99 @@
+"""Chooses how to sum cells by their ids, so that the error does not grow with their number.
+
+A scatter adds one cell at a time, and a float32 sum of a million cells would keep two digits.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.export import is_symbolic_dim
+
+from jaxpool._backends.xla.partial_sums import SHORT_SUM, segment_sums
+from jaxpool._backends.xla.scatters import by_rows, cell_counts, scattered
+from jaxpool._backends.xla.tuning import Tuning
+from jaxpool._dtypes import cast_count, is_float
+from jaxpool._geometry.windows import ceil_div
+from jaxpool._reductions import Reduction
+from jaxpool._tracing import min_dim
+from jaxpool._types import DType, Shape
+
+_MEAN_LOAD = 24  # a segment's cells in a stretch; random ids then stay under `SHORT_SUM`
+_Sums: TypeAlias = Callable[[Array], Array]
+
+
+def _plain_sums(x: Array, ids: Array, axis: int, count: int) -> Array:
+    return scattered(x, ids, axis, count, Reduction.SUM)
+
+
+def _sums_in_float64(x: Array, ids: Array, axis: int, count: int) -> Array:
+    with jax.enable_x64():
+        return _plain_sums(x.astype(np.float64), ids, axis, count).astype(x.dtype)
+
+
+def _sums_in_parts(tuning: Tuning, x: Array, ids: Array, axis: int, sizes: Array) -> Array:
+    return by_rows(functools.partial(segment_sums, tuning), x, ids, axis, sizes)
+
+
+def _by_stretch_if_even(tuning: Tuning, ids: Array, axis: int, count: int) -> tuple[Array, _Sums]:
+    """Returns what `summation` does, with a faster way for segments that are evenly spread.
+
+    The axis is cut into stretches. If no segment has many cells in any one, a sum for each segment
+    in each stretch is accurate enough.
+    """
+    stretch = min_dim(_MEAN_LOAD * count, ids.size)
+    stretches = ceil_div(ids.size, stretch)
+    places = lax.broadcasted_iota(np.int32, ids.shape, axis)
+    rows = lax.div(places, cast_count(stretch, ids.dtype)) * cast_count(count, ids.dtype) + ids
+    rows = jnp.where((ids >= 0) & (ids < count), rows, -1)
+
+    def totals(table: Array) -> Array:
+        if not is_symbolic_dim(stretches) and stretches <= 16:  # a reduction of so few is slow
+            return Reduction.SUM.fold(jnp.split(table, stretches, axis), ())
+        shape = *table.shape[:axis], stretches, count, *table.shape[axis + 1 :]
+        return lax.reduce_sum(table.reshape(shape), [axis])
+
+    loads = cell_counts(rows, None, axis, stretches * count)
+    sizes = totals(loads)
+    return sizes, functools.partial(
+        lax.cond,
+        lax.reduce_max(loads, range(loads.ndim)) <= SHORT_SUM,
+        lambda x: totals(_plain_sums(x, rows, axis, stretches * count)),
+        lambda x: _sums_in_parts(tuning, x, ids, axis, sizes),
+    )
+
+
+def _for_floats(
+    tuning: Tuning, shape: Shape, real: DType, ids: Array, axis: int, count: int
+) -> tuple[Array, _Sums]:
+    """Returns what `summation` does, for arrays of `real` alone."""
+    length, sizes = shape[axis], cell_counts(ids, None, axis, count)
+    if 0 in (*shape, count) or (not is_symbolic_dim(length) and length <= SHORT_SUM):
+        return sizes, lambda x: _plain_sums(x, ids, axis, count)
+    if real == np.float32 and tuning.scatters_in_float64(math.prod(shape) // ids.size):
+        return sizes, lambda x: _sums_in_float64(x, ids, axis, count)
+    if ids.size != length:  # rows on different devices would have to agree on a branch
+        return sizes, lambda x: _sums_in_parts(tuning, x, ids, axis, sizes)
+    return _by_stretch_if_even(tuning, ids, axis, count)
+
+
+def summation(
+    tuning: Tuning, shape: Shape, real: DType, ids: Array, axis: int, count: int
+) -> tuple[Array, _Sums]:
+    """Returns each segment's size, and a function that sums the segments of an array of `shape`.
+
+    That array holds integers, or real or complex numbers with the precision of `real`.
+    """
+    sizes, real_sums = _for_floats(tuning, shape, real, ids, axis, count)
+
+    def sums(x: Array) -> Array:
+        if x.dtype.kind == "c":
+            return lax.complex(real_sums(x.real), real_sums(x.imag))
+        return real_sums(x) if is_float(x.dtype) else _plain_sums(x, ids, axis, count)
+
+    return sizes, sums
