@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpool._backends.xla.statistics.floats import at_most, expm1_over_x, finite
+from jaxpool._backends.xla.statistics.floats import at_most, expm1_over_x
 from jaxpool._backends.xla.statistics.formula import Formula, Weighted, times
 from jaxpool._backends.xla.statistics.merging import selected, summed
 from jaxpool._backends.xla.statistics.scales import Scale, Stepped
@@ -68,10 +68,15 @@ def _steps(x: Array) -> Array:
     return lax.stop_gradient(x) / Stepped.STEP + 0.5
 
 
+def _below_infinity(x: Array) -> Array:
+    return at_most(x, np.finfo(x.dtype).max)
+
+
 def _rest(x: Array) -> Array:
     """Returns each cell's term, over that of its whole steps."""
-    x = at_most(x, np.finfo(x.dtype).max)
-    return jnp.exp(x - jnp.maximum(jnp.floor(_steps(x)) * Stepped.STEP, np.finfo(x.dtype).min))
+    x, lowest = _below_infinity(x), np.finfo(x.dtype).min
+    base = jnp.floor(_steps(x)) * Stepped.STEP
+    return jnp.exp(x - jnp.where(base < lowest, lowest, base))
 
 
 def _left_out(peak: Array) -> Array:
@@ -103,10 +108,10 @@ class _InSteps(_LogSumExps, Weighted[LogSumExp]):
         steps, total = jnp.floor(_steps(peak)), excess + _left_out(peak)
         rounded_off, inverse = excess - (total - _left_out(peak)), _inverse(total)
         values = steps * Stepped.STEP + (jnp.log(total) + rounded_off * inverse)
-        return jnp.where(values < peak, peak, values), [finite(steps), inverse]
+        return jnp.where(values < peak, peak, values), [_below_infinity(steps), inverse]
 
     def slope_keys(self) -> tuple[Scale, Array]:
-        return Stepped(), finite(jnp.floor(_steps(self.cells())))
+        return Stepped(), _below_infinity(jnp.floor(_steps(self.cells())))
 
     def slopes(self, steps: Array, inverse: Array, /) -> tuple[Array, Array]:
         return steps, inverse

@@ -123,9 +123,8 @@ class Windows:
 
     def computed_once(self, cells: Array) -> Array:
         """Writes out cells that XLA would compute again for each tap, unless padding will."""
-        windows = [window for window in self.plan if isinstance(window, Window)]
-        is_repeated = any(w.overlaps for w in windows) and not any(w.is_padded for w in windows)
-        is_written = is_repeated and self.tuning.loops_for_each_result
+        is_padded = any(isinstance(window, Window) and window.is_padded for window in self.plan)
+        is_written = self._overlap and not is_padded and self.tuning.loops_for_each_result
         return self.tuning.materialize(cells) if is_written else cells
 
     def with_padding(
@@ -139,12 +138,16 @@ class Windows:
         cuts, stage = stage.with_padded_covers() if is_back else stage.with_padded_taps()
         return stage, self.written(state, absent, cuts) if cuts else state
 
-    def _passed(self, run: Callable[[State], State], state: State) -> State:
-        """`run(state)`, written out."""
+    @property
+    def _overlap(self) -> bool:
+        return any(isinstance(window, Window) and window.overlaps for window in self.plan)
+
+    def _passed(self, run: Callable[[State], State], state: State, may_copy: bool = True) -> State:
+        """`run(state)`, written out. To save scratch it copies any peaks that the caller holds."""
         result = run(state)
         arrays = {i: part for i, part in enumerate(result) if isinstance(part, Array)}
         has_sums = isinstance(state[1], Array)
-        if self.tuning.loops_for_each_result and has_sums:
+        if self.tuning.loops_for_each_result and has_sums and may_copy:
             # The new peaks come last, so they can take the place of the old sums.
             del arrays[0]
             arrays, peaks = self.tuning.materialize((arrays, state[0]))
@@ -173,6 +176,7 @@ class Windows:
             return self._passed(
                 lambda state: merge(_apart(each_part(stage.taps, state, absent)), stage.tap_axes),
                 state,
+                may_copy=state is not cells or self._overlap,
             )
 
         pipeline = pipeline_for(Task.MERGE, self.tuning, self._geometry, self.shape)
