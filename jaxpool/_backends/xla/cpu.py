@@ -146,6 +146,11 @@ class CpuTuning(Tuning):
         is_fused = len(sizes) == len(pipeline) and math.prod(sizes) <= 128
         return x if is_fused else loop_barrier(x)
 
+    def before_long_sum(self, products: Array) -> Array:
+        # A bug in XLA: it may add fused products one after another.
+        # `tests/test_upstream_bugs.py` shows it.
+        return loop_barrier(products)
+
     def finished(self, job: Job, y: Arrays) -> Arrays:
         # Stride-1 pools come in chains, where XLA would compute each again for every tap or cover
         # of the next. Values alone cost less to compute again than to write out.

@@ -79,6 +79,10 @@ class Tuning:
         """For a pipeline that goes forward, with values alone."""
         return self.materialize(x)
 
+    def before_long_sum(self, products: Array) -> Array:
+        """Returns `products`, in a form whose sum along an axis keeps its digits."""
+        return products
+
     def finished(self, job: Job, y: Arrays) -> Arrays:
         """A kernel's results, as the rest of the program gets them."""
         return y
