@@ -191,7 +191,8 @@ def test_an_outlier_costs_the_other_cells_no_digits_of_their_slopes(name, window
         np.testing.assert_allclose(pushed, expected.jvp(tangent), 1e-5)
 
 
-def test_a_variance_that_overflows_both_ways_is_infinite():
+@pytest.mark.parametrize("route", ["cpu", "cuda"])
+def test_a_variance_that_overflows_both_ways_is_infinite(route):
     x = np.repeat(np.float32([LARGEST, 0, -LARGEST, 0]), [40, 10, 40, 10])
     assert jaxpool.var_pool(x, None, axes=0) == inf
 

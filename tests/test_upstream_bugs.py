@@ -159,7 +159,7 @@ def test_halves_are_taken_before_they_are_added():
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it follows x86's kernels")
 @fails_in(OLDEST)
 def test_a_long_sum_of_products_keeps_its_digits():
-    """Answered by `merging.summed`."""
+    """Answered by `CpuTuning.before_long_sum`."""
     x = np.full((1, 2**20, 3), 0.1, np.float32)
     sums = jax.jit(lambda x, y: (x * y).sum(1))(x, np.ones_like(x))
     np.testing.assert_allclose(sums, 0.1 * 2**20, 2e-6)

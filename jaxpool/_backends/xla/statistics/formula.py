@@ -74,7 +74,8 @@ class Weighted(Formula[_Job]):
 
     def pull(self, residuals: Sequence[Array], cotangent: Array) -> Array:
         reference, factor = self.slopes(*residuals)
-        state = Scaled(jnp.where(factor == 0, np.inf, reference), factor * cotangent)
+        total = jnp.where(factor == 0, 0, factor * cotangent)
+        state = Scaled(jnp.where(factor == 0, np.inf, reference), total)
         state, cells = self.ready(state)
         scale, keys = cells.slope_keys()
         return cells.chained(scale.shares(self.windows, keys, state))

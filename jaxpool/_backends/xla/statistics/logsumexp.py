@@ -4,6 +4,7 @@ A sum that holds a term near 1 rounds away the digits of a logarithm near 0. So 
 that 1 out of the sum, and take its logarithm as `log1p` does. Infinite cells count as equal.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from jax import Array, lax
 
 from jaxpool._backends.xla.statistics.floats import at_most, expm1_over_x
 from jaxpool._backends.xla.statistics.formula import Formula, Weighted, times
-from jaxpool._backends.xla.statistics.merging import selected, summed
+from jaxpool._backends.xla.statistics.merging import Windows, selected
 from jaxpool._backends.xla.statistics.scales import Scale, Stepped
 from jaxpool._geometry.windows import is_whole_axis
 from jaxpool._jobs import LogSumExp
@@ -38,7 +39,7 @@ class _OfWholeAxes(_LogSumExps):
 
     def _terms(self, peak: Array) -> Array:
         x = self.cells()
-        return jnp.exp(jnp.where(x == np.inf, 0, at_most(x, peak) - peak))
+        return jnp.where(x == np.inf, 1, jnp.exp(at_most(x, peak) - peak))
 
     def values(self) -> tuple[Array, list[Array]]:
         peak = self.windows.reduced(self.cells(), Reduction.MAX)
@@ -84,14 +85,14 @@ def _left_out(peak: Array) -> Array:
     return (abs(peak) < 0.5).astype(peak.dtype)
 
 
-def _merge(parts: Sequence[_Terms], stacked: Axes) -> _Terms:
+def _merge(windows: Windows, parts: Sequence[_Terms], stacked: Axes) -> _Terms:
     peak = selected(Reduction.MAX, (part.peak for part in parts), stacked)
     steps = jnp.floor(_steps(peak))
     reference = lax.expand_dims(steps, stacked)
     terms = (Stepped().weight(_steps(part.peak), reference) * part.excess for part in parts)
-    ones = summed((_left_out(part.peak) for part in parts), stacked)
+    ones = windows.summed((_left_out(part.peak) for part in parts), stacked)
     ones = ones * Stepped().weight(jnp.zeros_like(steps), steps) - _left_out(peak)
-    return _Terms(peak, summed(terms, stacked) + ones)
+    return _Terms(peak, windows.summed(terms, stacked) + ones)
 
 
 class _InSteps(_LogSumExps, Weighted[LogSumExp]):
@@ -104,7 +105,8 @@ class _InSteps(_LogSumExps, Weighted[LogSumExp]):
         x = self.cells()
         excess = jnp.where(_left_out(x) > 0, x * expm1_over_x(x), _rest(x))
         cells = _Terms(x, self.windows.computed_once(excess))
-        peak, excess = self.windows.merged(cells, (-np.inf, 0), _merge)
+        merge = functools.partial(_merge, self.windows)
+        peak, excess = self.windows.merged(cells, (-np.inf, 0), merge)
         steps, total = jnp.floor(_steps(peak)), excess + _left_out(peak)
         rounded_off, inverse = excess - (total - _left_out(peak)), _inverse(total)
         values = steps * Stepped.STEP + (jnp.log(total) + rounded_off * inverse)

@@ -23,7 +23,6 @@ from jaxpool._backends.xla.pipelines import pipeline_for
 from jaxpool._backends.xla.repeats import condensed, restored
 from jaxpool._backends.xla.sliding import Sliding
 from jaxpool._backends.xla.stage import Stage, backwards, walk
-from jaxpool._backends.xla.statistics.floats import unfused
 from jaxpool._backends.xla.sums import present_cells, window_sums
 from jaxpool._backends.xla.tuning import Task, Tuning
 from jaxpool._geometry.bins import Bins, Geometry, resolve
@@ -54,15 +53,6 @@ def selected(reduction: Reduction, arrays: Iterable[Array], stacked: Axes) -> Ar
     beats = lax.gt if reduction is Reduction.MAX else lax.lt
     best = functools.reduce(lambda a, b: lax.select(beats(a, b), a, b), arrays)
     return extreme(reduction, [best], stacked)
-
-
-def summed(terms: Iterable[Array], stacked: Axes) -> Array:
-    """Adds up `terms`, and then their `stacked` axes.
-
-    A bug in XLA on CPU: a long sum loses digits if a product is fused into it.
-    `tests/test_upstream_bugs.py` shows it.
-    """
-    return Reduction.SUM.fold(map(unfused, terms) if stacked else terms, stacked)
 
 
 def counted(counts: Iterable[Count], like: Array, stacked: Axes) -> Count:
@@ -116,6 +106,11 @@ class Windows:
             return window_sums(self.tuning, presence, self.plan)
         return as_real(real_cells(self.plan, len(self.shape), dtype), dtype)
 
+    def summed(self, terms: Iterable[Array], stacked: Axes) -> Array:
+        """Adds up `terms`, and then their `stacked` axes, which may be long."""
+        total = Reduction.SUM.fold(terms, ())
+        return lax.reduce_sum(self.tuning.before_long_sum(total), stacked) if stacked else total
+
     def written(self, state: State, absent: Sequence[Fill], cuts: Sequence[Cut] = ()) -> State:
         return each_part(
             lambda x, fill: self.tuning.materialize(take(x, cuts, fill)), state, absent
@@ -162,7 +157,7 @@ class Windows:
         def forward(stage: Stage, x: Array) -> Array:
             taps, stacked = stage.taps(x, reduction.identity(x.dtype)), stage.tap_axes
             is_sum = reduction is Reduction.SUM
-            y = summed(taps, stacked) if is_sum else selected(reduction, taps, stacked)
+            y = self.summed(taps, stacked) if is_sum else selected(reduction, taps, stacked)
             return self.tuning.materialize(y)
 
         pipeline = pipeline_for(Task.MERGE, self.tuning, self._geometry, self.shape)

@@ -6,6 +6,7 @@ ratio of two, their *weight*.
 
 import abc
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple, cast
@@ -21,7 +22,7 @@ from jaxpool._backends.xla.statistics.floats import (
     reciprocal,
     unfused,
 )
-from jaxpool._backends.xla.statistics.merging import Windows, extreme, summed
+from jaxpool._backends.xla.statistics.merging import Windows, extreme
 from jaxpool._reductions import Reduction
 from jaxpool._types import Axes
 
@@ -54,20 +55,22 @@ class Scale(abc.ABC):
         """The weight of the reference of `peak`."""
         return self.weight(peak, reference)
 
-    def _merge(self, parts: Sequence[Scaled], stacked: Axes) -> Scaled:
+    def _merge(self, windows: Windows, parts: Sequence[Scaled], stacked: Axes) -> Scaled:
         peak = extreme(Reduction.MAX, (self.size(part.key) for part in parts), stacked)
         reference = lax.expand_dims(self.reference(peak), stacked)
         restate = self.weight if isinstance(parts[0], Unmerged) else self.shift
         weights = (restate(part.key, reference) for part in parts)
         terms = (w if p.total is None else w * p.total for p, w in zip(parts, weights, strict=True))
-        return Scaled(peak, summed(terms, stacked))
+        return Scaled(peak, windows.summed(terms, stacked))
 
     def sums(
         self, windows: Windows, keys: Array, factors: Array | None = None
     ) -> tuple[Array, Array]:
         """Each window's peak, and the sum of its terms times `factors`, relative to that."""
         cells: Scaled = Unmerged(keys, factors)
-        peak, total = windows.merged(cells, (self.absent, 0), self._merge)
+        peak, total = windows.merged(
+            cells, (self.absent, 0), functools.partial(self._merge, windows)
+        )
         return peak, cast(Array, total)
 
     def _share(self, part: Scaled, key: Array) -> Array:
@@ -79,7 +82,7 @@ class Scale(abc.ABC):
             return parts[0]
         peak = extreme(Reduction.MIN, (part.key for part in parts), stacked)
         shares = (self._share(part, lax.expand_dims(peak, stacked)) for part in parts)
-        return Scaled(peak, summed(shares, stacked))
+        return Scaled(peak, Reduction.SUM.fold(shares, stacked))
 
     def shares(self, windows: Windows, keys: Array, state: Scaled) -> Array:
         """For each cell, its weight beside each window that holds it, times that one's total."""
@@ -100,7 +103,11 @@ class Stepped(Scale):
             lower = jnp.where(key >= reference - 1, math.exp(-self.STEP), lower)
         else:
             lower = jnp.exp(self.STEP * (jnp.floor(key) - reference))
-        return jnp.where(key >= reference, 1, lower)  # even if they are infinite
+        return jnp.where(key < reference, lower, 1)  # even of infinities and NaN
+
+    def _share(self, part: Scaled, key: Array) -> Array:
+        """Needs no test for an absent window, since every weight is finite."""
+        return self.weight(key, part.key) * cast(Array, part.total)
 
 
 class Binary(Scale):

@@ -8,6 +8,7 @@ A standard deviation measures floats in a *unit*, a power of two near the larges
 no square leaves their range.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple, cast
 
@@ -19,11 +20,11 @@ from jaxpool._backends.xla.statistics.floats import binary_unit, finite, recipro
 from jaxpool._backends.xla.statistics.formula import Formula, times
 from jaxpool._backends.xla.statistics.merging import (
     Count,
+    Windows,
     counted,
     each_part,
     extreme,
     selected,
-    summed,
 )
 from jaxpool._dtypes import constant, is_float, mean_dtype
 from jaxpool._geometry.counts import as_real
@@ -97,7 +98,7 @@ def _extreme(reduction: Reduction, arrays: Sequence[Array | None], stacked: Axes
     return None if arrays[0] is None else extreme(reduction, cast(list[Array], arrays), stacked)
 
 
-def _merge_lines(parts: Sequence[_Line], stacked: Axes) -> _Line:
+def _merge_lines(windows: Windows, parts: Sequence[_Line], stacked: Axes) -> _Line:
     anchor = _anchor([part.anchor for part in parts], stacked)
     unit = _extreme(Reduction.MAX, [part.unit for part in parts], stacked)
     origin, common = lax.expand_dims(anchor, stacked), _stacked(unit, stacked)
@@ -107,8 +108,8 @@ def _merge_lines(parts: Sequence[_Line], stacked: Axes) -> _Line:
         rise = part.slope * run
         return rise if part.level is None else rise + _restated(part.level, part.unit, common)
 
-    slope = summed((part.slope for part in parts), stacked)
-    return _Line(anchor, unit, slope, summed(map(level, parts), stacked))
+    slope = windows.summed((part.slope for part in parts), stacked)
+    return _Line(anchor, unit, slope, windows.summed(map(level, parts), stacked))
 
 
 def _merge_lines_back(parts: Sequence[_Line], stacked: Axes) -> _Line:
@@ -122,7 +123,8 @@ def _merge_lines_back(parts: Sequence[_Line], stacked: Axes) -> _Line:
         return cast(Array, part.level) + part.slope * run
 
     slopes = (_restated(part.slope, _stacked(unit, stacked), part.unit) for part in parts)
-    return _Line(anchor, unit, summed(slopes, stacked), summed(map(level, parts), stacked))
+    levels = map(level, parts)
+    return _Line(anchor, unit, *(Reduction.SUM.fold(each, stacked) for each in (slopes, levels)))
 
 
 class Variances(Formula[Variance]):
@@ -153,20 +155,25 @@ class Variances(Formula[Variance]):
         def weighed(part: _Moments, amount: Array) -> Array:
             return amount * as_real(part.cells, self.wide)
 
-        # Dividing comes first, since sums of both signs could overflow to NaN.
-        share = 1 / jnp.maximum(as_real(cells, self.wide), 1)
-        share = lax.expand_dims(share, stacked) if share.ndim else share
-        gaps = list(map(gap_of, parts))
-        gap = summed(map(jnp.multiply, gaps, (weighed(part, share) for part in parts)), stacked)
+        # A variance overflows before these sums do, but sums of both signs would overflow to NaN.
+        # So each term is divided first, except in a long sum, where that would take a pass.
+        gaps, share = list(map(gap_of, parts)), 1 / jnp.maximum(as_real(cells, self.wide), 1)
+        if stacked:
+            gap = self.windows.summed(map(weighed, parts, gaps), stacked) * share
+        else:
+            shares = (weighed(part, share) for part in parts)
+            gap = Reduction.SUM.fold(map(jnp.multiply, gaps, shares), ())
 
         def squares_of(part: _Moments, own: Array) -> Array:
-            deviation = own - lax.expand_dims(finite(gap), stacked)
+            deviation = own - lax.expand_dims(
+                jnp.nan_to_num(gap) if stacked else finite(gap), stacked
+            )
             between, own_unit = weighed(part, deviation * deviation), _unit(part.size)
             if part.squares is None:
                 return between
             return between + _restated(_restated(part.squares, own_unit, unit), own_unit, unit)
 
-        squares = summed(map(squares_of, parts, gaps), stacked)
+        squares = self.windows.summed(map(squares_of, parts, gaps), stacked)
         return _Moments(anchor, size, cells, gap, squares)
 
     def _divisors(self, counts: int | Table) -> Array:
@@ -199,7 +206,8 @@ class Variances(Formula[Variance]):
     def push(self, residuals: Sequence[Array], tangent: Array) -> Array:
         x, gap, (is_flat, factor) = self._cells(), residuals[1], self._factors(residuals)
         units = self.masked(binary_unit(x), 0) if self.job.is_root else None
-        line = self.windows.merged(_Line(x, units, tangent, None), (-np.inf, 0, 0, 0), _merge_lines)
+        merge = functools.partial(_merge_lines, self.windows)
+        line = self.windows.merged(_Line(x, units, tangent, None), (-np.inf, 0, 0, 0), merge)
         return jnp.where(is_flat, 0, factor * (cast(Array, line.level) + gap * line.slope))
 
     def pull(self, residuals: Sequence[Array], cotangent: Array) -> Array:
