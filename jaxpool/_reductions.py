@@ -17,6 +17,10 @@ from jaxpool._types import Axes, DType, HostArray
 # `tests/test_upstream_bugs.py` shows it.
 DROPS_NAN = jax.__version_info__ < (0, 12)
 
+# True while a kernel is traced for a program that XLA may partition. In every version of JAX, a
+# maximum across devices drops NaN.
+may_span_devices = jax.make_user_context(False)
+
 
 class Reduction(enum.IntEnum):
     MAX = enum.auto()
@@ -47,7 +51,8 @@ class Reduction(enum.IntEnum):
             self, lax.reduce_sum
         )
         result: Array = reduce(total, stacked)
-        if self is Reduction.SUM or not (keeps_nan and DROPS_NAN and _dtypes.is_float(total.dtype)):
+        drops_nan = (DROPS_NAN or may_span_devices.value) and _dtypes.is_float(total.dtype)
+        if self is Reduction.SUM or not (keeps_nan and drops_nan):
             return result
         # A sum of squares is NaN only if a term is, and that library adds faster than XLA tests.
         return jnp.where(jnp.isnan(lax.reduce_sum(total * total, stacked)), np.nan, result)

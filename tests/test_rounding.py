@@ -130,3 +130,12 @@ def test_a_mean_of_integers_on_a_tie_rounds_to_even():
 def test_integers_take_a_divisor_past_int32():
     means = jaxpool.avg_pool(np.int32([3, 5]), 2, axes=0, divisor_override=2**31)
     assert_equal(means, np.float32([2**-28]))
+
+
+@pytest.mark.parametrize("shape", [(1, 2**20, 3), (2, 2**20, 1)], ids=str)
+def test_a_long_mean_of_the_callers_products_keeps_its_digits(shape):
+    x, weights = np.full(shape, 0.1, np.float32), np.ones(shape, np.float32)
+    mean = jax.jit(lambda x, w: jaxpool.global_avg_pool(x * w, axes=1))
+    any_size = jax.ShapeDtypeStruct(jax.export.symbolic_shape("a, b, c"), np.float32)
+    exported = jax.export.export(mean)(any_size, any_size).call
+    np.testing.assert_allclose([mean(x, weights), exported(x, weights)], 0.1, 2e-6)

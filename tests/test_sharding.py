@@ -306,3 +306,20 @@ def test_an_average_of_arrays_in_host_memory():
     step = with_gradient(lambda x, mask: jaxpool.avg_pool(x, 3, 1, 1, axes=1, where=mask))
     assert_answers(step(in_host_memory(X), None), oracle.avg_pool(X, 3, 1, 1, axes=1))
     assert_answers(step(X, in_host_memory(MASK)), oracle.avg_pool(X, 3, 1, 1, axes=1, where=MASK))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_whole_axis_keeps_its_nan_from_another_device(route, dtype):
+    def pools(x):
+        return (
+            jaxpool.global_max_pool(x, axes=0, return_indices=True),
+            jaxpool.global_max_pool(x, axes=0),
+            jaxpool.min_pool(x, None, axes=0),
+            jaxpool.lp_pool(x, None, axes=0, p=np.inf),
+            jaxpool.logsumexp_pool(x, None, axes=0),
+        )
+
+    x = np.where(np.eye(4).repeat(10, 0), np.nan, 1).astype(dtype)  # each device has one column's
+    (values, indices), *others = jax.jit(pools)(put(x, mesh_for("auto", (4, 1)), P("a")))
+    assert all(np.isnan(np.float32(each)).all() for each in (values, *others))
+    assert indices.tolist() == [9, 19, 29, 39]

@@ -159,7 +159,7 @@ def test_halves_are_taken_before_they_are_added():
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it follows x86's kernels")
 @fails_in(OLDEST)
 def test_a_long_sum_of_products_keeps_its_digits():
-    """Answered by `CpuTuning.before_long_sum`."""
+    """Answered by `CpuTuning.before_long_sum` and `_whole_sums`."""
     x = np.full((1, 2**20, 3), 0.1, np.float32)
     sums = jax.jit(lambda x, y: (x * y).sum(1))(x, np.ones_like(x))
     np.testing.assert_allclose(sums, 0.1 * 2**20, 2e-6)
@@ -167,7 +167,7 @@ def test_a_long_sum_of_products_keeps_its_digits():
 
 @fails_in(OLDEST, NEWEST)
 def test_a_maximum_across_devices_keeps_nan():
-    """Answered by `segments._maxima_by_keys`."""
+    """Answered by `segments._maxima_by_keys` and `may_span_devices`."""
     cells = NamedSharding(jax.sharding.Mesh(jax.devices("cpu")[:4], "d"), P("d"))
     x, ids = jax.device_put((np.float32([1, np.nan, 3, 2]), np.zeros(4, np.int32)), cells)
     assert np.isnan(jax.jit(lambda x, ids: jax.ops.segment_max(x, ids, 1))(x, ids))

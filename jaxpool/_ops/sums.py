@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.export import is_symbolic_dim
 
 from jaxpool import _dtypes
 from jaxpool._exporting import for_onnx
@@ -25,8 +26,16 @@ def _sums_plainly(plan: Plan) -> bool:
 
 def _whole_sums(x: Array, plan: Plan) -> Array:
     """Plain `lax` suits every platform here, and `sparsify`, `jet` and Pallas can read it."""
-    axes = [window.axis for window in plan]
-    return lax.expand_dims(lax.reduce_sum(x, axes), axes)
+    # A bug in XLA on CPU: it adds a caller's products one by one, and so loses digits, if another
+    # axis has length 1. `tests/test_upstream_bugs.py` shows it. Such axes are squeezed out. A
+    # symbolic one may turn out to be 1, so there a rounding that changes nothing hides the product.
+    if x.dtype == np.float32 and is_symbolic_dim(x.size):
+        x = lax.reduce_precision(x, exponent_bits=8, mantissa_bits=23)
+    pooled = {window.axis for window in plan}
+    units = {axis for axis, length in enumerate(x.shape) if length == 1}
+    axes = [axis - sum(unit < axis for unit in units) for axis in sorted(pooled - units)]
+    sums = lax.reduce_sum(lax.squeeze(x, sorted(units)), axes)
+    return lax.expand_dims(sums, sorted(pooled | units))
 
 
 @operator(arrays=2)

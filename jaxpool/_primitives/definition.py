@@ -16,6 +16,7 @@ from jaxpool import _sharding
 from jaxpool._backends import routes
 from jaxpool._dtypes import is_canonical
 from jaxpool._exporting import for_onnx
+from jaxpool._reductions import may_span_devices
 from jaxpool._tracing import ShapedArray
 
 __all__ = [
@@ -61,12 +62,17 @@ def _lower(
     **params: Any,
 ) -> Any:
     types = cast(list[ShapedArray], [*context.avals_in, *context.avals_out])
-    kernel = kernel_for(types, platform, _program(context.module_context), **params)
+    program = _program(context.module_context)
+    kernel = kernel_for(types, platform, program, **params)
     # A program may turn x64 on for just this call, and be lowered later.
     x64 = jax.enable_x64.value or not all(is_canonical(each.dtype) for each in types)
 
     def run(*arrays: Array) -> tuple[Array, ...]:
-        with jax.named_scope(params["job"].name), jax.enable_x64(x64):
+        with (
+            jax.named_scope(params["job"].name),
+            jax.enable_x64(x64),
+            may_span_devices(program.is_partitioned or program.is_exported),
+        ):
             return tuple(jax.tree.leaves(kernel(*arrays)))
 
     # Which axes of a `shard_map` an array varies over makes no difference to its block's kernel.
