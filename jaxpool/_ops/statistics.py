@@ -25,7 +25,7 @@ from jaxpool._sharding import keeping_sharding
 def _largest_magnitudes(job: Norm, x: Array, mask: Array | None) -> Array:
     def run(x: Array, mask: Array | None) -> Array:
         dtype = _dtypes.mean_dtype(x.dtype)
-        x = _dtypes.summands(x, mask, dtype)
+        x = _dtypes.summands(_dtypes.rounded(x), mask, dtype)
         sizes = jnp.where(x == 0, 0, abs(x))  # with no gradient at 0
         peaks = cast(Array, best(job.name, sizes, None, None, None, job.plan, Reduction.MAX, ()))
         return jnp.where(peaks < 0, 0, peaks).astype(dtype)
