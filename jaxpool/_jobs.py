@@ -196,7 +196,7 @@ class Variance(Statistic):
     is_root: bool
 
     def residual_dtypes(self, wide: DType) -> list[DType]:
-        return [wide] * (4 if self.is_root else 2)
+        return [wide] * (4 if self.is_root else 3)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,12 +1,13 @@
 """Merges a small state over each window, or back over the windows that hold each cell.
 
-A state sums up some cells, relative to one value among them, its *peak*. That is the largest,
-except in a variance. To merge states is to choose a peak for them all, restate each relative to
-that, and add. Nothing is ever relative to a cell outside the window, so no window can cost another
-its range or its precision.
+A state sums up some cells, relative to the largest of them, its *peak*. To merge states is to take
+the highest of their peaks, restate each relative to that, and add. Nothing is ever relative to a
+cell outside the window, so no window can cost another its range or its precision.
 
-A gradient is the same backwards. A state sums up some windows that share cells, relative to that
-one of their peaks which is nearest to every cell that they share.
+A gradient is the same backwards. A state sums up some windows that share cells, relative to the
+lowest of their peaks: that is the nearest to every cell that they share.
+
+The variance of a long window puts its mean in the place of its peak, as `variances.py` explains.
 """
 
 import dataclasses
@@ -33,7 +34,7 @@ from jaxpool._reductions import Reduction
 from jaxpool._types import Axes, DType, Fill, Shape, Table
 
 # A named tuple of arrays, with None for any that it has no need of, and an int for a count that is
-# the same everywhere. Its first array is the peak. Any other whose fill for no cell is 0 is a sum.
+# the same everywhere. Its first array is the peak. Those whose fill for no cell is 0 are sums.
 State = TypeVar("State", bound=tuple[Any, ...])
 # Merges states with each other, and along the axes that are stacked.
 Merge: TypeAlias = Callable[[Sequence[State], Axes], State]
@@ -194,8 +195,7 @@ class Windows:
 
         def without_copies(y: Array, fill: Fill) -> Array:
             """Copies of a window have the same peak, and their sums add up."""
-            is_sum = fill == 0 and y is not windows[0]
-            return condensed(y, repeats, Reduction.SUM if is_sum else Reduction.MIN)
+            return condensed(y, repeats, Reduction.SUM if fill == 0 else Reduction.MIN)
 
         _, repeats = without_repeats(self.plan)
         pipeline = backwards(pipeline_for(Task.MERGE_BACK, self.tuning, self._geometry, self.shape))
