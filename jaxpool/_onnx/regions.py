@@ -112,7 +112,7 @@ def pool(job: Regions, maps: Sequence[Tensor], boxes: Tensor) -> Tensor:
     def pooled(level: Map, x: Tensor) -> Tensor:
         x = as_floats(x.flattened(range(x.ndim - 3), *([x.ndim + axis] for axis in plane)))
         if isinstance(job, RegionAverage):
-            return _align(job, level, x, images, corners)
+            return _align(job, level, x, images, corners).astype(x.dtype)
         return _maxima(job, level, x, images, corners)
 
     y = pooled(layout.maps[0], maps[0])

@@ -136,6 +136,14 @@ def test_a_pyramid():
     assert operators(check(function, X, BOXES, symbols=BATCH, opset=21))["RoiAlign"] == 2
 
 
+def test_a_pyramid_of_which_one_level_sums_in_float64():
+    def function(x, boxes):
+        maps = [x, jaxpool.avg_pool2d(x, 2)]
+        return jaxpool.multiscale_roi_align(maps, boxes, 2, (1, 0.5), sampling_ratio=-1)
+
+    check(function, np.resize(X, (*X.shape[:2], 20, 20)), BOXES, opset=21)
+
+
 @pytest.mark.parametrize("opset", [19, 23])
 def test_an_average_does_not_count_what_ceil_mode_hangs_over(opset):
     x = np.ones((1, 1, 4, 4), np.float32)
