@@ -86,9 +86,12 @@ def _argmax_stage(
     # Before the first stage, every offset is the same zero.
     zeros = [] if inner.ndim else [lax.broadcast(inner, values[0].shape)] * len(values)
     arrays = values, zeros or stage.taps(inner, 0), fallback
-    if not tuning.shares_a_loop(stage, x.shape):
-        return _Candidate(tuning.best_values(stage, reduction, x), play(*arrays).offset)
-    best, offsets = in_one_loop(play, *arrays)
+    if tuning.shares_a_loop(stage, x.shape):
+        best, offsets = in_one_loop(play, *arrays)
+    elif tuning.loops_for_each_result:  # a plain maximum is then the cheaper way to the values
+        best, offsets = tuning.best_values(stage, reduction, x), play(*arrays).offset
+    else:
+        best, offsets = play(*arrays)
     return _Candidate(best.astype(x.dtype), offsets)
 
 
