@@ -83,6 +83,14 @@ def test_a_mean_keeps_its_digits_at_any_length(route, is_exported):
         np.testing.assert_allclose(means[:, -1], expected[:, -1], atol=2e-6)
 
 
+@pytest.mark.parametrize("length", [32, 64, 1000])
+def test_one_large_cell_does_not_swallow_the_small_ones(route, length):
+    """Each small cell is just under half a unit in the last place of the first."""
+    x, ids = np.full((length, 2), 5.9e-8, np.float32), np.zeros(length, np.int32)
+    x[0] = 1
+    np.testing.assert_allclose(averager(1, False)(x, ids), true_means(x, ids, 1), 2e-6)
+
+
 @pytest.mark.parametrize(("route", "is_exported"), [("cpu", False), ("tpu", True)])
 def test_a_count_past_the_digits_of_float32(route, is_exported):
     ones = np.ones((2**24 + 2**16, 1), np.float32)

@@ -1,8 +1,8 @@
 """Sums segments of floats with an error that does not grow with their length.
 
 A scatter adds one cell at a time, so the error of a sum grows with its number of cells. Here a long
-segment is first scattered into *parts* of about 32 cells. Those are added up 32 at a time, then
-their sums 32 at a time, and so on. The input is still read once, and in its own dtype.
+segment is first scattered into *parts* of about 16 cells. Those are added up 16 at a time, then
+their sums 16 at a time, and so on. The input is still read once, and in its own dtype.
 
 One table holds a row for each segment, followed by the parts of each level in turn.
 """
@@ -16,8 +16,8 @@ from jax.export import is_symbolic_dim
 
 from jaxpool._backends.xla.tuning import Tuning
 
-_PART = 32
-SHORT_SUM = 2 * _PART  # so many float32 terms, added one at a time, lose 1.3e-6 at worst
+_PART = 16
+SHORT_SUM = 2 * _PART  # so many float32 terms, added one at a time, lose 1.9e-6 at worst
 _LONGEST_AXIS = 2**31 - 1
 
 
@@ -30,7 +30,7 @@ def _read(table: Array, rows: Array) -> Array:
 
 
 def _scrambled(length: int) -> Array:
-    """Hashes each position to a float in [0, 1), so that no pattern of ids can crowd one part."""
+    """Hashes each position to a float in [0, 1), so that no regular ids crowd into one part."""
     bits = lax.iota(np.uint32, length) * np.uint32(0x9E3779B1)
     bits = (bits ^ (bits >> 15)) * np.uint32(0x85EBCA6B)
     return (bits >> 8).astype(np.int32).astype(np.float32) * 2.0**-24
@@ -39,16 +39,16 @@ def _scrambled(length: int) -> Array:
 def _parts_by_level(length: int) -> list[int]:
     """Returns how many rows each level needs. One is spare, so that no level is empty."""
     longest = _LONGEST_AXIS if is_symbolic_dim(length) else length
-    spans = (_PART**level for level in range(1, 7))
+    spans = (_PART**level for level in range(1, 8))
     return [length // span + 1 for span in spans if longest >= 2 * span]
 
 
 def _dealt(tuning: Tuning, ids: Array, sizes: Array, parts: int) -> tuple[Array, Array]:
     """Returns the row that each cell is added to, and the segment that each part belongs to.
 
-    If the cells were sorted and cut into blocks of 32, a segment would have one part for each block
-    that it ends. Sorting is slow, so its cells go to those parts at random. With no part, they go
-    to the segment's own row.
+    Picture the cells sorted by id, and cut into blocks of 16. Each block is a part, and belongs to
+    the segment of its last cell. Sorting is slow, so each cell goes to one of its segment's parts
+    at random instead. If the segment has no part, its cells go to its own row.
     """
     count, ends = sizes.size, lax.cumsum(sizes)
     first, stop = (ends - sizes) // _PART, ends // _PART
@@ -61,17 +61,17 @@ def _dealt(tuning: Tuning, ids: Array, sizes: Array, parts: int) -> tuple[Array,
 
 
 def segment_sums(tuning: Tuning, x: Array, ids: Array, sizes: Array) -> Array:
-    """Sums `x` by a vector of over `SHORT_SUM` ids, given the size of each segment."""
+    """Sums `x` by a vector of ids, whose length is symbolic or over `SHORT_SUM`."""
     count, levels = sizes.size, _parts_by_level(ids.size)
     table = lax.full_like(x, 0, shape=(count + sum(levels), *x.shape[1:]))
     rows, owners = _dealt(tuning, ids, sizes, levels[0])
     table, start = _added(table, rows, x), count
     for parts, following in itertools.pairwise(levels):
-        # Parts are sorted by segment. Each block of 32 makes one part of the next level, for the
-        # segment that ends the block. The block's other parts go to their segments' own rows.
+        # Parts are sorted by segment. Each block of 16 makes one part of the next level, for the
+        # segment of the block's last part. Its other parts go to their segments' own rows.
         blocks = lax.iota(np.int32, parts) // _PART
-        enders = _read(owners, lax.iota(np.int32, following) * _PART + (_PART - 1))
-        rows = jnp.where(owners == _read(enders, blocks), blocks + (start + parts), owners)
+        next_owners = _read(owners, lax.iota(np.int32, following) * _PART + (_PART - 1))
+        rows = jnp.where(owners == _read(next_owners, blocks), blocks + (start + parts), owners)
         table = _added(table, rows, lax.slice_in_dim(table, start, start + parts))
-        owners, start = enders, start + parts
+        owners, start = next_owners, start + parts
     return lax.slice_in_dim(_added(table, owners, table[start:]), 0, count)

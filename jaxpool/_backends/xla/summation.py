@@ -1,6 +1,13 @@
 """Chooses how to sum cells by their ids, so that the error does not grow with their number.
 
-A scatter adds one cell at a time, and a float32 sum of a million cells would keep two digits.
+A scatter adds one cell at a time, and a float32 sum of a million cells would keep two digits. The
+first of these ways that fits is taken:
+
+1. One scatter in float64, where the platform makes that cheap.
+2. One plain scatter, if the axis is short.
+3. The axis is cut into *stretches*, and each segment gets a sum in each. That is enough if the ids,
+   when the program runs, turn out to be spread so evenly that all those sums are short.
+4. The sums of `partial_sums.py`, which suit any ids, but take longer to lay out.
 """
 
 import functools
@@ -23,7 +30,7 @@ from jaxpool._reductions import Reduction
 from jaxpool._tracing import min_dim
 from jaxpool._types import DType, Shape
 
-_MEAN_LOAD = 24  # a segment's cells in a stretch; random ids then stay under `SHORT_SUM`
+_CELLS_PER_SUM = 12  # on average in a stretch, so uniformly random ids stay under `SHORT_SUM`
 _Sums: TypeAlias = Callable[[Array], Array]
 
 
@@ -41,12 +48,8 @@ def _sums_in_parts(tuning: Tuning, x: Array, ids: Array, axis: int, sizes: Array
 
 
 def _by_stretch_if_even(tuning: Tuning, ids: Array, axis: int, count: int) -> tuple[Array, _Sums]:
-    """Returns what `summation` does, with a faster way for segments that are evenly spread.
-
-    The axis is cut into stretches. If no segment has many cells in any one, a sum for each segment
-    in each stretch is accurate enough.
-    """
-    stretch = min_dim(_MEAN_LOAD * count, ids.size)
+    """Returns each segment's size, and a function that takes the third way or the fourth."""
+    stretch = min_dim(_CELLS_PER_SUM * count, ids.size)
     stretches = ceil_div(ids.size, stretch)
     places = lax.broadcasted_iota(np.int32, ids.shape, axis)
     rows = lax.div(places, cast_count(stretch, ids.dtype)) * cast_count(count, ids.dtype) + ids
@@ -71,13 +74,16 @@ def _by_stretch_if_even(tuning: Tuning, ids: Array, axis: int, count: int) -> tu
 def _for_floats(
     tuning: Tuning, shape: Shape, real: DType, ids: Array, axis: int, count: int
 ) -> tuple[Array, _Sums]:
-    """Returns what `summation` does, for arrays of `real` alone."""
+    """Returns each segment's size, and a function that sums the segments of an array of `real`."""
     length, sizes = shape[axis], cell_counts(ids, None, axis, count)
-    if 0 in (*shape, count) or (not is_symbolic_dim(length) and length <= SHORT_SUM):
-        return sizes, lambda x: _plain_sums(x, ids, axis, count)
-    if real == np.float32 and tuning.scatters_in_float64(math.prod(shape) // ids.size):
+    is_empty = 0 in (*shape, count)
+    may_widen = real == np.float32 and not is_empty
+    if may_widen and tuning.scatters_in_float64(math.prod(shape) // ids.size):
         return sizes, lambda x: _sums_in_float64(x, ids, axis, count)
-    if ids.size != length:  # rows on different devices would have to agree on a branch
+    if is_empty or (not is_symbolic_dim(length) and length <= SHORT_SUM):
+        return sizes, lambda x: _plain_sums(x, ids, axis, count)
+    # If each row of a batch has its own ids, devices would have to agree on a branch.
+    if ids.size != length:
         return sizes, lambda x: _sums_in_parts(tuning, x, ids, axis, sizes)
     return _by_stretch_if_even(tuning, ids, axis, count)
 

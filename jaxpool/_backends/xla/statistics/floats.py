@@ -59,7 +59,10 @@ def rounded(x: Array) -> Array:
 
 
 def at_most(x: Array, limit: ArrayLike) -> Array:
-    """Returns the lesser, and the derivative of `x` at a tie. Its result is `unfused` too."""
+    """Returns the lesser, with the derivative of `x` at a tie.
+
+    It is a select, so like `unfused` it rounds a product before anything is subtracted from it.
+    """
     return jnp.where(x > limit, limit, x)
 
 

@@ -63,7 +63,7 @@ class _OfWholeAxes(_LogSumExps):
 
 class _Terms(NamedTuple):
     peak: Array
-    excess: Array  # their sum over the term of the peak's whole steps, less what is `_left_out`
+    excess: Array  # `sum(exp(x - s)) - _left_out(peak)`, where `s` is the peak in whole steps
 
 
 def _steps(x: Array) -> Array:
@@ -76,14 +76,14 @@ def _below_infinity(x: Array) -> Array:
 
 
 def _rest(x: Array) -> Array:
-    """Returns each cell's term, over that of its whole steps."""
+    """Returns `exp(x - s)`, where `s` is `x` rounded to a whole number of steps."""
     x, lowest = _below_infinity(x), np.finfo(x.dtype).min
     base = jnp.floor(_steps(x)) * Stepped.STEP
     return jnp.exp(x - jnp.where(base < lowest, lowest, base))
 
 
 def _left_out(peak: Array) -> Array:
-    """Returns 1 where the peak is near 0, and 0 elsewhere."""
+    """Returns what a sum with this peak leaves out: 1 if the peak is near 0, or else nothing."""
     return (abs(peak) < 0.5).astype(peak.dtype)
 
 
@@ -98,7 +98,7 @@ def _merge(windows: Windows, parts: Sequence[_Terms], stacked: Axes) -> _Terms:
 
 
 class _InSteps(_LogSumExps, Weighted[LogSumExp]):
-    """Scales terms by whole steps, so that the windows that hold a cell share its `exp`.
+    """Scales terms by whole steps of `Stepped.STEP`, so that all its windows share a cell's `exp`.
 
     The residuals are the peak's steps, and the inverse of the sum.
     """
