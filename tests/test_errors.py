@@ -405,6 +405,15 @@ def test_an_input_that_32_bits_cannot_hold(name):
             call(name, **{array_argument(name): x})
 
 
+def test_a_masked_cell_need_not_fit_32_bits():
+    x, missing = np.int64([3, -(2**63), 5]), np.array([False, True, False])
+    assert jaxpool.avg_pool(x, 3, axes=0, where=~missing).tolist() == [4]
+    assert jaxpool.segment_max_pool(x, np.zeros(3, int), 1, axis=0, where=~missing).tolist() == [5]
+    assert jaxpool.masked_fill(x, missing, 7).tolist() == [3, 7, 5]
+    with refused(ValueError, "x", "jax_enable_x64"):
+        jaxpool.avg_pool(x, 3, axes=0, where=missing)
+
+
 def test_another_array_that_32_bits_cannot_hold():
     with refused(ValueError, "x", "jax_enable_x64"):
         jaxpool.masked_fill(np.int64(2**31), False, 0)

@@ -39,7 +39,7 @@ def winners(
     if return_indices or index_axes is not None:
         index_axes = indexing.index_axes(x.shape, tuple([w.axis for w in plan]), index_axes)
         indexing.check_boundary(x.shape, plan, index_axes)
-    mask = operands.mask(where, x)
+    mask = operands.mask(where)
     if empty_value is not None:
         empty_value = fills.scalar("empty_value", empty_value, computed_dtype(x))
     return best(
@@ -48,7 +48,7 @@ def winners(
 
 
 def total(name: str, x: Input, plan: Plan, where: Input | None) -> Array:
-    return sums.total(name, x, operands.mask(where, x), plan)
+    return sums.total(name, x, operands.mask(where), plan)
 
 
 def average(
@@ -68,13 +68,13 @@ def average(
             raise ValueError(
                 f"divisor_override must be at least -1.8e308, got {shown(divisor_override)}"
             )
-    mask = operands.mask(where, x)
+    mask = operands.mask(where)
     return sums.average(name, x, mask, plan, count_include_pad, divisor_override)
 
 
 def statistic(job: Statistic, x: Input, where: Input | None, p: Input | None = None) -> Array:
     checks.real("x", x)
-    return statistics.statistic(job.name, x, operands.mask(where, x), p, job)
+    return statistics.statistic(job.name, x, operands.mask(where), p, job)
 
 
 def norm(

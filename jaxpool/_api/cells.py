@@ -125,12 +125,14 @@ def masked_fill(x: Input, mask: Input, value: ArrayLike) -> Array:
         >>> print(jaxpool.masked_fill(x, x < 0, -jnp.inf))
         [  1. -inf   3.]
     """
-    shape, mask = checks.shape_of("x", x), checks.mask("mask", mask)
+    checks.array("x", x)
+    mask = checks.mask("mask", mask)
     try:
-        jnp.broadcast_shapes(shape, mask.shape)
+        jnp.broadcast_shapes(x.shape, mask.shape)
     except (TypeError, ValueError):
         raise ValueError(
             f"mask has shape {mask.shape}, which does not broadcast against x, of shape {x.shape}; "
             "shapes line up from the right, so add missing axes as in mask[..., None]"
         ) from None
+    checks.survives_narrowing("x", x, mask, used=False)
     return cells.fill("masked_fill", x, mask, fills.scalar("value", value, computed_dtype(x)))

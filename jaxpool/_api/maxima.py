@@ -120,7 +120,7 @@ def max_pool(
         >>> print(values, indices)
         [5 4 3] [1 3 4]
     """
-    shape = shape_of("x", x)
+    shape = shape_of("x", x, where)
     plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
     return calls.winners(
         "max_pool", x, plan, return_indices, index_axes, where, empty_value=empty_value
@@ -206,7 +206,7 @@ def min_pool(
         >>> print(jaxpool.min_pool(jnp.array([3, 1, 4, 5, 9]), 2, 1, "CAUSAL", axes=0))
         [3 1 1 4 5]
     """
-    shape = shape_of("x", x)
+    shape = shape_of("x", x, where)
     plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
     return calls.winners(
         "min_pool",

@@ -12,8 +12,10 @@ from jaxpool._ops import sums
 from jaxpool._types import Input, WithIndices
 
 
-def _plan(x: Input, ids: Input, count: object, axis: object) -> tuple[Plan, Input]:
-    shape = checks.shape_of("x", x)
+def _plan(
+    x: Input, ids: Input, count: object, axis: object, where: Input | None
+) -> tuple[Plan, Input]:
+    shape = checks.shape_of("x", x, where)
     (axis,) = checks.axes("axis", checks.integer("axis", axis), shape, "x")
     count = checks.length("num_segments", count, least=0)
     checks.fits_int32("num_segments", count)
@@ -52,8 +54,8 @@ def segment_avg_pool(
         >>> print(jaxpool.segment_avg_pool(x, ids, 3, axis=0))
         [5. 0. 2.]
     """
-    plan, ids = _plan(x, segment_ids, num_segments, axis)
-    return sums.segment_average("segment_avg_pool", x, operands.mask(where, x), ids, plan)
+    plan, ids = _plan(x, segment_ids, num_segments, axis, where)
+    return sums.segment_average("segment_avg_pool", x, operands.mask(where), ids, plan)
 
 
 @overload
@@ -115,7 +117,7 @@ def segment_max_pool(
         >>> print(*jaxpool.segment_max_pool(x, ids, 3, axis=0, return_indices=True, empty_value=0))
         [5 0 4] [ 1 -1  0]
     """
-    plan, ids = _plan(x, segment_ids, num_segments, axis)
+    plan, ids = _plan(x, segment_ids, num_segments, axis, where)
     return calls.winners(
         "segment_max_pool", x, plan, return_indices, None, where, ids, empty_value=empty_value
     )

@@ -37,7 +37,7 @@ def adaptive_avg_pool(
         >>> print(jaxpool.adaptive_avg_pool(jnp.array([2.0, 4.0]), 3, axes=0))
         [2. 3. 4.]
     """
-    plan = plans.adaptive(shape_of("x", x), output_size, axes, "x")
+    plan = plans.adaptive(shape_of("x", x, where), output_size, axes, "x")
     return calls.average("adaptive_avg_pool", x, plan, where=where)
 
 
@@ -100,7 +100,7 @@ def adaptive_max_pool(
         >>> print(jaxpool.adaptive_max_pool(jnp.array([7, 1, 2, 8, 3]), 3, axes=0))
         [7 8 8]
     """
-    plan = plans.adaptive(shape_of("x", x), output_size, axes, "x")
+    plan = plans.adaptive(shape_of("x", x, where), output_size, axes, "x")
     return calls.winners(
         "adaptive_max_pool", x, plan, return_indices, index_axes, where, empty_value=empty_value
     )

@@ -39,7 +39,7 @@ def sum_pool(
         >>> print(jaxpool.sum_pool(jnp.arange(5), 3, 1, "SAME", axes=0))
         [1 3 6 9 7]
     """
-    shape = shape_of("x", x)
+    shape = shape_of("x", x, where)
     plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
     return calls.total("sum_pool", x, plan, where)
 
@@ -83,7 +83,7 @@ def avg_pool(
         >>> print(jaxpool.avg_pool(x, 3, 1, "SAME", axes=0, where=~jnp.isnan(x)))
         [1. 3. 6. 4.]
     """
-    shape = shape_of("x", x)
+    shape = shape_of("x", x, where)
     plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
     return calls.average("avg_pool", x, plan, count_include_pad, divisor_override, where)
 
@@ -121,7 +121,7 @@ def lp_pool(
         >>> print(f"{y.item():.3g}")  # though the squares overflow
         5e+30
     """
-    shape = shape_of("x", x)
+    shape = shape_of("x", x, where)
     plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
     return calls.norm("lp_pool", x, plan, p, where)
 

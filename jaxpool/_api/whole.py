@@ -29,7 +29,7 @@ def global_avg_pool(x: Input, *, axes: Ints, where: Input | None = None) -> Arra
         >>> print(jaxpool.global_avg_pool(x, axes=1, where=x < 9))
         [2. 4.]
     """
-    plan = plans.adaptive(shape_of("x", x), 1, axes, "x")
+    plan = plans.adaptive(shape_of("x", x, where), 1, axes, "x")
     means = calls.average("global_avg_pool", x, plan, where=where)
     return cast(Array, without_pooled_axes("global_avg_pool", means, plan))
 
@@ -89,6 +89,6 @@ def global_max_pool(
         >>> print(*jaxpool.global_max_pool(x, axes=1, return_indices=True))
         [7 9] [1 0]
     """
-    name, plan = "global_max_pool", plans.adaptive(shape_of("x", x), 1, axes, "x")
+    name, plan = "global_max_pool", plans.adaptive(shape_of("x", x, where), 1, axes, "x")
     best = calls.winners(name, x, plan, return_indices, index_axes, where, empty_value=empty_value)
     return without_pooled_axes(name, best, plan)

@@ -57,8 +57,13 @@ def on_the_host(value: Input) -> HostArray | None:
     return None if is_elsewhere else np.asarray(jax.device_get(value))
 
 
-def survives_narrowing(name: str, value: Input) -> None:
-    """With x64 off, JAX narrows 64 bits to 32: integers wrap around, and floats overflow."""
+def survives_narrowing(
+    name: str, value: Input, flags: Input | None = None, used: bool = True
+) -> None:
+    """With x64 off, JAX narrows 64 bits to 32: integers wrap around, and floats overflow.
+
+    If there are concrete `flags`, only the cells where they equal `used` matter.
+    """
     if is_canonical(value.dtype) or (dtype := computed_dtype(value)) == value.dtype:
         return
     if (wide := on_the_host(value)) is None:
@@ -66,6 +71,8 @@ def survives_narrowing(name: str, value: Input) -> None:
     with np.errstate(all="ignore"):
         narrow = wide.astype(dtype)
     is_lost = narrow != wide if dtype.kind in "iu" else np.isinf(narrow) > np.isinf(wide)
+    if is_lost.any() and flags is not None and (known := on_the_host(flags)) is not None:
+        wide, is_lost = np.broadcast_arrays(wide, is_lost & (known == used))
     if is_lost.any():
         raise ValueError(
             f"{name} holds {wide[is_lost][0]}, which does not fit {dtype}, and JAX narrows "
@@ -74,10 +81,13 @@ def survives_narrowing(name: str, value: Input) -> None:
         )
 
 
-def shape_of(name: str, value: Input) -> Shape:
-    """Checks an array whose numbers are computed with, and returns its shape."""
+def shape_of(name: str, value: Input, where: Input | None = None) -> Shape:
+    """Checks an array whose numbers are computed with, and any mask of it. Returns its shape."""
     array(name, value)
-    survives_narrowing(name, value)
+    if where is not None:
+        where = mask("where", where)
+        broadcasts("where", where.shape, value.shape, f"the shape of {name}")
+    survives_narrowing(name, value, where)
     return value.shape
 
 

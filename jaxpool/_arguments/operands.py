@@ -17,12 +17,9 @@ from jaxpool._tracing import Tracer
 from jaxpool._types import Input, Shape
 
 
-def mask(where: Input | None, x: Input) -> Input | None:
-    if where is None:
-        return None
-    where = checks.mask("where", where)
-    checks.broadcasts("where", where.shape, x.shape, "the shape of x")
-    return where
+def mask(where: Input | None) -> Input | None:
+    """Returns `where` as an array. `checks.shape_of` has held it against the input."""
+    return None if where is None else checks.mask("where", where)
 
 
 def _one_key(key: object) -> Array:
