@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpool._backends.xla.statistics.floats import at_most, expm1_over_x, finite
+from jaxpool._backends.xla.statistics.floats import at_most, expm1_over_x
 from jaxpool._backends.xla.statistics.formula import Formula, Weighted, times
 from jaxpool._backends.xla.statistics.merging import Windows, selected
 from jaxpool._backends.xla.statistics.scales import Scale, Stepped
@@ -32,33 +32,31 @@ def _inverse(total: Array) -> Array:
 
 
 class _OfWholeAxes(_LogSumExps):
-    """Divides every term by the peak's. The residuals are a reference, and the inverse of the sum.
-
-    The reference is half the peak. That leaves the largest float to stand for an infinite cell.
-    """
+    """Divides every term by the peak's. The residuals are the peak, and the inverse of the sum."""
 
     def _sum(self, terms: Array) -> Array:
         return self.windows.reduced(terms, Reduction.SUM)
 
-    def _terms(self, reference: Array) -> Array:
-        return jnp.exp(2 * (at_most(self.cells() / 2, reference) - reference))
+    def _terms(self, peak: Array) -> Array:
+        x = self.cells()
+        return jnp.where(x == np.inf, 1, jnp.exp(at_most(x, peak) - peak))
 
     def values(self) -> tuple[Array, list[Array]]:
         peak = self.windows.reduced(self.cells(), Reduction.MAX)
-        reference = finite(peak / 2)
-        ones = (self.cells() / 2 >= reference).astype(self.wide)
+        reference = jnp.where(peak == -np.inf, 0, peak)
+        ones = (self.cells() == reference).astype(self.wide)
         excess = self._sum(self._terms(reference) - ones) + (self._sum(ones) - 1)
         return peak + jnp.log1p(excess), [reference, _inverse(excess + 1)]
 
     def push(self, residuals: Sequence[Array], tangent: Array) -> Array:
-        reference, factor = residuals
-        return jnp.where(factor == 0, 0, factor * self._sum(self._terms(reference) * tangent))
+        peak, factor = residuals
+        return jnp.where(factor == 0, 0, factor * self._sum(self._terms(peak) * tangent))
 
     def pull(self, residuals: Sequence[Array], cotangent: Array) -> Array:
-        reference, factor = residuals
+        peak, factor = residuals
         factor = jnp.where(factor == 0, 0, factor * cotangent)
-        reference, factor = self.windows.tuning.materialize((reference, factor))
-        return self._terms(reference) * factor
+        peak, factor = self.windows.tuning.materialize((peak, factor))
+        return self._terms(peak) * factor
 
 
 class _Terms(NamedTuple):
