@@ -88,7 +88,7 @@ def flat(rng, shape, dtype):
 
 
 def level(rng, shape, dtype):
-    """One float everywhere, often far from zero, which every product and partial sum rounds."""
+    """Returns one float everywhere, often far from zero, so that its products and sums round."""
     scale = pick(rng, [0.1, 100, 1e7, 1e10] if np.dtype(dtype).itemsize > 2 else [0.1])
     return np.full(shape, pick(rng, [-1, 1, 1]) * scale * rng.uniform(1, 4), dtype)
 

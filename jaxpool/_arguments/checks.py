@@ -60,7 +60,7 @@ def on_the_host(value: Input) -> HostArray | None:
 def survives_narrowing(
     name: str, value: Input, flags: Input | None = None, used: bool = True
 ) -> None:
-    """With x64 off, JAX narrows 64 bits to 32: integers wrap around, and floats overflow.
+    """Refuses a number that would wrap around or overflow, as JAX narrows it while x64 is off.
 
     If there are concrete `flags`, only the cells where they equal `used` matter.
     """

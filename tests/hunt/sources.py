@@ -89,7 +89,7 @@ def _product(shape, axis):
 
 
 def _saturation(shape, axis):
-    """In half precision most of its results tie, unless XLA drops their rounding."""
+    """Draws an activation whose half-precision results mostly tie, if XLA rounds them."""
     return _computing(shape, lambda x: jnp.tanh(4 * x))
 
 

@@ -87,6 +87,6 @@ def test_integers_wrap_exactly_past_the_digits_of_float64():
 
 
 def test_a_long_sliding_window_is_not_gathered():
-    """That would take memory for every tap of every window."""
+    """A gather would take memory for every tap of every window."""
     x = np.random.default_rng(0).normal(size=(1, 1, 900)).astype(np.float32)
     assert "Gather" not in operators(check(lambda x: jaxpool.avg_pool1d(x, 401, 1, 200), x))
