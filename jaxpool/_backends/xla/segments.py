@@ -74,9 +74,8 @@ def average(tuning: Tuning, job: Average, x: Array, ids: Array, mask: Array | No
     ids = plain_barrier(ids)  # or XLA would count constant ones, very slowly, while it compiles
     shape = job.result_shape(x.shape) if job.transposed else x.shape
     sizes, sums = summation(tuning, shape, real, ids, axis, count)
-    cells = jnp.maximum(sizes if mask is None else cell_counts(ids, mask, axis, count), 1).astype(
-        real
-    )
+    present = sizes if mask is None else cell_counts(ids, mask, axis, count)
+    cells = jnp.maximum(present, 1).astype(real)
     if job.transposed:
         shares = tuning.materialize(divided(Tuning(), summands(x, None, job.dtype), cells))
         return summands(gathered(shares, ids, axis, "fill"), mask, job.dtype).astype(job.dtype)

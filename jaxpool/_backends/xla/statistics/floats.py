@@ -54,7 +54,7 @@ def leading(x: Array) -> Array:
     return lax.bitcast_convert_type(bits & -(2 ** np.finfo(x.dtype).nexp), x.dtype)
 
 
-def rounded(x: Array) -> Array:
+def nearest(x: Array) -> Array:
     return lax.round(lax.stop_gradient(x), lax.RoundingMethod.TO_NEAREST_EVEN)
 
 

@@ -14,7 +14,7 @@ from jax import Array, lax
 
 from jaxpool._backends.xla.statistics.floats import at_most, expm1_over_x
 from jaxpool._backends.xla.statistics.formula import Formula, Weighted, times
-from jaxpool._backends.xla.statistics.merging import Windows, selected
+from jaxpool._backends.xla.statistics.merging import Windows, highest
 from jaxpool._backends.xla.statistics.scales import Scale, Stepped
 from jaxpool._geometry.windows import is_whole_axis
 from jaxpool._jobs import LogSumExp
@@ -86,7 +86,7 @@ def _left_out(peak: Array) -> Array:
 
 
 def _merge(windows: Windows, parts: Sequence[_Terms], stacked: Axes) -> _Terms:
-    peak = selected(Reduction.MAX, (part.peak for part in parts), stacked)
+    peak = highest((part.peak for part in parts), stacked)
     steps = jnp.floor(_steps(peak))
     reference = lax.expand_dims(steps, stacked)
     terms = (Stepped().weight(_steps(part.peak), reference) * part.excess for part in parts)

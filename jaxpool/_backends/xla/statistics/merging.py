@@ -49,11 +49,10 @@ def extreme(reduction: Reduction, arrays: Iterable[Array], stacked: Axes) -> Arr
     return reduction.fold(map(lax.stop_gradient, arrays), stacked, keeps_nan=False)
 
 
-def selected(reduction: Reduction, arrays: Iterable[Array], stacked: Axes) -> Array:
-    """Returns the `extreme` by selects, which are faster, and may drop a NaN from any tap."""
-    beats = lax.gt if reduction is Reduction.MAX else lax.lt
-    best = functools.reduce(lambda a, b: lax.select(beats(a, b), a, b), arrays)
-    return extreme(reduction, [best], stacked)
+def highest(arrays: Iterable[Array], stacked: Axes) -> Array:
+    """Returns the maximum by selects, which is faster than `extreme`, but may drop any NaN."""
+    best = functools.reduce(lambda a, b: lax.select(lax.gt(a, b), a, b), arrays)
+    return extreme(Reduction.MAX, [best], stacked)
 
 
 def counted(counts: Iterable[Count], like: Array, stacked: Axes) -> Count:
@@ -153,12 +152,12 @@ class Windows:
         return type(result)(*(arrays.get(i, part) for i, part in enumerate(result)))
 
     def reduced(self, cells: Array, reduction: Reduction) -> Array:
-        """Returns the sum or the `selected` peak of whole axes. `cells` need not be written out."""
+        """Returns the sum or the `highest` cell of whole axes. `cells` need not be written out."""
 
         def forward(stage: Stage, x: Array) -> Array:
             taps, stacked = stage.taps(x, reduction.identity(x.dtype)), stage.tap_axes
             is_sum = reduction is Reduction.SUM
-            y = self.summed(taps, stacked) if is_sum else selected(reduction, taps, stacked)
+            y = self.summed(taps, stacked) if is_sum else highest(taps, stacked)
             return self.tuning.materialize(y)
 
         pipeline = pipeline_for(Task.MERGE, self.tuning, self._geometry, self.shape)

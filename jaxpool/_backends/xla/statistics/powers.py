@@ -170,15 +170,15 @@ class OfLogarithms(_Powers):
     def _split(self, exponent: Array, logs: Array) -> tuple[Array, Array]:
         """A term's key, and the logarithm of its rest."""
         large, small = self._times_power(exponent)
-        fraction = large - floats.rounded(large) + small + self._power * (logs / math.log(2))
-        carry = floats.rounded(fraction)
-        return floats.rounded(large) + carry, (fraction - carry) * math.log(2)
+        fraction = large - floats.nearest(large) + small + self._power * (logs / math.log(2))
+        carry = floats.nearest(fraction)
+        return floats.nearest(large) + carry, (fraction - carry) * math.log(2)
 
     def _root_in_parts(self, peak: Array, mean: Array) -> tuple[Array, Array]:
         """An exponent, and the logarithm of the rest."""
         p, info = self._power, np.finfo(self.wide)
         quotient = self._near_zero(peak, peak / p)
-        exponent = jnp.clip(floats.rounded(quotient), info.minexp, -info.minexp)
+        exponent = jnp.clip(floats.nearest(quotient), info.minexp, -info.minexp)
         large, small = self._times_power(exponent)
         logs = ((peak - large - small) * math.log(2) + jnp.log(mean)) / p
         excess = p * mean
