@@ -11,11 +11,7 @@ from jax import Array, lax
 
 from jaxpool import _dtypes
 from jaxpool._types import Axes, DType, HostArray
-
-# A bug in XLA on CPU: it hands a plain maximum to a library that drops NaN, if it is a large
-# reduction, or if its windows do not overlap. They cease to where each device has one.
-# `tests/test_upstream_bugs.py` shows it.
-DROPS_NAN = jax.__version_info__ < (0, 12)
+from jaxpool._versions import MAXIMUM_DROPS_NAN
 
 # True while a kernel is traced for a program that XLA may partition. In every version of JAX, a
 # maximum across devices drops NaN.
@@ -51,7 +47,7 @@ class Reduction(enum.IntEnum):
             self, lax.reduce_sum
         )
         result: Array = reduce(total, stacked)
-        drops_nan = (DROPS_NAN or may_span_devices.value) and _dtypes.is_float(total.dtype)
+        drops_nan = (MAXIMUM_DROPS_NAN or may_span_devices.value) and _dtypes.is_float(total.dtype)
         if self is Reduction.SUM or not (keeps_nan and drops_nan):
             return result
         # A sum of squares is NaN only if a term is, and that library adds faster than XLA tests.

@@ -10,6 +10,7 @@ from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
 
 from jaxpool._tracing import ShapedArray
 from jaxpool._types import Shape
+from jaxpool._versions import SCAN_MISTYPES_CONSTANT_RESIDUALS
 
 _Result = TypeVar("_Result")
 Shardings: TypeAlias = NamedSharding | tuple[NamedSharding, ...] | None  # for all results, or each
@@ -100,7 +101,7 @@ def keeping_sharding(
     function = unconstrained(function, sharding)
     # A `shard_map` over some of the mesh cannot pass on residuals made under `auto_axes`, nor can
     # an eager `scan` constant ones, before JAX 0.12. `tests/test_upstream_bugs.py` shows that.
-    loses_constants = counts_cells and jax.__version_info__ < (0, 12)
+    loses_constants = counts_cells and SCAN_MISTYPES_CONSTANT_RESIDUALS
     if sharding and (sharding.mesh.manual_axes or loses_constants):
         function = jax.checkpoint(function, prevent_cse=False)
     return function(*arrays)

@@ -21,7 +21,7 @@ LAYERS = [
     {"_backends"},
     {"_jobs"},
     {"_geometry"},
-    {"_dtypes", "_exporting", "_reductions", "_sharding", "_tracing", "_types"},
+    {"_dtypes", "_exporting", "_reductions", "_sharding", "_tracing", "_types", "_versions"},
 ]
 TREES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts): ast.parse(path.read_text())

@@ -30,6 +30,7 @@ from jaxpool._jobs import (
     Winners,
 )
 from jaxpool._tracing import ShapedArray
+from jaxpool._versions import LAYOUT_CONSTRAINT_GATHERS
 
 PLATFORMS = ("cpu", "tpu", None)  # None is any other: each is taken to be like a GPU
 
@@ -70,7 +71,7 @@ class Program(NamedTuple):
     @property
     def takes_layouts(self) -> bool:
         """An export refuses a layout constraint, and before JAX 0.11 XLA gathers its operand."""
-        return not (self.is_exported or (self.is_partitioned and jax.__version_info__ < (0, 11)))
+        return not (self.is_exported or (self.is_partitioned and LAYOUT_CONSTRAINT_GATHERS))
 
 
 def native_status() -> library.Status:

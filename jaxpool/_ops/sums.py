@@ -1,6 +1,5 @@
 """Sums and averages. They are linear, so their derivatives are themselves."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -18,6 +17,7 @@ from jaxpool._ops.entry import lined_up, lined_up_ids, operator
 from jaxpool._primitives import pools
 from jaxpool._sharding import keeping_sharding
 from jaxpool._types import DType, Table
+from jaxpool._versions import BROADCAST_DIVISOR_IS_INVERTED
 
 
 def _sums_plainly(plan: Plan) -> bool:
@@ -86,13 +86,13 @@ def _whole_means(sums: Array, cells: int | Table) -> Array:
     if counts.has_exact_reciprocal(cells):
         return sums / divisor
     divisor = _unfolded_zeros(sums) + divisor
-    if jax.__version_info__ >= (0, 12):
+    if not BROADCAST_DIVISOR_IS_INVERTED:
         return sums / divisor
     return (sums.astype(np.complex64) / divisor.astype(np.complex64)).real
 
 
 def _averages_plainly(x: Array, dtype: DType, plan: Plan) -> bool:
-    if dtype.itemsize > 4 and jax.__version_info__ < (0, 12):
+    if dtype.itemsize > 4 and BROADCAST_DIVISOR_IS_INVERTED:
         return False  # a TPU has no complex128
     is_exact = _dtypes.is_float(dtype) and not counts.rounds_sums(x.dtype, dtype, plan)
     return is_exact and _sums_plainly(plan)

@@ -4,7 +4,6 @@ import dataclasses
 import math
 from collections.abc import Iterable, Sequence
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -19,8 +18,13 @@ from jaxpool._dtypes import accumulator
 from jaxpool._geometry.bins import Bins, Geometry
 from jaxpool._geometry.windows import Window
 from jaxpool._jobs import Job, Linear, Regions, Winners
-from jaxpool._reductions import DROPS_NAN, Reduction
+from jaxpool._reductions import Reduction
 from jaxpool._types import Shape, Table
+from jaxpool._versions import (
+    BARRIER_FORCES_A_COPY,
+    BROADCAST_DIVISOR_IS_INVERTED,
+    MAXIMUM_DROPS_NAN,
+)
 
 _MOST_PADS = 2  # LLVM makes a loop for each mix of so many tests for padding
 
@@ -114,7 +118,7 @@ class CpuTuning(Tuning):
 
     def tune_geometry(self, task: Task, geometry: Geometry, shape: Shape) -> Geometry:
         # Taps are far faster than reductions that compute anything, a check for NaN included.
-        checks_for_nan = task is Task.VALUES and DROPS_NAN
+        checks_for_nan = task is Task.VALUES and MAXIMUM_DROPS_NAN
         by_taps = task in (Task.ARGMAX, Task.MERGE)
         by_taps = by_taps or (checks_for_nan and _fills_vectors(geometry, shape))
         return tuple(map(_as_taps, geometry)) if by_taps else geometry
@@ -127,7 +131,7 @@ class CpuTuning(Tuning):
             windowed=stage.windowed and not _prefers_taps(task, windows, shape),
             # Flattening blocks on the minor axis inside a kernel stops it from vectorising.
             materializes_blocks=any(w.axis == minor and w.stride > 1 for w in windows),
-            guards_nan=not task.is_sum and DROPS_NAN,
+            guards_nan=not task.is_sum and MAXIMUM_DROPS_NAN,
         )
 
     def tune_pipeline(self, task: Task, pipeline: Pipeline, shape: Shape) -> Pipeline:
@@ -225,10 +229,10 @@ class CpuTuning(Tuning):
         `tests/test_upstream_bugs.py` shows. So the divisor is changed where a sum is NaN, which
         XLA must not know even of constant sums.
         """
-        if jax.__version_info__ < (0, 11):  # later ones would write the sums out, at twice the time
+        if not BARRIER_FORCES_A_COPY:  # later ones would write the sums out, at twice the time
             return sums / jnp.where(jnp.isnan(plain_barrier(sums)), 1, divisors)
         is_nan = jnp.isnan(sums + plain_barrier(lax.full_like(sums, 0, shape=())))
         # JAX 0.11 would make a broadcast of this wherever the sums are one.
-        axes = range(sums.ndim if jax.__version_info__ < (0, 12) else 0)
+        axes = range(sums.ndim if BROADCAST_DIVISOR_IS_INVERTED else 0)
         anything = sum(lax.broadcasted_iota(np.int32, sums.shape, axis) for axis in axes)
         return sums / jnp.where(is_nan, jnp.astype(anything + 1, sums.dtype), divisors)

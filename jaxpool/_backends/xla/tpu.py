@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import cast
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -18,6 +17,7 @@ from jaxpool._geometry.windows import Plan, Window, ceil_div, unpooled_shape
 from jaxpool._jobs import Collect, Regions, Winners
 from jaxpool._reductions import Reduction
 from jaxpool._types import Shape
+from jaxpool._versions import SELECT_AND_SCATTER_SHIFTS_A_SHARD
 
 _MOST_TAPS = 256  # past this, a TPU too does better to share work between windows
 
@@ -104,7 +104,7 @@ def _safe_to_shard(window: Window) -> Window:
     strides of cells. `tests/test_upstream_bugs.py` shows it.
     """
     spare = (window.size - window.low) // window.stride - 1
-    if spare <= 0 or jax.__version_info__ >= (0, 12):
+    if spare <= 0 or not SELECT_AND_SCATTER_SHIFTS_A_SHARD:
         return window
     return window._replace(outputs=window.outputs + spare, low=window.low + spare * window.stride)
 

@@ -16,6 +16,7 @@ from jax.sharding import PartitionSpec
 from jaxpool._jobs import Kernel, Regions
 from jaxpool._sharding import mesh_axes
 from jaxpool._tracing import ShapedArray
+from jaxpool._versions import SYMBOLIC_SHARD_MAP_CRASHES
 
 _Labels: TypeAlias = list[tuple[str, ...]]  # for each axis of each operand, and then of each result
 
@@ -46,7 +47,7 @@ def _agreeing(labels: _Labels, specs: Sequence[PartitionSpec]) -> list[Partition
 def in_explicit_mesh(kernel: Kernel, job: Regions, types: Sequence[ShapedArray]) -> Kernel:
     """`types` are those of the operands, and then of the results."""
     is_symbolic = any(is_symbolic_dim(each.size) for each in types)
-    if is_symbolic and jax.__version_info__ < (0, 12):  # it would crash on the `shard_map`
+    if is_symbolic and SYMBOLIC_SHARD_MAP_CRASHES:
         return kernel
     specs = _agreeing(_labels(job, types), [each.sharding.spec.partitions for each in types])
 
