@@ -40,6 +40,8 @@ from jaxpool._api.torch.maxima import (
 from jaxpool._api.torch.unpool import max_unpool1d, max_unpool2d, max_unpool3d
 from jaxpool._api.whole import global_avg_pool, global_max_pool
 
+__version__ = "0.2.0"
+
 __all__ = [
     "Layer",
     "adaptive_avg_pool",

@@ -63,6 +63,7 @@ def _route() -> str:
 
 def main() -> int:
     x = jax.random.normal(jax.random.key(0), _SHAPE)
+    print(f"jaxpool {jaxpool.__version__}, with JAX {jax.__version__}")
     print(f"Max pooling of {_SHAPE}, 3x3 with stride 2, on {jax.devices()[0].device_kind}")
     print(f"The argmax route on CPU: {_route()}")
     agreement = _agreement(x)
