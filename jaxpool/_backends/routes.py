@@ -13,7 +13,7 @@ from jaxpool._backends.xla import averages, blur, boundaries, segments, sums, tp
 from jaxpool._backends.xla.cpu import CpuTuning
 from jaxpool._backends.xla.regions import kernels as regions
 from jaxpool._backends.xla.regions import shards
-from jaxpool._backends.xla.statistics import derivatives
+from jaxpool._backends.xla.statistics import derivatives, logsumexp, medians, powers, variances
 from jaxpool._backends.xla.tuning import Plain, Tuning, WithoutLayouts
 from jaxpool._geometry.windows import Segments
 from jaxpool._jobs import (
@@ -23,10 +23,15 @@ from jaxpool._jobs import (
     Extend,
     Job,
     Kernel,
+    LogSumExp,
+    Median,
+    Norm,
+    PowerMean,
     Regions,
     Statistic,
     Sum,
     Unpool,
+    Variance,
     Winners,
 )
 from jaxpool._tracing import ShapedArray
@@ -39,6 +44,13 @@ PLATFORMS = ("cpu", "tpu", None)  # None is any other: each is taken to be like 
 following = jax.make_user_context(None)
 
 _TUNINGS = {"cpu": CpuTuning(), "tpu": tpu.TpuTuning()}
+_FORMULAS: dict[type[Job], derivatives.MakeFormula] = {
+    Norm: powers.formula,
+    PowerMean: powers.formula,
+    LogSumExp: logsumexp.formula,
+    Variance: variances.Variances,
+    Median: medians.formula,
+}
 _KERNELS: dict[type[Job], Kernel] = {
     Winners: winners.find,
     Collect: winners.collect,
@@ -47,7 +59,7 @@ _KERNELS: dict[type[Job], Kernel] = {
     Unpool: unpool.unpool,
     Blur: blur.blur,
     Extend: boundaries.extend,
-    Statistic: derivatives.statistic,
+    **{kind: functools.partial(derivatives.statistic, make) for kind, make in _FORMULAS.items()},
 }
 _SEGMENT_KERNELS: dict[type[Job], Kernel] = {
     Winners: segments.find,
@@ -124,7 +136,7 @@ def choose_for_regions(
 
 def in_plain_jax(job: Statistic, x: Array, **operands: Any) -> list[Array]:
     """The kernel with no barrier in it, for an interpreter."""
-    return derivatives.evaluate(Plain(), job, x, **operands)
+    return derivatives.evaluate(_FORMULAS[type(job)], Plain(), job, x, **operands)
 
 
 def may_read_inputs(job: Winners | Collect) -> bool:

@@ -38,19 +38,22 @@ def _takes_windows(plan: Plan) -> bool:
 
 
 def kernel_for(job: Job, arrays: Sequence[ShapedArray], instruction_set: str) -> Kernel | None:
-    """`arrays` are the job's operands, and then its results."""
+    """Returns the native kernel for `job`, or None. `arrays` are its operands, then its results.
+
+    Only a job's exact type counts, since a subclass may mean something else.
+    """
     dtype, number = arrays[0].dtype, INSTRUCTION_SETS.index(instruction_set)
     if not all(array.size for array in arrays):
         return None
-    if isinstance(job, Unpool) and not job.keeps_all:
+    if type(job) is Unpool and not job.keeps_all:
         first = job.index_axes[0]
         is_in_order = job.index_axes == tuple(range(first, first + len(job.index_axes)))
         has_dtypes = dtype in (np.float32, np.float16, jnp.bfloat16) and arrays[1].dtype == np.int32
         return functools.partial(unpool.unpool, job) if is_in_order and has_dtypes else None
     if not (dtype.itemsize <= 2 or dtype == np.float32):  # the narrow ones are exact in float32
         return None
-    if isinstance(job, Winners) and job.searches:
+    if type(job) is Winners and job.searches:
         return functools.partial(winners.find, number, job) if _takes_windows(job.plan) else None
-    if isinstance(job, Collect) and job.transposed and _takes_windows(job.plan):
+    if type(job) is Collect and job.transposed and _takes_windows(job.plan):
         return functools.partial(winners.send_back, number, job)
     return None

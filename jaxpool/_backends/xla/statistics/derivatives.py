@@ -7,32 +7,22 @@ transposes a stage: that would scatter, and XLA partitions some of its pads wron
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxpool._backends.xla.fusion import unfolded
-from jaxpool._backends.xla.statistics import logsumexp, powers
 from jaxpool._backends.xla.statistics.formula import Formula
-from jaxpool._backends.xla.statistics.long_medians import LongMedians
 from jaxpool._backends.xla.statistics.merging import Windows
-from jaxpool._backends.xla.statistics.short_medians import ShortMedians, fits_a_network
-from jaxpool._backends.xla.statistics.variances import Variances
 from jaxpool._backends.xla.tuning import Tuning
 from jaxpool._geometry.windows import Adaptive, Plan, is_whole_axis, pooled_shape, resized
-from jaxpool._jobs import LogSumExp, Median, Power, Statistic
+from jaxpool._jobs import Statistic
 
+# A subclass of `Formula`, or a function that takes the same arguments and chooses one.
+MakeFormula: TypeAlias = Callable[..., Formula[Any]]
 _Function: TypeAlias = Callable[[Array, Any], Array]  # of `x` and `p`
-
-
-def _formula_for(job: Statistic) -> type[Formula[Any]]:
-    if isinstance(job, Power):
-        return powers.formula_for(job)
-    if isinstance(job, Median):
-        return ShortMedians if fits_a_network(job.plan) else LongMedians
-    return logsumexp.formula_for(job) if isinstance(job, LogSumExp) else Variances
 
 
 def _along(function: _Function, direction: Array) -> _Function:
@@ -44,6 +34,7 @@ def _along_p(function: _Function) -> _Function:
 
 
 def evaluate(
+    make_formula: MakeFormula,
     tuning: Tuning,
     job: Statistic,
     x: Array,
@@ -52,19 +43,18 @@ def evaluate(
     residuals: Sequence[Array] = (),
     directions: Sequence[Array] = (),
 ) -> list[Array]:
-    kind = _formula_for(job)
     windows, (dtype, *_) = Windows(tuning, job.plan, x.shape), job.result_dtypes(x.dtype)
     if not job.is_derivative:
-        values, kept = kind(job, windows, x, mask, p).values()
+        values, kept = make_formula(job, windows, x, mask, p).values()
         shape = pooled_shape(x.shape, job.plan)
         kept = [jnp.broadcast_to(each, shape) for each in kept]
         return [values.astype(dtype), *kept * job.with_residuals]
 
     def first(x: Array, p: Array | None) -> Array:
-        formula = kind(job, windows, x, mask, p)
+        formula = make_formula(job, windows, x, mask, p)
         kept = residuals or formula.values()[1]
         if not directions:
-            return cast(powers.OfLogarithms, formula).along_p(kept)
+            return formula.along_p(kept)
         if job.transposed:
             return formula.masked(formula.pull(kept, directions[0]), 0)
         return formula.push(kept, formula.masked(directions[0], 0))
@@ -77,12 +67,14 @@ def evaluate(
     return [function(x, p)]
 
 
-def statistic(tuning: Tuning, job: Statistic, x: Array, **operands: Any) -> list[Array]:
+def statistic(
+    make_formula: MakeFormula, tuning: Tuning, job: Statistic, x: Array, **operands: Any
+) -> list[Array]:
     for name in {"p", "residuals"} & {*operands}:  # formulas read the bits of these, and of `x`
         operands[name] = jax.tree.map(unfolded, operands[name])
     axes = _one_run_of_whole_axes(job.plan)
     if not axes:
-        return evaluate(tuning, job, unfolded(x), **operands)
+        return evaluate(make_formula, tuning, job, unfolded(x), **operands)
 
     def joined(array: Array) -> Array:
         """Loops over one long axis vectorise, where those over short ones do not."""
@@ -92,7 +84,8 @@ def statistic(tuning: Tuning, job: Statistic, x: Array, **operands: Any) -> list
 
     plan = (Adaptive(axes.start, math.prod(x.shape[axis] for axis in axes), 1),)
     flat = dataclasses.replace(job, plan=plan)
-    results = evaluate(tuning, flat, unfolded(joined(x)), **jax.tree.map(joined, operands))
+    cells, operands = unfolded(joined(x)), jax.tree.map(joined, operands)
+    results = evaluate(make_formula, tuning, flat, cells, **operands)
     results = tuning.materialize(results)  # or the last loop would have the short axes
     return [result.reshape(job.result_shape(x.shape)) for result in results]
 

@@ -48,6 +48,10 @@ class Formula(abc.ABC, Generic[_Job]):
     def pull(self, residuals: Sequence[Array], cotangent: Array) -> Array:
         """What it gives the masked cells is ignored."""
 
+    def along_p(self, residuals: Sequence[Array]) -> Array:
+        """Returns the derivative of the values in `p`, if that is an operand."""
+        raise NotImplementedError(f"{self.job.name} has no derivative in p")
+
 
 class Weighted(Formula[_Job]):
     """Its slope in a cell is a window's factor, times the cell's weight beside a reference.

@@ -6,7 +6,7 @@ that 1 out of the sum, and take its logarithm as `log1p` does. Infinite cells co
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -122,5 +122,5 @@ class _InSteps(_LogSumExps, Weighted[LogSumExp]):
         return times(derivative, _rest(self.cells()))
 
 
-def formula_for(job: LogSumExp) -> type[Formula[LogSumExp]]:
-    return _OfWholeAxes if all(map(is_whole_axis, job.plan)) else _InSteps
+def formula(job: LogSumExp, *operands: Any) -> Formula[LogSumExp]:
+    return (_OfWholeAxes if all(map(is_whole_axis, job.plan)) else _InSteps)(job, *operands)

@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array, lax
 from jax.export import is_symbolic_dim
 
-from jaxpool._backends.xla.statistics.medians import NOWHERE, Medians, as_windows
+from jaxpool._backends.xla.statistics.middles import NOWHERE, Medians, as_windows
 from jaxpool._geometry.bins import first_in_step, real_cell_run
 from jaxpool._geometry.positions import MOST_POSITIONS, ramp
 from jaxpool._geometry.windows import Window, ceil_div, is_whole_axis

@@ -136,7 +136,7 @@ class _OfRatios(_Powers):
         return unit, jnp.where(self._is_flat(peak, total), 0, share)
 
 
-class OfLogarithms(_Powers):
+class _OfLogarithms(_Powers):
     """Takes each cell's power once, as `2 ** key * rest`, which has a float's digits and no limit.
 
     Near `p = 0` a mean adds up `(x ** p - 1) / p` instead, which tends to `log(x)`.
@@ -248,6 +248,6 @@ class OfLogarithms(_Powers):
         return peak - exponent - floats.exponent(rest), jnp.where(is_flat, 0, factor)
 
 
-def formula_for(job: Power) -> type[Formula[Any]]:
+def formula(job: Power, *operands: Any) -> Formula[Power]:
     is_steep = job.p is not None and job.p >= _LEAST_STEEP
-    return _OfRatios if is_steep or _is_multiplied(job.p) else OfLogarithms
+    return (_OfRatios if is_steep or _is_multiplied(job.p) else _OfLogarithms)(job, *operands)

@@ -12,7 +12,7 @@ from jax.export import is_symbolic_dim
 
 from jaxpool._backends.xla.sliding import Sliding
 from jaxpool._backends.xla.stage import OffsetRange
-from jaxpool._backends.xla.statistics.medians import NOWHERE, Medians, as_windows
+from jaxpool._backends.xla.statistics.middles import NOWHERE, Medians, as_windows
 from jaxpool._backends.xla.tuning import Task
 from jaxpool._geometry.bins import offset_strides
 from jaxpool._geometry.windows import Plan, Window
