@@ -1,14 +1,13 @@
 """Strict JAX settings, the Hypothesis profile, and a way to run any platform's route here."""
 
-import collections
 import gc
 import os
-import zlib
 
 import jax
 import pytest
-import routes
 from hypothesis import HealthCheck, Phase, settings
+
+from tests.support import routes
 
 gc.set_threshold(100_000)  # tracing makes many small objects; this saves a sixth of the time
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -29,26 +28,7 @@ settings.register_profile(
 )
 settings.load_profile("jaxpool")
 
-pytest.register_assert_rewrite("agreement")
-
-# These hold faults that differ between versions of JAX, or need an extra that only one has.
-_NEVER_HALVED = ("peers/", "to_onnx/", "arrival", "known_faults", "large_inputs", "upstream_bugs")
-
-
-def pytest_collection_modifyitems(config, items):
-    """`JAXPOOL_HALF`, 0 or 1, picks half the cases of each test that has over ten."""
-    if "JAXPOOL_HALF" not in os.environ:
-        return
-    half = int(os.environ["JAXPOOL_HALF"])
-    cases = collections.Counter(item.function for item in items)
-
-    def is_left(item):
-        is_whole = any(word in item.nodeid.partition("::")[0] for word in _NEVER_HALVED)
-        is_halved = cases[item.function] > 10 and not is_whole
-        return is_halved and (zlib.crc32(item.nodeid.encode()) >> 16) % 2 != half
-
-    config.hook.pytest_deselected(items=[item for item in items if is_left(item)])
-    items[:] = [item for item in items if not is_left(item)]
+pytest.register_assert_rewrite("tests.support.agreement")
 
 
 @pytest.fixture(scope="session", params=routes.ROUTES)

@@ -13,7 +13,8 @@ import pytest
 from jax import lax
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
-from routes import as_lowered_for_a_tpu
+
+from tests.support.routes import as_lowered_for_a_tpu
 
 OLDEST, NEWEST = "0.10.2", "0.12.2"
 LEVELS = np.arange(256, dtype=np.float32)

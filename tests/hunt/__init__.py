@@ -1,4 +1,4 @@
 """The hunt: random calls, arriving in random ways, held against the oracle.
 
-`python tests/hunt --minutes 30 --seed 1` runs it.
+`python -m tests.hunt --minutes 30 --seed 1` runs it.
 """

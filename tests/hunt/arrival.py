@@ -9,12 +9,12 @@ import warnings
 import jax
 import jax.numpy as jnp
 import numpy as np
-import oracle
-import routes
 from jax import export
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
-from steps import QUICKLY
+
+from tests.support import oracle, routes
+from tests.support.steps import QUICKLY
 
 
 @contextlib.contextmanager

@@ -4,11 +4,10 @@ import functools
 import math
 
 import numpy as np
-import oracle
-import sampling
-from sampling import between, pick
 
-from hunt.case import Case
+from tests.hunt.case import Case
+from tests.support import oracle, sampling
+from tests.support.sampling import between, pick
 
 _MOST_TAPS = 30_000  # over all the windows of a plane: the oracle visits each in Python
 _INDEX_DTYPES = ["int32", "int32", "int64", "int8", "int16", "uint8", "uint32"]

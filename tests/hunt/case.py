@@ -47,10 +47,10 @@ class Case(NamedTuple):
     def as_program(self):
         fields = "".join(f"    {name}={value!r},\n" for name, value in self.changes().items())
         return (
-            'import sys; sys.path[:0] = [".", "tests"]  # run it in the repository\'s root\n'
+            'import sys; sys.path.insert(0, ".")  # run it in the repository\'s root\n'
             "from math import inf\n"
-            "from hunt.case import Case, Mapping, Sharding\n"
-            "from hunt.check import check, configure\n\n"
+            "from tests.hunt.case import Case, Mapping, Sharding\n"
+            "from tests.hunt.check import check, configure\n\n"
             f"configure()\ncheck(Case(\n{fields}))\n"
         )
 

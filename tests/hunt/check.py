@@ -6,13 +6,11 @@ import math
 import jax
 import jax.numpy as jnp
 import numpy as np
-import oracle
-import region_oracle
-import sampling
-from agreement import CURVED, Trial, caller, every_mode
 
-from hunt import arrival
-from hunt.sources import source_of
+from tests.hunt import arrival
+from tests.hunt.sources import source_of
+from tests.support import oracle, region_oracle, sampling
+from tests.support.agreement import CURVED, Trial, caller, every_mode
 
 _WHOLE_NUMBERS = {"ties", "flat", "with_nan", "lowest", "highest"}
 

@@ -3,15 +3,13 @@
 import math
 
 import jax
-import oracle
-import routes
-import sampling
-from agreement import COPIES, CURVED, WITH_INDICES, loses_nan_here
-from sampling import between, pick
 
-from hunt.calls import draw_call, draw_long_call
-from hunt.case import Mapping, Sharding
-from hunt.sources import SOURCES, source_of
+from tests.hunt.calls import draw_call, draw_long_call
+from tests.hunt.case import Mapping, Sharding
+from tests.hunt.sources import SOURCES, source_of
+from tests.support import oracle, routes, sampling
+from tests.support.agreement import COPIES, CURVED, WITH_INDICES, loses_nan_here
+from tests.support.sampling import between, pick
 
 _DEVICES = 8
 _NARROW = [

@@ -11,8 +11,8 @@ import traceback
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
-from hunt.check import check, configure
-from hunt.draw import draw
+from tests.hunt.check import check, configure
+from tests.hunt.draw import draw
 
 _MOST_SECONDS = 300
 _CASES_PER_PROCESS = 100  # compiled programs use up a process's memory maps
@@ -81,7 +81,7 @@ def shrink(case, failure, attempt):
 
 
 def main():
-    parser = argparse.ArgumentParser("python tests/hunt", description=__doc__)
+    parser = argparse.ArgumentParser("python -m tests.hunt", description=__doc__)
     parser.add_argument("--minutes", type=float, default=5, help="how long to draw new cases")
     parser.add_argument("--seed", type=int, default=0, help="the same seed draws the same cases")
     parser.add_argument("--no-shrinking", action="store_true", help="print failures as drawn")

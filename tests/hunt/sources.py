@@ -6,9 +6,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import oracle
 
 import jaxpool
+from tests.support import oracle
 
 
 class Source(NamedTuple):

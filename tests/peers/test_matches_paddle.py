@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from recorded import assert_same, load
 
 import jaxpool
+from tests.peers.recorded import assert_same, load
 
 INPUTS, ANSWERS = load("paddle")
 LINE, IMAGE, VOLUME, TIES = (INPUTS[name] for name in ("line", "image", "volume", "ties"))

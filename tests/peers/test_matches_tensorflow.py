@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from recorded import assert_same, load
 
 import jaxpool
+from tests.peers.recorded import assert_same, load
 
 INPUTS, ANSWERS = load("tensorflow")
 LINE, IMAGE, VOLUME, TIES = (INPUTS[name] for name in ("line", "image", "volume", "ties"))

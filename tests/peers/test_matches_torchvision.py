@@ -3,9 +3,9 @@
 import jax
 import numpy as np
 import pytest
-import recorded
 
 import jaxpool
+from tests.peers import recorded
 
 INPUTS, ANSWERS = recorded.load("torchvision")
 FINE, COARSE, TIES, BOXES = INPUTS.values()

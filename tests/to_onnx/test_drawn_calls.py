@@ -6,12 +6,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-import sampling
-from agreement import caller
-from hunt.calls import draw_call
-from hunt.check import arrays_for
-from runtime import check
-from sampling import pick
+
+from tests.hunt.calls import draw_call
+from tests.hunt.check import arrays_for
+from tests.support import sampling
+from tests.support.agreement import caller
+from tests.support.sampling import pick
+from tests.to_onnx.runtime import check
 
 DTYPES = [*["float32"] * 12, "float16", "bfloat16", "float64", "bool", "int8", "uint8", "int16"]
 DTYPES += ["uint16", "int32", "uint32"]

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 import pytest
-from runtime import RUNTIMES, check, export, operators, run
 
 import jaxpool
+from tests.to_onnx.runtime import RUNTIMES, check, export, operators, run
 
 SIDE, AXES, LEVEL = 250, (2, 3), float(np.float32(0.7))
 CELLS, FLAT = SIDE**2, np.full((1, 1, SIDE, SIDE), LEVEL, np.float32)

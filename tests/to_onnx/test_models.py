@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from runtime import as_it_runs, check, export, jax2onnx, operators
 
 import jaxpool
 from jaxpool import Layer
+from tests.to_onnx.runtime import as_it_runs, check, export, jax2onnx, operators
 
 eqx = pytest.importorskip("equinox")
 nnx = pytest.importorskip("flax.nnx")

@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-import sampling
-from operators import OPERATORS
-from runtime import RUNTIMES, check, export, onnx, operators, run
 
 import jaxpool
+from tests.support import sampling
+from tests.support.operators import OPERATORS
+from tests.to_onnx.runtime import RUNTIMES, check, export, onnx, operators, run
 
 AXES, BATCH, ALL = (1, 2), [{0: "b"}], [{0: "b", 1: "h", 2: "w"}]
 X = sampling.distinct(sampling.generator("x"), (2, 9, 10, 16))

@@ -6,7 +6,8 @@ When one of the expected failures passes, its mend in `reference.py` or its note
 
 import numpy as np
 import pytest
-from runtime import onnx, run
+
+from tests.to_onnx.runtime import onnx, run
 
 X = np.arange(12, dtype=np.float32).reshape(1, 2, 2, 3)
 WITH_NAN = np.where(X == 1, np.nan, X)

@@ -1,0 +1,1 @@
+"""The tests. Each folder says in its `__init__.py` what it holds."""

@@ -1,0 +1,1 @@
+"""What every function accepts, and how it refuses the rest."""

@@ -1,0 +1,1 @@
+"""Sums and averages, over fixed windows and adaptive bins."""

@@ -1,0 +1,1 @@
+"""The native kernels, and the choice of a route."""

@@ -1,0 +1,1 @@
+"""Max and min pooling, over fixed windows, adaptive bins and fractional windows."""

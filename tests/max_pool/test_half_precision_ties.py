@@ -1,0 +1,33 @@
+"""Cells that are equal in their own dtype tie, although XLA may have computed them in a wider one.
+
+XLA may skip the rounding between two operations on half-precision floats. A pool must not let it,
+or it would tell apart cells that the caller sees as equal. On a GPU, these tests run there.
+"""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxpool
+from tests.support.agreement import assert_equal
+from tests.support.operators import AXES, OPERATORS
+from tests.support.steps import with_gradient
+
+POOLS = {name: pool for name, pool in OPERATORS.items() if "max" in name or "median" in name} | {
+    **{name: OPERATORS[name] for name in ("min", "unpool", "roi_pool")},
+    "global_max": functools.partial(jaxpool.global_max_pool, axes=AXES, return_indices=True),
+    "largest_magnitude": functools.partial(jaxpool.lp_pool, kernel_size=2, axes=AXES, p=np.inf),
+    "std_with_boundary": lambda x: jaxpool.std_pool(x, 2, 2, 1, axes=AXES, boundary="edge"),
+}
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float8_e4m3fn"])
+@pytest.mark.parametrize("name", POOLS)
+def test_cells_that_round_alike_tie(route, name, dtype):
+    x = np.random.default_rng(0).uniform(5, 7, (1, 2, 5, 6)).astype(dtype)
+    step = with_gradient(POOLS[name])
+    program = jax.jit(lambda x, ones: (step(jnp.tanh(x)), step(ones)))
+    jax.tree.map(assert_equal, *program(x, np.ones_like(x)))

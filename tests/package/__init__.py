@@ -1,0 +1,1 @@
+"""The package as a whole: its names, layers, build, manual and pickles."""

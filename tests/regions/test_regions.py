@@ -1,0 +1,362 @@
+"""Regions of interest: every form of boxes, wherever they lie."""
+
+import functools
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+from jax.sharding import AxisType
+
+import jaxpool
+from tests.arguments.test_errors import refused
+from tests.sharding.test_sharding import PLANES, mesh_for, run
+from tests.support import region_oracle, sampling
+from tests.support.agreement import assert_close, assert_equal
+from tests.support.steps import QUICKLY, assert_answers, with_gradient
+
+RNG = sampling.generator("regions")
+X = sampling.distinct(RNG, (2, 3, 9, 11))
+quickly = functools.partial(jax.jit, compiler_options=QUICKLY)
+CALLS = {
+    "default": ("roi_align", {}),
+    "default, aligned": ("roi_align", {"aligned": True}),
+    "ratio 2": ("roi_align", {"sampling_ratio": 2}),
+    "ratio 3, aligned": ("roi_align", {"sampling_ratio": 3, "aligned": True}),
+    "pool": ("roi_pool", {}),
+}
+KINDS = ["default", "ratio 2", "pool"]
+
+
+def call(kind, library, x, boxes, output_size=(2, 3), **more):
+    name, options = CALLS[kind]
+    return getattr(library, name)(x, boxes, output_size, **options, **more)
+
+
+def check(kind, x, boxes, *arguments, **options):
+    step = with_gradient(lambda x, boxes: call(kind, jaxpool, x, boxes, *arguments, **options))
+    assert_answers(
+        quickly(step)(x, boxes), call(kind, region_oracle, x, boxes, *arguments, **options)
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "route"),
+    [*zip(CALLS, itertools.cycle(["cpu"])), *zip(KINDS, ["cuda", "tpu", "cuda"], strict=True)],
+)
+def test_boxes_of_every_kind_in_several_chunks(kind, route):
+    """With traced mistakes too, and with NaN and infinities in the map."""
+    boxes = sampling.boxes(RNG, (131, 5), (2, 9, 11), mistakes=True) * np.float32([1, 2, 2, 2, 2])
+    options = {"spatial_scale": 0.5, "channels_last": route != "cpu"}
+    shape = (2, 9, 11, 180) if options["channels_last"] else (2, 180, 9, 11)
+
+    def pool(x, boxes, cotangent):
+        values, pullback = jax.vjp(lambda x: call(kind, jaxpool, x, boxes, **options), x)
+        return values, pullback(cotangent)[0]
+
+    pool = quickly(pool)
+    for data in (sampling.distinct, sampling.with_nan):
+        x = data(RNG, shape, "float32")
+        answer = call(kind, region_oracle, x, boxes, **options)
+        cotangent = sampling.sprinkle(
+            RNG, np.ones(answer.values.shape, np.float32), [np.nan], 0.002
+        )
+        values, gradient = pool(x, boxes, cotangent)
+        assert_close(values, answer.values)
+        assert_close(gradient, answer.vjp(cotangent))
+
+
+@pytest.mark.parametrize("kind", ["default, aligned", "pool"])
+def test_a_list_has_the_boxes_of_each_image_in_turn(kind):
+    x = np.concatenate([X, -X[:1]])
+    check(
+        kind,
+        x,
+        [np.int32([[1, 2, 8, 6], [0, 0, 3, 3]]), np.zeros((0, 4)), np.float16([[2, 1, 7, 9]])],
+    )
+
+
+@pytest.mark.parametrize(("kind", "dtype"), [("ratio 2", "bfloat16"), ("pool", "float16")])
+def test_half_precision_is_rounded_once(kind, dtype):
+    """No half holds these corners, nor the sums of so many gradients."""
+    x = sampling.distinct(RNG, (1, 1, 2, 2100), dtype)
+    boxes = np.tile(np.float32([0, 2051.25, 0, 2058.75, 1]), (3000, 1))
+    values, _, gradient = quickly(with_gradient(functools.partial(call, kind, jaxpool)))(x, boxes)
+    answer = call(kind, region_oracle, x, boxes[:1])
+    assert_close(values[:1], answer.values, dtype=dtype)
+    assert_close(gradient, 3000 * answer.vjp(values[:1]), dtype=dtype)
+
+
+def test_a_float64_map_has_its_float32_boxes_widened():
+    x, boxes = sampling.every_bit(RNG, X.shape, "float64"), np.float32([[1, 0.1, 0.7, 9.3, 8.2]])
+    with jax.enable_x64():
+        values = jaxpool.roi_align(x, boxes, 3)
+    assert_close(values, region_oracle.roi_align(x, boxes, 3).values, dtype="float64")
+
+
+@pytest.mark.parametrize(("ratio", "route"), [(-1, "cpu"), (1, "cuda")])
+def test_a_box_with_a_bin_for_each_cell_copies_them(ratio, route):
+    x = sampling.sprinkle(RNG, sampling.distinct(RNG, (1, 2, 41, 47)), [np.nan, np.inf], 0.1)
+    copied = jaxpool.roi_align(x, np.float32([[0, 0, 0, 47, 41]]), (41, 47), 1, ratio, True)
+    assert_equal(copied, x)
+
+
+@pytest.mark.parametrize("route", ["cpu", "cuda"])
+def test_a_whole_number_of_cells_for_each_bin_takes_no_more_samples(route):
+    """Neither the rounding of `1 / 7` nor that of a scale of 0.1 may add one."""
+    x, widths = sampling.distinct(RNG, (1, 1, 1, 300)), 7 * np.arange(1, 41)
+    boxes = np.float32([[0, 1, 0, 1 + width, 1] for width in widths])
+    values = jaxpool.roi_align(x, 10 * boxes, (1, 7), 0.1)
+    assert_close(values, region_oracle.roi_align(x, boxes, (1, 7)).values)
+
+
+@pytest.mark.parametrize("reach", [1e3, 1e4, 1e6, 1e9, 1e14])
+def test_a_vast_box_still_weighs_every_cell(reach):
+    """Its samples are a cell apart, and the middle bin has about ten of them on the map."""
+    boxes = np.float32([[0, -reach, 0, 1.1 * reach, 1]])
+    values = jaxpool.roi_align(np.ones((1, 1, 2, 9), np.float32), boxes, (1, 3))
+    np.testing.assert_allclose(values.ravel() * 0.7 * reach, [0, 10, 0], rtol=0.101)
+
+
+@pytest.mark.parametrize("ratio", [-1, 200])
+def test_the_mean_of_a_million_cells_keeps_four_digits(ratio):
+    x, boxes = np.full((1, 1, 800, 1333), 0.1, np.float32), np.float32([[0, 0, 0, 1333, 800]])
+    np.testing.assert_allclose(jaxpool.roi_align(x, boxes, 1, sampling_ratio=ratio), 0.1, 3e-5)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_largest_floats_make_no_nan(kind):
+    ends = [-3e38, -1e20, 2, 1e20, 3e38]
+    boxes = np.float32([[0, low, 1, high, 4] for low in ends for high in ends])
+    values, _, gradient = quickly(
+        with_gradient(lambda x: call(kind, jaxpool, x, boxes, spatial_scale=4))
+    )(X)
+    assert np.isfinite(values).all()
+    assert np.isfinite(gradient).all()
+
+
+def test_the_edges_of_roi_pool_are_exact_at_any_width():
+    x = np.arange(200, dtype=np.float32).reshape(1, 1, 1, -1) * np.float32([[[[1]], [[-1]]]])
+    ends = [(3, 3 + width) for width in range(190)] + [(-2.5, 2.5), (-0.5, 0.5), (0.49999997, 1.5)]
+    ends += [(-(2.0**power), 6 * 2.0**power) for power in (20, 26, 31, 40, 100)]
+    ends += [(5, 1e12), (-1e12, 5), (-3e10, 1e10), (2e12, 1e12)]
+    boxes = np.float32([[0, low, 0, high, 0] for low, high in ends])
+    expected = region_oracle.roi_pool(x, boxes, (1, 7)).values
+    assert_equal(jaxpool.roi_pool(x, boxes, (1, 7)), np.float32(expected))
+
+
+@pytest.mark.parametrize("kind", ["default", "pool"])
+@pytest.mark.parametrize(
+    ("shape", "boxes"),
+    [
+        (X.shape, np.zeros((0, 5))),
+        (X.shape, np.zeros((2, 0, 4))),
+        (X.shape, [np.zeros((0, 4))] * 2),
+        ((0, 3, 4, 4), []),
+        ((0, 3, 4, 4), np.float32([[-1, 0, 0, 2, 2], [0, 0, 0, 2, 2]])),
+    ],
+)
+def test_no_boxes_or_no_images(kind, shape, boxes):
+    check(kind, np.ones(shape, np.float32), boxes)
+
+
+def test_boxes_get_no_gradient():
+    boxes = np.float32([[0, 1.5, 1.5, 6.25, 7]])
+    assert_equal(jax.grad(lambda b: jaxpool.roi_align(X, b, 2).sum())(boxes), 0 * boxes)
+
+
+def test_a_filler_may_hold_anything():
+    assert not jaxpool.roi_pool(X, np.float32([[-1, np.nan, 0, np.inf, 2]]), 2).any()
+
+
+def pyramid(channels_last):
+    shapes = [(2, 3, 20, 27), (2, 3, 10, 14), (2, 3, 5, 7)]
+    maps = [sampling.distinct(RNG, shape) for shape in shapes]
+    return [np.moveaxis(x, 1, -1) for x in maps] if channels_last else maps
+
+
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [((60, 5), {}), ((2, 30, 4), {"sampling_ratio": 0, "aligned": True, "channels_last": True})],
+)
+def test_each_box_reads_one_map_of_a_pyramid(shape, options):
+    features, boxes = pyramid(options.get("channels_last")), sampling.boxes(RNG, shape, (2, 40, 54))
+    options = options | {"canonical_scale": 10, "canonical_level": 2}
+    arguments = boxes, (3, 2), (0.5, 0.25, 0.125)
+    step = with_gradient(lambda maps: jaxpool.multiscale_roi_align(maps, *arguments, **options))
+    values, _, gradients = quickly(step)(features)
+    assert all(np.any(gradient) for gradient in gradients)
+    gradient = np.concatenate([np.ravel(each) for each in gradients])
+    answer = region_oracle.multiscale_roi_align(features, *arguments, **options)
+    assert_answers((values, None, gradient), answer)
+
+
+def test_the_levels_of_a_pyramid():
+    features = [np.full((1, 1, 2048 >> level, 2048 >> level), level, "f4") for level in range(2, 6)]
+    sides = {1: 2, 111.9: 2, 112: 3, 223.9: 3, 223.9999: 4, 224: 4, 447: 4, 448: 5, 2000: 5}
+    boxes = [[0, 0, 0, side, side] for side in sides]
+    boxes += [[0, 900, 900, 0, 0], [0, 900, 0, 0, 900], [0, 5, 0, 5, 2000]]
+    scales = 0.5 ** np.arange(2, 6)
+    levels = jaxpool.multiscale_roi_align(features, np.float32(boxes), 1, scales)
+    assert_close(levels.ravel(), [*sides.values(), 2, 2, 2])
+
+
+def test_a_derivative_in_one_map_of_a_pyramid():
+    (fine, *others), boxes = pyramid(False), sampling.boxes(RNG, (20, 5), (2, 40, 54))
+    arguments = boxes, 2, (0.5, 0.25, 0.125), 1, False
+    answer = region_oracle.multiscale_roi_align([fine, *others], *arguments, 10, 2)
+
+    def pool(x):
+        options = {"canonical_scale": 10, "canonical_level": 2}
+        return jaxpool.multiscale_roi_align([x, *others], *arguments, **options)
+
+    gradient = answer.vjp(answer.values)[: fine.size].reshape(fine.shape)
+    assert_close(quickly(with_gradient(pool))(fine)[2], gradient)
+
+
+@pytest.mark.parametrize("kind", ["default", "pool"])
+def test_a_map_over_the_boxes_alone(kind):
+    batch = np.stack([sampling.boxes(RNG, (2, 3, 4), (2, 9, 11)) for _ in range(3)], 1)
+    pool = functools.partial(call, kind, jaxpool)
+
+    def program(x, batch):
+        outside = with_gradient(jax.vmap(pool, (None, 1)))(x, batch)
+        return outside, jax.vmap(with_gradient(pool), (None, 1))(x, batch)[2]
+
+    answers = [call(kind, region_oracle, X, batch[:, i]) for i in range(3)]
+    gradients = [answer.vjp(answer.values) for answer in answers]
+    (values, _, outside), inside = quickly(program)(X, batch)
+    assert_close(values, [answer.values for answer in answers])
+    assert_close(inside, gradients)
+    assert_close(outside, sum(gradients))
+
+
+@pytest.mark.parametrize("kind", ["default", "pool"])
+def test_an_export_may_leave_every_length_open(kind):
+    shapes = jax.export.symbolic_shape("n, c, h, w, k")
+    types = (jax.ShapeDtypeStruct(shape, np.float32) for shape in (shapes[:4], (shapes[4], 5)))
+    step = jax.jit(with_gradient(functools.partial(call, kind, jaxpool)))
+    program = jax.export.export(step, platforms=["cpu", "cuda", "tpu"])(*types)
+    boxes = sampling.boxes(RNG, (7, 5), (2, 9, 11), mistakes=True)
+    assert_answers(quickly(program.call)(X, boxes), call(kind, region_oracle, X, boxes))
+
+
+@pytest.mark.parametrize(
+    ("kind", "lengths", "parts"), [("pool", (3, 1), 1), ("default", (4, 1), 2), ("pool", (6, 1), 3)]
+)
+def test_an_auto_mesh_moves_no_cells(kind, lengths, parts):
+    """Even if a reshape leaves each axis of the batch a part of one axis of the mesh."""
+    x = sampling.distinct(RNG, (12, 2, 4, 5))
+    boxes = sampling.boxes(RNG, (12, 5, 4), (12, 4, 5))
+
+    def pool(*arrays):
+        split = (array.reshape(parts, -1, *array.shape[1:]) for array in arrays)
+        return lax.collapse(jax.vmap(functools.partial(call, kind, jaxpool))(*split), 0, 2)
+
+    results, collectives = run(mesh_for("auto", lengths), pool, (x, PLANES), (boxes, jax.P("a")))
+    assert collectives <= {"all-reduce of counts"}
+    assert_answers(results, call(kind, region_oracle, x, boxes))
+
+
+@pytest.mark.parametrize(("route", "mode"), [("cuda", "auto"), ("tpu", "explicit")])
+def test_a_fixed_ratio_needs_no_collective(route, mode):
+    boxes = sampling.boxes(RNG, (2, 5, 4), (2, 9, 11))
+    pool = functools.partial(call, "ratio 2", jaxpool)
+    results, collectives = run(mesh_for(mode), pool, (X, jax.P("a")), (boxes, jax.P("a")))
+    assert not collectives
+    assert_answers(results, call("ratio 2", region_oracle, X, boxes))
+
+
+@pytest.mark.parametrize("second", [AxisType.Explicit, AxisType.Auto])
+def test_host_arrays_under_a_mesh_with_an_explicit_axis(second):
+    kinds, boxes = (AxisType.Explicit, second), sampling.boxes(RNG, (2, 3, 4), (2, 9, 11))
+    with jax.set_mesh(jax.make_mesh((2, 2), ("a", "b"), kinds, devices=jax.devices("cpu")[:4])):
+        check("pool", X, boxes)
+
+
+@pytest.mark.parametrize("mode", ["auto", "explicit"])
+def test_numbered_boxes_may_name_an_image_on_any_device(mode):
+    boxes = sampling.boxes(RNG, (6, 5), (2, 9, 11))
+    pool = functools.partial(call, "default", jaxpool)
+    results, _ = run(mesh_for(mode), pool, (X, jax.P("a")), (boxes, jax.P("b")))
+    assert_answers(results, call("default", region_oracle, X, boxes))
+
+
+@pytest.mark.parametrize(
+    ("kind", "mapped"), [("default", False), ("ratio 2", True), ("pool", True)]
+)
+def test_scratch_is_never_boxes_times_the_map(kind, mapped):
+    pool = functools.partial(call, kind, jaxpool, output_size=7)
+    x = jax.ShapeDtypeStruct((2, 16, 100, 150), np.float32)
+    boxes = jax.ShapeDtypeStruct((600, 1, 5) if mapped else (600, 5), np.float32)
+    step = with_gradient(jax.vmap(pool, (None, 0)) if mapped else pool)
+    memory = jax.jit(step).lower(x, boxes).compile(QUICKLY).memory_analysis()
+    assert memory.temp_size_in_bytes < 4 * memory.output_size_in_bytes
+
+
+@pytest.mark.parametrize(
+    ("kind", "route"), [("default", "cpu"), ("ratio 2", "cuda"), ("pool", "tpu")]
+)
+def test_more_boxes_make_no_longer_a_program(kind, route):
+    step = jax.jit(with_gradient(functools.partial(call, kind, jaxpool, output_size=7)))
+    x = jax.ShapeDtypeStruct((2, 256, 20, 30), np.float32)
+    few, many = (step.lower(x, x.update(shape=(count, 5))).as_text() for count in (500, 5000))
+    assert few.count("\n") == many.count("\n")
+
+
+@pytest.mark.parametrize("pool", [jaxpool.roi_align, jaxpool.roi_pool])
+@pytest.mark.parametrize(
+    ("boxes", "words"),
+    [
+        (np.float32([[0, 0, 0, 1, 1], [2, 0, 0, 1, 1]]), ["boxes[1]", "2 images"]),
+        (jnp.array([[-2, 0, 0, 1, 1]]), ["boxes[0]", "-2"]),
+        (np.array([[0.5, 0, 0, 1, 1]]), ["0.5"]),
+        (np.array([[np.nan, 0, 0, 1, 1]]), ["nan"]),
+        (np.array([[2**32, 0, 0, 1, 1]]), ["images"]),
+        (np.array([[0, 0, 0, 1e300, 1]]), ["finite", "float32"]),
+        (np.float32([[[0, 0, 1, 1]], [[0, np.inf, 1, 1]]]), ["boxes[1, 0]", "finite"]),
+        ([np.zeros((1, 4)), np.full((1, 4), np.nan)], ["boxes[1][0]", "finite"]),
+        (np.zeros((3, 4)), ["boxes[None]"]),
+        (np.zeros((3, 1, 4)), ["N = 2"]),
+        (np.zeros((2, 1, 5)), ["(2, 1, 5)"]),
+        (np.zeros(5), ["(5,)"]),
+        ([np.zeros((1, 4))], ["N = 2"]),
+        ([np.zeros((1, 5))] * 2, ["(1, 5)"]),
+    ],
+)
+def test_bad_boxes(pool, boxes, words):
+    with pytest.raises(ValueError, match="boxes") as caught:
+        pool(X, boxes, 2)
+    assert all(word in str(caught.value) for word in words)
+
+
+@pytest.mark.parametrize(
+    ("error", "argument", "value"),
+    [
+        (TypeError, "features", {"0": X}),
+        (TypeError, "features", X),
+        (TypeError, "features", [X, np.float16(X)]),
+        (TypeError, "features", [np.int32(X)] * 2),
+        (ValueError, "features", []),
+        (ValueError, "features", [X, X[:1]]),
+        (ValueError, "features", [X, X[:, :2]]),
+        (ValueError, "features", [X, X[:, :, :0]]),
+        (TypeError, "boxes", [[0, 0, 0, 1, 1]]),
+        (TypeError, "boxes", [np.ones((1, 4)), None]),
+        (TypeError, "boxes", np.ones((1, 5), bool)),
+        *(
+            (ValueError, "spatial_scales", s)
+            for s in [[1], (0.5, 1), (1, 0.25), (0.6, 0.3), (0, 0)]
+        ),
+        (ValueError, "canonical_scale", 0),
+        (TypeError, "canonical_level", 4.0),
+        (TypeError, "sampling_ratio", 1.5),
+        (ValueError, "output_size", (1, 2, 3)),
+    ],
+)
+def test_a_bad_pyramid(error, argument, value):
+    valid = {"features": [X, X], "boxes": np.zeros((1, 5)), "output_size": 2}
+    with refused(error, argument):
+        jaxpool.multiscale_roi_align(**valid | {"spatial_scales": (1, 0.5), argument: value})

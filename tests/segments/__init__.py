@@ -1,0 +1,1 @@
+"""Pooling over segments, whose cells are named by ids."""

@@ -1,0 +1,1 @@
+"""Every operator on several devices, and in several processes."""

@@ -1,0 +1,1 @@
+"""Norms, power means, variances, log-sum-exp, medians and blurs."""

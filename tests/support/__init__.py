@@ -1,0 +1,1 @@
+"""What the tests share: the oracle, the table of operators, inputs and comparisons."""

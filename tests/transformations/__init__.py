@@ -1,0 +1,1 @@
+"""Every operator under JAX's transformations, interpreters and settings."""

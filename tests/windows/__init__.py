@@ -1,0 +1,1 @@
+"""Where windows lie, whatever is computed over them."""
