@@ -19,7 +19,7 @@ from jaxpool._geometry.windows import (
     Fractional,
     Plan,
     Window,
-    Windowed,
+    WindowEntry,
     ceil_div,
 )
 from jaxpool._types import Table
@@ -175,7 +175,7 @@ class FractionalBins(Bins):
         return ramp(cells, intervals, rounded_up, last, self.outputs)
 
 
-def placed(window: Windowed) -> Window | Bins | Fractional:
+def placed(window: WindowEntry) -> Window | Bins | Fractional:
     """The form that an axis is computed in. Fractional windows still wait for their samples."""
     if isinstance(window, Adaptive):
         return _AdaptiveBins.of(window)
@@ -185,7 +185,7 @@ def placed(window: Windowed) -> Window | Bins | Fractional:
     is_lone = window.outputs == 1 and window.size > MOST_UNROLLED
     if is_lone and window.size == window.length:
         return _AdaptiveBins.of(Adaptive(window.axis, window.length, 1))
-    is_placed = window.size == 0 or window.dwarfs_input
+    is_placed = window.size == 0 or window.is_mostly_padding
     if is_placed or (is_lone and window.length <= MOST_POSITIONS):
         return _ClippedBins.of(window)
     return window
@@ -193,7 +193,7 @@ def placed(window: Windowed) -> Window | Bins | Fractional:
 
 def resolve(plan: Plan, samples: Array | None = None) -> Geometry:
     """`samples` has the rank of the input, and then an axis with an entry for each pooled axis."""
-    forms = [placed(window) for window in plan if isinstance(window, Windowed)]
+    forms = [placed(window) for window in plan if isinstance(window, WindowEntry)]
     return tuple(
         FractionalBins.of(form, cast(Array, samples)[..., position])
         if isinstance(form, Fractional)

@@ -8,12 +8,12 @@ from jax.export import is_symbolic_dim
 from jaxpool._geometry.bins import Bins, placed
 from jaxpool._geometry.positions import MOST_POSITIONS
 from jaxpool._geometry.repeats import without_repeats
-from jaxpool._geometry.windows import Fractional, Plan, Segments, Window, Windowed
+from jaxpool._geometry.windows import Fractional, Plan, Segments, Window, WindowEntry
 from jaxpool._types import DType
 
 
 def _computed(plan: Plan) -> list[Window | Bins | Fractional]:
-    return [placed(each) for each in without_repeats(plan)[0] if isinstance(each, Windowed)]
+    return [placed(each) for each in without_repeats(plan)[0] if isinstance(each, WindowEntry)]
 
 
 def check_positions(plan: Plan) -> None:

@@ -45,7 +45,7 @@ def without_repeats(plan: Plan) -> tuple[Plan, list[Repeats]]:
     for position, window in enumerate(plan):
         if isinstance(window, Window) and not window.is_symbolic:
             window = window.trimmed()
-            if window.size == 0 or window.dwarfs_input:
+            if window.size == 0 or window.is_mostly_padding:
                 shorter, repeat = _condensed(window)
                 if shorter.outputs < window.outputs:
                     computed[position] = shorter

@@ -67,9 +67,9 @@ class Window(NamedTuple):
         return max(self.low, self.overhang) >= self.span
 
     @property
-    def dwarfs_input(self) -> bool:
+    def is_mostly_padding(self) -> bool:
         """Whether writing out the padding would cost far more than the input and the output."""
-        return self.reach > 4 * (self.length + self.outputs) + 64
+        return not self.is_symbolic and self.reach > 4 * (self.length + self.outputs) + 64
 
     @property
     def period(self) -> int:
@@ -160,8 +160,8 @@ class Growth(NamedTuple):
     stride: int
 
 
-Windowed: TypeAlias = Window | Adaptive | Fractional
-Entry: TypeAlias = Windowed | Resize | Segments | Extension
+WindowEntry: TypeAlias = Window | Adaptive | Fractional
+Entry: TypeAlias = WindowEntry | Resize | Segments | Extension
 Plan: TypeAlias = tuple[Entry, ...]  # one for each pooled axis, in the order of `axes`
 
 

@@ -33,7 +33,7 @@ def windows_for(op: str, x: Tensor, plan: Plan) -> Windows | None:
         if is_whole_axis(entry) and not is_symbolic_dim(entry.length):
             high = entry.high if isinstance(entry, Window) else 0
             entry = Window(entry.axis, entry.length, 1, entry.length, 1, high=high)
-        if not isinstance(entry, Window) or (not entry.is_symbolic and entry.dwarfs_input):
+        if not isinstance(entry, Window) or entry.is_mostly_padding:
             return None
         if entry.dilation > 1 and x.graph.opset < _DILATES_FROM[op]:
             return None

@@ -63,7 +63,7 @@ def window_sums(x: Tensor, plan: Plan) -> Tensor:
     for entry in plan:
         if is_whole_axis(entry):
             x = _axis_sums(x, entry.axis)
-        elif isinstance(entry, Window) and (entry.is_symbolic or not entry.dwarfs_input):
+        elif isinstance(entry, Window) and not entry.is_mostly_padding:
             x = _fixed_sums(x, entry)
         else:
             cells, present = taps.gathered(x, None, (entry,))

@@ -26,7 +26,7 @@ def _takes_windows(plan: Plan) -> bool:
             return False
         if isinstance(each, Window):
             window = each.trimmed()
-            if not window.size or window.dwarfs_input:
+            if not window.size or window.is_mostly_padding:
                 return False
             if max(window.reach, abs(window.low)) > MOST_POSITIONS:
                 return False

@@ -15,7 +15,7 @@ from jax import Array, lax
 
 from jaxpool._backends.xla.fusion import unfolded
 from jaxpool._backends.xla.statistics.formula import Formula
-from jaxpool._backends.xla.statistics.merging import Windows
+from jaxpool._backends.xla.statistics.merging import Merger
 from jaxpool._backends.xla.tuning import Tuning
 from jaxpool._geometry.windows import Adaptive, Plan, is_whole_axis, pooled_shape, resized
 from jaxpool._jobs import Statistic
@@ -43,21 +43,21 @@ def evaluate(
     residuals: Sequence[Array] = (),
     directions: Sequence[Array] = (),
 ) -> list[Array]:
-    windows, (dtype, *_) = Windows(tuning, job.plan, x.shape), job.result_dtypes(x.dtype)
+    merger, (dtype, *_) = Merger(tuning, job.plan, x.shape), job.result_dtypes(x.dtype)
     if not job.is_derivative:
-        values, kept = make_formula(job, windows, x, mask, p).values()
+        values, kept = make_formula(job, merger, x, mask, p).values()
         shape = pooled_shape(x.shape, job.plan)
         kept = [jnp.broadcast_to(each, shape) for each in kept]
         return [values.astype(dtype), *kept * job.with_residuals]
 
     def first(x: Array, p: Array | None) -> Array:
-        formula = make_formula(job, windows, x, mask, p)
+        formula = make_formula(job, merger, x, mask, p)
         kept = residuals or formula.values()[1]
         if not directions:
             return formula.along_p(kept)
         if job.transposed:
-            return formula.masked(formula.pull(kept, directions[0]), 0)
-        return formula.push(kept, formula.masked(directions[0], 0))
+            return formula.masked(formula.vjp(kept, directions[0]), 0)
+        return formula.jvp(kept, formula.masked(directions[0], 0))
 
     function: _Function = first
     for direction in directions[1:]:

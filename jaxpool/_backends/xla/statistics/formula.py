@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxpool._backends.xla.statistics.merging import Windows
+from jaxpool._backends.xla.statistics.merging import Merger
 from jaxpool._backends.xla.statistics.scales import Scale, Scaled
 from jaxpool._dtypes import accumulator, mean_dtype
 from jaxpool._jobs import Statistic
@@ -23,7 +23,7 @@ class Formula(abc.ABC, Generic[_Job]):
     """A statistic at `x`. Its methods must bear forward mode, in `x` and in `p`."""
 
     job: _Job
-    windows: Windows
+    merger: Merger
     x: Array
     mask: Array | None
     p: Array | None
@@ -41,11 +41,11 @@ class Formula(abc.ABC, Generic[_Job]):
         """And the residuals, which are finite if `x` is."""
 
     @abc.abstractmethod
-    def push(self, residuals: Sequence[Array], tangent: Array) -> Array:
+    def jvp(self, residuals: Sequence[Array], tangent: Array) -> Array:
         """`tangent` is 0 in the masked cells."""
 
     @abc.abstractmethod
-    def pull(self, residuals: Sequence[Array], cotangent: Array) -> Array:
+    def vjp(self, residuals: Sequence[Array], cotangent: Array) -> Array:
         """What it gives the masked cells is ignored."""
 
     def along_p(self, residuals: Sequence[Array]) -> Array:
@@ -70,23 +70,23 @@ class Weighted(Formula[_Job]):
     def chained(self, derivative: Array) -> Array:
         """Times the part of each cell's slope that its key leaves out."""
 
-    def push(self, residuals: Sequence[Array], tangent: Array) -> Array:
+    def jvp(self, residuals: Sequence[Array], tangent: Array) -> Array:
         (scale, keys), tangent = self.slope_keys(), self.masked(self.chained(tangent), 0)
         reference, factor = self.slopes(*residuals)
-        peak, total = scale.sums(self.windows, keys, tangent)
+        peak, total = scale.sums(self.merger, keys, tangent)
         return jnp.where(factor == 0, 0, factor * scale.shift(peak, reference) * total)
 
-    def pull(self, residuals: Sequence[Array], cotangent: Array) -> Array:
+    def vjp(self, residuals: Sequence[Array], cotangent: Array) -> Array:
         reference, factor = self.slopes(*residuals)
         total = jnp.where(factor == 0, 0, factor * cotangent)
         state = Scaled(jnp.where(factor == 0, np.inf, reference), total)
         state, cells = self.ready(state)
         scale, keys = cells.slope_keys()
-        return cells.chained(scale.shares(self.windows, keys, state))
+        return cells.chained(scale.shares(self.merger, keys, state))
 
     def ready(self, state: Scaled) -> tuple[Scaled, Self]:
         """`state` written out, and the formula to send it back with."""
-        return self.windows.tuning.materialize(state), self
+        return self.merger.tuning.materialize(state), self
 
 
 def times(derivative: Array, slope: Array) -> Array:

@@ -14,7 +14,7 @@ from jax import Array, lax
 
 from jaxpool._backends.xla.statistics.floats import at_most, expm1_over_x
 from jaxpool._backends.xla.statistics.formula import Formula, Weighted, times
-from jaxpool._backends.xla.statistics.merging import Windows, highest
+from jaxpool._backends.xla.statistics.merging import Merger, highest
 from jaxpool._backends.xla.statistics.scales import Scale, Stepped
 from jaxpool._geometry.windows import is_whole_axis
 from jaxpool._jobs import LogSumExp
@@ -35,27 +35,27 @@ class _OfWholeAxes(_LogSumExps):
     """Divides every term by the peak's. The residuals are the peak, and the inverse of the sum."""
 
     def _sum(self, terms: Array) -> Array:
-        return self.windows.reduced(terms, Reduction.SUM)
+        return self.merger.reduced(terms, Reduction.SUM)
 
     def _terms(self, peak: Array) -> Array:
         x = self.cells()
         return jnp.where(x == np.inf, 1, jnp.exp(at_most(x, peak) - peak))
 
     def values(self) -> tuple[Array, list[Array]]:
-        peak = self.windows.reduced(self.cells(), Reduction.MAX)
+        peak = self.merger.reduced(self.cells(), Reduction.MAX)
         reference = jnp.where(peak == -np.inf, 0, peak)
         ones = (self.cells() == reference).astype(self.wide)
         excess = self._sum(self._terms(reference) - ones) + (self._sum(ones) - 1)
         return peak + jnp.log1p(excess), [reference, _inverse(excess + 1)]
 
-    def push(self, residuals: Sequence[Array], tangent: Array) -> Array:
+    def jvp(self, residuals: Sequence[Array], tangent: Array) -> Array:
         peak, factor = residuals
         return jnp.where(factor == 0, 0, factor * self._sum(self._terms(peak) * tangent))
 
-    def pull(self, residuals: Sequence[Array], cotangent: Array) -> Array:
+    def vjp(self, residuals: Sequence[Array], cotangent: Array) -> Array:
         peak, factor = residuals
         factor = jnp.where(factor == 0, 0, factor * cotangent)
-        peak, factor = self.windows.tuning.materialize((peak, factor))
+        peak, factor = self.merger.tuning.materialize((peak, factor))
         return self._terms(peak) * factor
 
 
@@ -85,14 +85,14 @@ def _left_out(peak: Array) -> Array:
     return (abs(peak) < 0.5).astype(peak.dtype)
 
 
-def _merge(windows: Windows, parts: Sequence[_Terms], stacked: Axes) -> _Terms:
+def _merge(merger: Merger, parts: Sequence[_Terms], stacked: Axes) -> _Terms:
     peak = highest((part.peak for part in parts), stacked)
     steps = jnp.floor(_steps(peak))
     reference = lax.expand_dims(steps, stacked)
     terms = (Stepped().weight(_steps(part.peak), reference) * part.excess for part in parts)
-    ones = windows.summed((_left_out(part.peak) for part in parts), stacked)
+    ones = merger.summed((_left_out(part.peak) for part in parts), stacked)
     ones = ones * Stepped().weight(jnp.zeros_like(steps), steps) - _left_out(peak)
-    return _Terms(peak, windows.summed(terms, stacked) + ones)
+    return _Terms(peak, merger.summed(terms, stacked) + ones)
 
 
 class _InSteps(_LogSumExps, Weighted[LogSumExp]):
@@ -104,9 +104,9 @@ class _InSteps(_LogSumExps, Weighted[LogSumExp]):
     def values(self) -> tuple[Array, list[Array]]:
         x = self.cells()
         excess = jnp.where(_left_out(x) > 0, x * expm1_over_x(x), _rest(x))
-        cells = _Terms(x, self.windows.computed_once(excess))
-        merge = functools.partial(_merge, self.windows)
-        peak, excess = self.windows.merged(cells, (-np.inf, 0), merge)
+        cells = _Terms(x, self.merger.computed_once(excess))
+        merge = functools.partial(_merge, self.merger)
+        peak, excess = self.merger.merged(cells, (-np.inf, 0), merge)
         steps, total = jnp.floor(_steps(peak)), excess + _left_out(peak)
         rounded_off, inverse = excess - (total - _left_out(peak)), _inverse(total)
         values = steps * Stepped.STEP + (jnp.log(total) + rounded_off * inverse)

@@ -139,7 +139,7 @@ class LongMedians(Medians):
         return lax.expand_dims(array, range(array.ndim, array.ndim + self.x.ndim - len(self._axes)))
 
     def values(self) -> tuple[Array, list[Array]]:
-        plan, tuning = as_windows(self.job.plan), self.windows.tuning
+        plan, tuning = as_windows(self.job.plan), self.merger.tuning
         if sum(is_symbolic_dim(window.outputs) for window in plan) > 1:
             raise ValueError(  # JAX cannot bound a product of such lengths
                 f"x has shape {self.x.shape}, but a median with so large a kernel_size "
@@ -149,7 +149,7 @@ class LongMedians(Medians):
         mask = (
             None
             if self.mask is None
-            else self._joined(jnp.asarray(self.windows.presence(self.mask, np.dtype(bool))))
+            else self._joined(jnp.asarray(self.merger.presence(self.mask, np.dtype(bool))))
         )
         place_bits = 31 if is_symbolic_dim(table.shape[0]) else table.shape[0].bit_length()
 
@@ -179,7 +179,7 @@ class LongMedians(Medians):
         values, *middles = (self._parted(each, [w.outputs for w in plan]) for each in results)
         return values, middles
 
-    def push(self, residuals: Sequence[Array], tangent: Array) -> Array:
+    def jvp(self, residuals: Sequence[Array], tangent: Array) -> Array:
         halves = self._joined(tangent / 2)
         lower, upper = (
             jnp.where(places == NOWHERE, 0, jnp.take_along_axis(halves, places, 0, mode="clip"))
@@ -187,8 +187,8 @@ class LongMedians(Medians):
         )
         return self._parted(lower + upper, [window.outputs for window in self.job.plan])
 
-    def pull(self, residuals: Sequence[Array], cotangent: Array) -> Array:
-        tables = self.windows.tuning.materialize(
+    def vjp(self, residuals: Sequence[Array], cotangent: Array) -> Array:
+        tables = self.merger.tuning.materialize(
             list(map(self._joined, (cotangent / 2, *residuals)))
         )
 

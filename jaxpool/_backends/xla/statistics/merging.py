@@ -79,7 +79,7 @@ def _apart(lists: State) -> list[State]:
 
 
 @dataclasses.dataclass(frozen=True)
-class Windows:
+class Merger:
     """Those of `plan`, over an input of `shape`."""
 
     tuning: Tuning
@@ -128,7 +128,7 @@ class Windows:
         """Writes the padding out, if the platform would rather not test for it."""
         if not (isinstance(stage, Sliding) and self.tuning.loops_for_each_result):
             return stage, state
-        if any(not window.is_symbolic and window.dwarfs_input for window in stage.windows):
+        if any(window.is_mostly_padding for window in stage.windows):
             return stage, state
         cuts, stage = stage.with_padded_covers() if is_back else stage.with_padded_taps()
         return stage, self.written(state, absent, cuts) if cuts else state

@@ -82,7 +82,7 @@ class _Powers(Weighted[Power]):
         """What each window's total is divided by."""
         job, real = self.job, self.wide
         if not isinstance(job, Norm):
-            return jnp.maximum(self.windows.counts(self.mask, real), 1)
+            return jnp.maximum(self.merger.counts(self.mask, real), 1)
         if not job.like_torch:
             return None
         taps = math.prod(
@@ -113,7 +113,7 @@ class _OfRatios(_Powers):
 
     def values(self) -> tuple[Array, list[Array]]:
         p, scale = self._power, self._scale(self._power)
-        peak, total = scale.sums(self.windows, self.masked(self.cells(), 0), self.signed(None))
+        peak, total = scale.sums(self.merger, self.masked(self.cells(), 0), self.signed(None))
         unit, mean = scale.reference(peak), self.mean(total)
         if p <= 2:
             values = unit * (mean if p == 1 else jnp.sqrt(mean))
@@ -205,7 +205,7 @@ class _OfLogarithms(_Powers):
         return keys, cast(Array, self.signed(self.masked(self._near_zero(growth, rests), 0)))
 
     def values(self) -> tuple[Array, list[Array]]:
-        peak, total = Binary().sums(self.windows, *self.windows.tuning.materialize(self._terms()))
+        peak, total = Binary().sums(self.merger, *self.merger.tuning.materialize(self._terms()))
         peak = floats.finite(peak)
         return self._root(peak, self.mean(total)), [peak, total]
 
@@ -218,12 +218,12 @@ class _OfLogarithms(_Powers):
 
         (peak, total), p = residuals, cast(Array, self.p)
         (keys, _), (_, slopes) = jax.jvp(terms, (p,), (lax.full_like(p, 1),))
-        _, growth = Binary().sums(self.windows, *self.windows.tuning.materialize((keys, slopes)))
+        _, growth = Binary().sums(self.merger, *self.merger.tuning.materialize((keys, slopes)))
         return cast(Array, jax.jvp(root, (p, total), (lax.full_like(p, 1), growth))[1])
 
     def ready(self, state: Scaled) -> tuple[Scaled, Self]:
         """Hides that the cells are the forward pass's, or XLA would keep four arrays from that."""
-        state, zero = self.windows.tuning.materialize((state, lax.full((), 0, self.wide)))
+        state, zero = self.merger.tuning.materialize((state, lax.full((), 0, self.wide)))
         return state, dataclasses.replace(self, x=self.x.astype(self.wide) + zero)
 
     # The slope is `y / x` times the cell's part of the sum of the terms.

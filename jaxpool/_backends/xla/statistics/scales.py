@@ -22,7 +22,7 @@ from jaxpool._backends.xla.statistics.floats import (
     reciprocal,
     unfused,
 )
-from jaxpool._backends.xla.statistics.merging import Windows, extreme
+from jaxpool._backends.xla.statistics.merging import Merger, extreme
 from jaxpool._reductions import Reduction
 from jaxpool._types import Axes
 
@@ -55,22 +55,20 @@ class Scale(abc.ABC):
         """The weight of the reference of `peak`."""
         return self.weight(peak, reference)
 
-    def _merge(self, windows: Windows, parts: Sequence[Scaled], stacked: Axes) -> Scaled:
+    def _merge(self, merger: Merger, parts: Sequence[Scaled], stacked: Axes) -> Scaled:
         peak = extreme(Reduction.MAX, (self.size(part.key) for part in parts), stacked)
         reference = lax.expand_dims(self.reference(peak), stacked)
         restate = self.weight if isinstance(parts[0], Unmerged) else self.shift
         weights = (restate(part.key, reference) for part in parts)
         terms = (w if p.total is None else w * p.total for p, w in zip(parts, weights, strict=True))
-        return Scaled(peak, windows.summed(terms, stacked))
+        return Scaled(peak, merger.summed(terms, stacked))
 
     def sums(
-        self, windows: Windows, keys: Array, factors: Array | None = None
+        self, merger: Merger, keys: Array, factors: Array | None = None
     ) -> tuple[Array, Array]:
         """Each window's peak, and the sum of its terms times `factors`, relative to that."""
         cells: Scaled = Unmerged(keys, factors)
-        peak, total = windows.merged(
-            cells, (self.absent, 0), functools.partial(self._merge, windows)
-        )
+        peak, total = merger.merged(cells, (self.absent, 0), functools.partial(self._merge, merger))
         return peak, cast(Array, total)
 
     def _share(self, part: Scaled, key: Array) -> Array:
@@ -84,9 +82,9 @@ class Scale(abc.ABC):
         shares = (self._share(part, lax.expand_dims(peak, stacked)) for part in parts)
         return Scaled(peak, Reduction.SUM.fold(shares, stacked))
 
-    def shares(self, windows: Windows, keys: Array, state: Scaled) -> Array:
+    def shares(self, merger: Merger, keys: Array, state: Scaled) -> Array:
         """For each cell, its weight beside each window that holds it, times that one's total."""
-        return self._share(windows.merged_back(state, (np.inf, 0), self._merge_back), keys)
+        return self._share(merger.merged_back(state, (np.inf, 0), self._merge_back), keys)
 
 
 class Stepped(Scale):

@@ -28,7 +28,7 @@ def _trimmed(plan: Plan) -> tuple[Window, ...]:
 def fits_a_network(plan: Plan) -> bool:
     windows = _trimmed(plan)
     taps = math.prod(window.size for window in windows)
-    if is_symbolic_dim(taps) or any(not w.is_symbolic and w.dwarfs_input for w in windows):
+    if is_symbolic_dim(taps) or any(w.is_mostly_padding for w in windows):
         return False
     return 0 < taps <= _MOST_TAPS and Task.MERGE_BACK.terms(windows) <= _MOST_TAPS
 
@@ -67,7 +67,7 @@ class ShortMedians(Medians):
     def _stage(self, task: Task) -> Sliding:
         windows = _trimmed(self.job.plan)
         stage = Sliding(self.x.ndim, windows, tuple(offset_strides(windows)), 1)
-        return self.windows.tuning.tune_stage(task, stage, self.x.shape)
+        return self.merger.tuning.tune_stage(task, stage, self.x.shape)
 
     def _middles(self, keys: list[Array], gaps: list[Array] | None) -> tuple[Array, Array]:
         """Absent taps go to the top and the bottom by turns, which keeps the middle in place."""
@@ -96,11 +96,11 @@ class ShortMedians(Medians):
         return Reduction.SUM.fold(((n <= rank - lesser).astype(np.uint32) for n in seen), ())
 
     def values(self) -> tuple[Array, list[Array]]:
-        windows, lowest = self.windows, Reduction.MAX.identity(self.key_dtype)
-        presence = windows.presence(self.mask, np.dtype(np.int32))
+        merger, lowest = self.merger, Reduction.MAX.identity(self.key_dtype)
+        presence = merger.presence(self.mask, np.dtype(np.int32))
         cells = _Cells(self.masked(self.keys(), self.lowest), presence)
-        stage, padded = windows.with_padding(self._stage(Task.MERGE), cells, (lowest, 0))
-        cells = windows.written(cells, (lowest, 0)) if padded is cells else padded
+        stage, padded = merger.with_padding(self._stage(Task.MERGE), cells, (lowest, 0))
+        cells = merger.written(cells, (lowest, 0)) if padded is cells else padded
         keys = stage.taps(cells.key, lowest)
         present: Sequence[Array | int] = [1] * len(keys)
         gaps = None
@@ -110,9 +110,9 @@ class ShortMedians(Medians):
         count, is_nan = sum(present), self.is_nan(Reduction.MAX.fold(keys, ()))
         lower, upper = self._middles(keys, gaps)
         if self.needs_middles and lower is upper:  # or the network would run for each result
-            lower = upper = windows.tuning.materialize(lower)
+            lower = upper = merger.tuning.materialize(lower)
         elif self.needs_middles:
-            lower, upper = windows.tuning.materialize((lower, upper))
+            lower, upper = merger.tuning.materialize((lower, upper))
         values = jnp.where(count == 0, 0, jnp.where(is_nan, np.nan, self.between(lower, upper)))
         if not self.needs_middles:
             return values, []
@@ -120,14 +120,14 @@ class ShortMedians(Medians):
         offsets = [self._offset(keys, present, *pair) for pair in ranks]
         return values, [jnp.where(is_nan | (count == 0), NOWHERE, each) for each in offsets]
 
-    def push(self, residuals: Sequence[Array], tangent: Array) -> Array:
+    def jvp(self, residuals: Sequence[Array], tangent: Array) -> Array:
         stage = self._stage(Task.MERGE)
         taps = zip(stage.tap_ranges(), stage.taps(tangent, 0), strict=True)
         return Reduction.SUM.fold((_share(span, tap / 2, *residuals) for span, tap in taps), ())
 
-    def pull(self, residuals: Sequence[Array], cotangent: Array) -> Array:
+    def vjp(self, residuals: Sequence[Array], cotangent: Array) -> Array:
         shares = _Shares(cotangent / 2, *residuals)
-        stage, shares = self.windows.with_padding(
+        stage, shares = self.merger.with_padding(
             self._stage(Task.MERGE_BACK), shares, (0, 0, 0), is_back=True
         )
         return stage.spread(_share, shares, Reduction.SUM, self.wide)

@@ -140,7 +140,7 @@ class Variances(Formula[Variance]):
             each = lax.expand_dims(highest, stacked) - lax.stop_gradient(part.anchor)
             return jnp.where(part.cells > 0, unfused(each * as_real(part.cells, self.wide)), 0)
 
-        total = self.windows.summed(map(drop, parts), stacked)
+        total = self.merger.summed(map(drop, parts), stacked)
         mean = highest - unfused(total / as_real(cells, self.wide))
         return jnp.where(jnp.isfinite(mean), mean, highest), cells
 
@@ -161,7 +161,7 @@ class Variances(Formula[Variance]):
             return amount * as_real(part.cells, self.wide)
 
         gaps = list(map(gap_of, parts))
-        gap = self.windows.summed(map(weighed, parts, gaps), stacked)
+        gap = self.merger.summed(map(weighed, parts, gaps), stacked)
         gap /= jnp.maximum(as_real(cells, self.wide), 1)
 
         def squares_of(part: _Moments, own: Array) -> Array:
@@ -171,7 +171,7 @@ class Variances(Formula[Variance]):
                 return between
             return between + _restated(_restated(part.squares, own_unit, unit), own_unit, unit)
 
-        squares = self.windows.summed(map(squares_of, parts, gaps), stacked)
+        squares = self.merger.summed(map(squares_of, parts, gaps), stacked)
         return _Moments(anchor, size, cells, gap, squares)
 
     def _merge_tangents(self, parts: Sequence[_Tangents], stacked: Axes) -> _Tangents:
@@ -184,8 +184,8 @@ class Variances(Formula[Variance]):
             own = 0 if part.moment is None else _restated(part.moment, part.unit, common)
             return part.total * run + own
 
-        total = self.windows.summed((part.total for part in parts), stacked)
-        moments = self.windows.summed(map(moment, parts), stacked)
+        total = self.merger.summed((part.total for part in parts), stacked)
+        moments = self.merger.summed(map(moment, parts), stacked)
         return _Tangents(anchor, unit, cells, total, moments)
 
     def _divisors(self, counts: int | Table) -> Array:
@@ -194,9 +194,9 @@ class Variances(Formula[Variance]):
         return jnp.maximum(as_real(counts, self.wide) - ddof, 0)
 
     def values(self) -> tuple[Array, list[Array]]:
-        x, presence = self._cells(), self.windows.presence(self.mask, self.wide)
+        x, presence = self._cells(), self.merger.presence(self.mask, self.wide)
         absent = Reduction.MAX.identity(x.dtype), 0, 0, 0, 0
-        window = self.windows.merged(_Moments(x, None, presence, None, None), absent, self._merge)
+        window = self.merger.merged(_Moments(x, None, presence, None, None), absent, self._merge)
         gap, squares = cast(tuple[Array, Array], window[3:])
         divisors, unit = self._divisors(window.cells), _unit(window.size)
         variance = jnp.where(divisors > 0, squares / divisors, 0)
@@ -210,22 +210,22 @@ class Variances(Formula[Variance]):
 
     def _factors(self, residuals: Sequence[Array]) -> tuple[Array, Array]:
         """Whether each window has no slope, and else its slope for a deviation of one unit."""
-        divisors = self._divisors(self.windows.counts(self.mask, self.wide))
+        divisors = self._divisors(self.merger.counts(self.mask, self.wide))
         if self.job.is_root:
             return residuals[2] == 0, 1 / (divisors * residuals[2])
         return divisors == 0, 2 / divisors
 
-    def push(self, residuals: Sequence[Array], tangent: Array) -> Array:
+    def jvp(self, residuals: Sequence[Array], tangent: Array) -> Array:
         (anchor, gap, _, *more), (is_flat, factor) = residuals, self._factors(residuals)
         x = self._cells()
         units = self.masked(binary_unit(x), 0) if self.job.is_root else None
-        presence = self.windows.presence(self.mask, self.wide) if self._is_centred else 1
+        presence = self.merger.presence(self.mask, self.wide) if self._is_centred else 1
         cells = _Tangents(x, units, presence, tangent, None)
-        sums = self.windows.merged(cells, (-np.inf, 0, 0, 0, 0), self._merge_tangents)
+        sums = self.merger.merged(cells, (-np.inf, 0, 0, 0, 0), self._merge_tangents)
         gap += _difference(sums.anchor, anchor, more[0] if more else None)  # they may round apart
         return jnp.where(is_flat, 0, factor * (cast(Array, sums.moment) + gap * sums.total))
 
-    def pull(self, residuals: Sequence[Array], cotangent: Array) -> Array:
+    def vjp(self, residuals: Sequence[Array], cotangent: Array) -> Array:
         (anchor, gap, result, *more), (is_flat, factor) = residuals, self._factors(residuals)
         unit, slope = more[0] if more else None, factor * cotangent
         line = _Line(anchor, unit, slope, slope * gap, None)
@@ -233,6 +233,6 @@ class Variances(Formula[Variance]):
             line = line._replace(key=result if unit is None else result * unit, centre=anchor)
         absent = np.inf, 1 / np.finfo(self.wide).tiny, 0, 0, np.inf
         line = each_part(lambda part, fill: jnp.where(is_flat, fill, part), line, absent)
-        line = self.windows.tuning.materialize(line)
-        cells = self.windows.merged_back(line, absent, _merge_lines)
+        line = self.merger.tuning.materialize(line)
+        cells = self.merger.merged_back(line, absent, _merge_lines)
         return cells.at(unfused(self.x.astype(self.wide)))
