@@ -11,7 +11,8 @@ jax2onnx = pytest.importorskip("jax2onnx")
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
 pytest.importorskip("jaxpool.onnx")
-reference = pytest.importorskip("reference")
+
+from tests.to_onnx import reference  # noqa: E402
 
 
 def export(function, arrays, symbols=(), **options):
