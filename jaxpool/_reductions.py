@@ -27,10 +27,6 @@ class Reduction(enum.IntEnum):
     def combine(self) -> Callable[[Array, Array], Array]:
         return {Reduction.MAX: lax.max, Reduction.MIN: lax.min, Reduction.SUM: lax.add}[self]
 
-    def keeping_nan(self, a: Array, b: Array) -> Array:
-        """`combine`, in a form that LLVM recognises and XLA does not."""
-        return -(lax.min if self is Reduction.MAX else lax.max)(-a, -b)
-
     def identity(self, dtype: DType) -> HostArray:
         """What padding holds: the worst value, or zero."""
         if self is Reduction.SUM:

@@ -33,7 +33,7 @@ def _on_cpu():
 
 @fails_in(OLDEST, NEWEST)
 def test_a_bitcast_of_a_folded_gather_keeps_the_cells_in_order():
-    """Answered by `fusion.unfolded`."""
+    """Answered by `workarounds.unfolded`."""
     x, columns = np.arange(42, dtype=np.int32).reshape(1, 6, 7), np.int32([[[0, 2, 4]]])
 
     def bits():
@@ -52,7 +52,7 @@ def test_a_sharded_slice_of_one_cell_takes_any_step():
 
 @fails_in(OLDEST, NEWEST)
 def test_a_negative_pad_of_a_replicated_array_can_have_a_sharded_result():
-    """Answered by `cuts.shardable`."""
+    """Answered by `workarounds.shardable`."""
     mesh = jax.sharding.Mesh(jax.devices("cpu")[:4], "d")
     x = jax.device_put(LEVELS[:8], NamedSharding(mesh, P()))
     shift = jax.jit(
@@ -124,7 +124,7 @@ def test_an_eager_scan_passes_on_a_constant_residual_of_auto_axes():
 
 @fails_in(OLDEST)
 def test_8_bit_subtraction_wraps_after_a_reduction():
-    """Answered by `Tuning.materialize`, which stands between offsets and `OffsetRange`."""
+    """Answered by `workarounds.barrier`, which stands between offsets and `OffsetRange`."""
     subtract = jax.jit(lambda x, y: x.min(1, keepdims=True) - y)
     assert subtract(np.ones((4000, 3), np.uint8), np.uint8([[0, 1, 2]]))[0].tolist() == [1, 0, 255]
 
@@ -132,7 +132,7 @@ def test_8_bit_subtraction_wraps_after_a_reduction():
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it follows x86's maximum")
 @fails_in(OLDEST)
 def test_a_large_maximum_keeps_nan():
-    """Answered by `Reduction.fold`, `Reduction.keeping_nan` and chains of taps."""
+    """Answered by `Reduction.fold`, `workarounds.window_combiner` and chains of taps."""
     x = np.ones((64, 4096), np.float32)
     x[:, 5] = np.nan
     assert np.isnan(jax.jit(lambda x: x.max(1))(x)).all()
@@ -140,13 +140,13 @@ def test_a_large_maximum_keeps_nan():
 
 @fails_in(OLDEST, NEWEST)
 def test_division_by_a_constant_rounds_once():
-    """Answered by `CpuTuning.divide` and `_ops.sums._whole_means`."""
+    """Answered by `workarounds.divide` and `_ops.sums._whole_means`."""
     assert jax.jit(lambda sums: sums / 121)(LEVELS * 121).tolist() == LEVELS.tolist()
 
 
 @fails_in(OLDEST)
 def test_division_by_a_broadcast_rounds_once():
-    """Answered by `CpuTuning.divide` and `_ops.sums._whole_means`."""
+    """Answered by `workarounds.divide` and `_ops.sums._whole_means`."""
     assert jax.jit(lax.div)(LEVELS * 121, np.float32(121)).tolist() == LEVELS.tolist()
 
 
@@ -160,7 +160,7 @@ def test_halves_are_taken_before_they_are_added():
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it follows x86's kernels")
 @fails_in(OLDEST)
 def test_a_long_sum_of_products_keeps_its_digits():
-    """Answered by `CpuTuning.before_long_sum` and `_whole_sums`."""
+    """Answered by `workarounds.before_long_sum` and `_whole_sums`."""
     x = np.full((1, 2**20, 3), 0.1, np.float32)
     sums = jax.jit(lambda x, y: (x * y).sum(1))(x, np.ones_like(x))
     np.testing.assert_allclose(sums, 0.1 * 2**20, 2e-6)

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import jax
@@ -13,8 +14,15 @@ from jaxpool._backends.xla import averages, blur, boundaries, segments, sums, tp
 from jaxpool._backends.xla.cpu import CpuTuning
 from jaxpool._backends.xla.regions import kernels as regions
 from jaxpool._backends.xla.regions import shards
+from jaxpool._backends.xla.regions.tuning import (
+    CpuRegionTuning,
+    RegionTuning,
+    TpuRegionTuning,
+    WithoutLayouts,
+)
 from jaxpool._backends.xla.statistics import derivatives, logsumexp, medians, powers, variances
-from jaxpool._backends.xla.tuning import Plain, Tuning, WithoutLayouts
+from jaxpool._backends.xla.tuning import Plain, Tuning
+from jaxpool._backends.xla.workarounds import Target, target
 from jaxpool._geometry.windows import Segments
 from jaxpool._jobs import (
     Average,
@@ -44,6 +52,7 @@ PLATFORMS = ("cpu", "tpu", None)  # None is any other: each is taken to be like 
 following = jax.make_user_context(None)
 
 _TUNINGS = {"cpu": CpuTuning(), "tpu": tpu.TpuTuning()}
+_REGION_TUNINGS = {"cpu": CpuRegionTuning(), "tpu": TpuRegionTuning()}
 _FORMULAS: dict[type[Job], derivatives.MakeFormula] = {
     Norm: powers.formula,
     PowerMean: powers.formula,
@@ -104,6 +113,12 @@ def _followed(platform: str | None) -> str | None:
     return "cpu" if following.value in library.INSTRUCTION_SETS else following.value or platform
 
 
+def with_workarounds(platform: str | None) -> AbstractContextManager[None]:
+    """Returns the context in which to trace a kernel, so that it avoids the platform's faults."""
+    names = {platform, _followed(platform)}
+    return target(Target(is_cpu=names == {"cpu"}, has_float64="tpu" not in names))  # type: ignore[no-any-return]
+
+
 def choose(
     job: Job, arrays: Sequence[ShapedArray], platform: str | None, program: Program
 ) -> Kernel:
@@ -114,8 +129,6 @@ def choose(
         return own
     kernels = _SEGMENT_KERNELS if isinstance(job.plan[0], Segments) else _KERNELS
     kernel = next(kernels[kind] for kind in type(job).__mro__ if kind in kernels)
-    if kernel is segments.find and platform == "cpu" and program.is_for_this_cpu:
-        kernel = functools.partial(kernel, drops_nan=False)  # which saves a pass
     if platform == "tpu" and isinstance(job, Winners | Collect) and may_read_inputs(job):
         kernel = tpu.find if isinstance(job, Winners) else tpu.collect
     tuning = _TUNINGS.get(platform or "", Tuning())
@@ -125,8 +138,8 @@ def choose(
 def choose_for_regions(
     job: Regions, types: Sequence[ShapedArray], platform: str | None, program: Program
 ) -> Kernel:
-    usual = Tuning() if program.takes_layouts else WithoutLayouts()
-    tuning = _TUNINGS.get(_followed(platform) or "", usual)
+    usual = RegionTuning() if program.takes_layouts else WithoutLayouts()
+    tuning = _REGION_TUNINGS.get(_followed(platform) or "", usual)
     kernel = functools.partial(regions.run, tuning, job)
     has_loops = job.work_is_data and job.layout.groups and all(each.size for each in types)
     if has_loops and types[-1].sharding.mesh.are_all_axes_explicit:

@@ -72,6 +72,7 @@ def _lower(
             jax.named_scope(params["job"].name),
             jax.enable_x64(x64),
             may_span_devices(program.is_partitioned or program.is_exported),
+            routes.with_workarounds(platform),
         ):
             return tuple(jax.tree.leaves(kernel(*arrays)))
 

@@ -7,9 +7,9 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool import _dtypes
-from jaxpool._backends.xla.fusion import unfolded
 from jaxpool._backends.xla.sums import present_cells, total, window_sums
 from jaxpool._backends.xla.tuning import Tuning
+from jaxpool._backends.xla.workarounds import divide, unfolded
 from jaxpool._dtypes import summands
 from jaxpool._geometry import counts
 from jaxpool._geometry.counts import as_real
@@ -28,11 +28,14 @@ def _counts(tuning: Tuning, job: Average, ndim: int, mask: Array | None) -> int 
     return jnp.maximum(cells, 1)
 
 
-def divided(tuning: Tuning, sums: Array, cells: int | Table) -> Array:
+def divided(sums: Array, cells: int | Table, *, rounds_once: bool) -> Array:
+    """Divides `sums` by their counts. A gradient need not round once, which takes longer."""
     if sums.dtype.kind == "c":
-        return lax.complex(*(divided(tuning, part, cells) for part in (sums.real, sums.imag)))
+        parts = sums.real, sums.imag
+        return lax.complex(*(divided(part, cells, rounds_once=rounds_once) for part in parts))
     divisors = as_real(cells, sums.dtype)
-    return sums / divisors if counts.has_exact_reciprocal(cells) else tuning.divide(sums, divisors)
+    needs_care = rounds_once and not counts.has_exact_reciprocal(cells)
+    return divide(sums, divisors) if needs_care else sums / divisors
 
 
 def _as_integers(x: Array, integer: DType) -> tuple[Array, Array]:
@@ -90,13 +93,14 @@ def means(
     """`add_up` gives the sums of `x`, for a result of any dtype."""
     if counts.rounds_sums(x.dtype, job.dtype, job.plan):
         return _integer_means(tuning, job, x, add_up, cells)
-    return divided(tuning, add_up(job.dtype), cells).astype(job.dtype)
+    return divided(add_up(job.dtype), cells, rounds_once=True).astype(job.dtype)
 
 
 def average(tuning: Tuning, job: Average, x: Array, mask: Array | None = None) -> Array:
     cells = _counts(tuning, job, x.ndim, mask)
-    if job.transposed:  # a gradient need not round once, so it takes the cheapest division
-        return total(tuning, job, divided(Tuning(), summands(x, None, job.dtype), cells), mask)
+    if job.transposed:
+        contributions = divided(summands(x, None, job.dtype), cells, rounds_once=False)
+        return total(tuning, job, contributions, mask)
 
     def add_up(dtype: DType) -> Array:
         return window_sums(tuning, summands(x, mask, dtype), job.plan)

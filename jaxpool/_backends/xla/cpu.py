@@ -1,30 +1,26 @@
-"""What XLA's CPU compiler needs to vectorise a kernel, and to get it right."""
+"""The choices that make XLA's CPU compiler vectorise a kernel, and compute each array once."""
 
 import dataclasses
 import math
 from collections.abc import Iterable, Sequence
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.export import is_symbolic_dim
 
-from jaxpool._backends.xla.fusion import Arrays, loop_barrier, plain_barrier, unfolded
+from jaxpool._backends.xla.fusion import Arrays, loop_barrier
 from jaxpool._backends.xla.gathering import Gathering
 from jaxpool._backends.xla.sliding import Sliding
 from jaxpool._backends.xla.stage import Pipeline, Stage
 from jaxpool._backends.xla.tuning import Task, Tuning
+from jaxpool._backends.xla.workarounds import unfolded
 from jaxpool._dtypes import accumulator
 from jaxpool._geometry.bins import Bins, Geometry
 from jaxpool._geometry.windows import Window
-from jaxpool._jobs import Job, Linear, Regions, Winners
+from jaxpool._jobs import Job, Linear, Winners
 from jaxpool._reductions import Reduction
-from jaxpool._types import Shape, Table
-from jaxpool._versions import (
-    BARRIER_FORCES_A_COPY,
-    BROADCAST_DIVISOR_IS_INVERTED,
-    MAXIMUM_DROPS_NAN,
-)
+from jaxpool._types import Shape
+from jaxpool._versions import MAXIMUM_DROPS_NAN
 
 _MOST_PADS = 2  # LLVM makes a loop for each mix of so many tests for padding
 
@@ -90,13 +86,15 @@ def _padded_early(pipeline: Pipeline) -> Pipeline:
             pad, unpadded = window.without_padding()
             windows, offsets = (pad, *stage.windows), (0, *stage.offset_strides)
             stage = dataclasses.replace(
-                stage, windows=windows, offset_strides=offsets, windowed=False
+                stage, windows=windows, offset_strides=offsets, by_taps=True
             )
             following = dataclasses.replace(following, windows=(unpadded,))
     return (stage, *_padded_early((following, *rest)))
 
 
 class CpuTuning(Tuning):
+    loops_for_each_result = True
+
     def materialize(self, x: Arrays) -> Arrays:
         return loop_barrier(x)
 
@@ -124,15 +122,10 @@ class CpuTuning(Tuning):
         return tuple(map(_as_taps, geometry)) if by_taps else geometry
 
     def tune_stage(self, task: Task, stage: Sliding, shape: Shape) -> Sliding:
-        minor, windows = _minor_axis(shape), stage.windows
-        stage = super().tune_stage(task, stage, shape)
-        return dataclasses.replace(
-            stage,
-            windowed=stage.windowed and not _prefers_taps(task, windows, shape),
-            # Flattening blocks on the minor axis inside a kernel stops it from vectorising.
-            materializes_blocks=any(w.axis == minor and w.stride > 1 for w in windows),
-            guards_nan=not task.is_sum and MAXIMUM_DROPS_NAN,
-        )
+        by_taps = _prefers_taps(task, stage.windows, shape)
+        # Flattening blocks on the minor axis inside a kernel stops it from vectorising.
+        has_blocks = any(w.axis == _minor_axis(shape) and w.stride > 1 for w in stage.windows)
+        return dataclasses.replace(stage, by_taps=by_taps, materializes_blocks=has_blocks)
 
     def tune_pipeline(self, task: Task, pipeline: Pipeline, shape: Shape) -> Pipeline:
         if task.is_backward or task in (Task.COLLECT, Task.MERGE):
@@ -148,12 +141,7 @@ class CpuTuning(Tuning):
         # A gather transposes an array that was written out, which costs more than its taps do.
         sizes = [s.bins.size for s in pipeline if isinstance(s, Gathering) and not s.tap_axes]
         is_fused = len(sizes) == len(pipeline) and math.prod(sizes) <= 128
-        return x if is_fused else loop_barrier(x)
-
-    def before_long_sum(self, products: Array) -> Array:
-        # A bug in XLA: it may add fused products one after another.
-        # `tests/test_upstream_bugs.py` shows it.
-        return loop_barrier(products)
+        return x if is_fused else self.materialize(x)
 
     def finished(self, job: Job, y: Arrays) -> Arrays:
         # Stride-1 pools come in chains, where XLA would compute each again for every tap or cover
@@ -189,50 +177,10 @@ class CpuTuning(Tuning):
         is_padded = any(w.is_padded and w.axis == _minor_axis(shape) for w in windows)
         return not (stage.tap_axes or is_padded)
 
-    def offsets_for_indices(self, fused: Array, materialized: Array) -> Array:
-        return materialized
-
     def offsets_for_covers(self, stages: Sequence[Stage], shape: Shape, offsets: Array) -> Array:
         if offsets.dtype.itemsize < 4 and any(_masks_loads(s, _minor_axis(shape)) for s in stages):
             return loop_barrier(offsets.astype(np.uint32))
         return offsets
 
-    @property
-    def loops_for_each_result(self) -> bool:
-        return True
-
     def scatters_in_float64(self, channels: int) -> bool:
         return channels == 1  # XLA writes the widened input out, and that soon dominates
-
-    def region_steps(self, job: Regions, shape: Shape) -> tuple[int, int]:
-        """A step's arrays stay in the cache. A scatter has one thread, and a gather has all."""
-        words, taps = (2**14, 4) if job.transposed else (2**17, 8)
-        groups, _, *planes = (16 if is_symbolic_dim(n) else n for n in shape)
-        channels = planes.pop(job.layout.channel_axis)
-        bins = groups * math.prod(planes)
-        boxes = words // (bins * (channels + taps))  # each tap has a row and a weight
-        return max(1, boxes), taps if boxes else min(taps, 2 * channels)
-
-    def gathers(self, taps: int) -> int:
-        return taps  # one that is then reduced would be written out
-
-    def in_rows(self, x: Array) -> Array:
-        return loop_barrier(x)
-
-    def reads_planes(self, reads: int, cells: int) -> bool:
-        return not (is_symbolic_dim(reads) or is_symbolic_dim(cells)) and reads < cells
-
-    def divide(self, sums: Array, divisors: Table) -> Array:
-        """True division. XLA would multiply by a reciprocal, which rounds twice.
-
-        It does so for a constant divisor, and before JAX 0.12 for any that is broadcast, as
-        `tests/test_upstream_bugs.py` shows. So the divisor is changed where a sum is NaN, which
-        XLA must not know even of constant sums.
-        """
-        if not BARRIER_FORCES_A_COPY:  # later ones would write the sums out, at twice the time
-            return sums / jnp.where(jnp.isnan(plain_barrier(sums)), 1, divisors)
-        is_nan = jnp.isnan(sums + plain_barrier(lax.full_like(sums, 0, shape=())))
-        # JAX 0.11 would make a broadcast of this wherever the sums are one.
-        axes = range(sums.ndim if BROADCAST_DIVISOR_IS_INVERTED else 0)
-        anything = sum(lax.broadcasted_iota(np.int32, sums.shape, axis) for axis in axes)
-        return sums / jnp.where(is_nan, jnp.astype(anything + 1, sums.dtype), divisors)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from jax import Array, lax
 from jax.export import is_symbolic_dim
 
+from jaxpool._backends.xla.workarounds import shardable
 from jaxpool._dtypes import constant
 from jaxpool._geometry.windows import ceil_div
 from jaxpool._types import Fill
@@ -18,16 +19,6 @@ class Cut(NamedTuple):
     start: int
     cells: int
     stride: int = 1
-
-
-def shardable(x: Array) -> Array:
-    """A no-op that frees `x` to be sharded like its users.
-
-    A bug in XLA: it mistakes a negative or interior pad whose operand is replicated and whose
-    result is sharded. `tests/test_upstream_bugs.py` shows it. This goes between a caller's array
-    and such a pad.
-    """
-    return lax.neg(lax.neg(x))
 
 
 def _inside(cut: Cut, length: int) -> tuple[int, Cut]:

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax import Array, lax
 
-Arrays = TypeVar("Arrays")  # any tree of them
+Arrays = TypeVar("Arrays")  # any pytree of arrays
 
 
 def _changed(x: Array) -> Array:
@@ -16,27 +16,18 @@ def _changed(x: Array) -> Array:
 
 
 def loop_barrier(x: Arrays) -> Arrays:
-    """For CPU, which fuses through `optimization_barrier`.
+    """Materializes `x` on a CPU, where XLA fuses through `optimization_barrier`.
 
-    Nothing fuses into a loop, and one that runs no times leaves its carry in place, where a
-    `cond` would copy it. Its predicate depends on no data, so it needs no collective.
+    Nothing fuses into a loop, and one that never runs leaves its carry in place, where a `cond`
+    would copy it. The predicate depends on no data, so it needs no collective.
     """
     never = lax.optimization_barrier(False)
     return lax.while_loop(lambda _: never, functools.partial(jax.tree.map, _changed), x)
 
 
 def plain_barrier(x: Arrays) -> Arrays:
-    """For accelerators, where a loop would wait for the host."""
+    """Hides `x` from the optimizer. An accelerator, where a loop waits for the host, stores it."""
     return lax.optimization_barrier(x)  # type: ignore[no-any-return]
-
-
-def unfolded(x: Array) -> Array:
-    """What every bitcast must take, unless it comes from such an array already.
-
-    A bug in XLA: it may give a constant that it has folded any layout, but folds a bitcast as if
-    the layout were row-major, which shuffles the cells. `tests/test_upstream_bugs.py` shows it.
-    """
-    return plain_barrier(x)
 
 
 def _only_second(pairs: Array) -> Array:
@@ -44,7 +35,7 @@ def _only_second(pairs: Array) -> Array:
     return lax.select(is_second, pairs, lax.full_like(pairs, 0))
 
 
-@jax.jit  # all the taps then share its text
+@jax.jit  # so that the program holds one copy of it for all the taps
 def _paired(array: Array) -> Array:
     return _only_second(lax.broadcast_in_dim(array, (*array.shape, 2), range(array.ndim)))
 
@@ -52,10 +43,9 @@ def _paired(array: Array) -> Array:
 def in_one_loop(kernel: Callable[..., Arrays], *arrays: object) -> Arrays:
     """Computes all the results of an elementwise `kernel` in one pass.
 
-    On CPU each result gets a loop of its own, except those of a reduction. So every cell is paired
-    with a zero along a new last axis, and the pairs are summed. LLVM folds the zeros away.
+    On a CPU each result gets a loop of its own, except those of a reduction. So every cell is
+    paired with a zero along a new last axis, and the pairs are summed. LLVM folds the zeros away.
     """
-
     results = jax.tree.map(_only_second, kernel(*jax.tree.map(_paired, arrays)))
     zeros = jax.tree.map(lambda result: np.zeros((), result.dtype), results)
     last = jax.tree.leaves(results)[0].ndim - 1

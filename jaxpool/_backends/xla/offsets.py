@@ -11,6 +11,7 @@ from jaxpool._backends.xla.argmax import no_winner
 from jaxpool._backends.xla.pipelines import stages_for
 from jaxpool._backends.xla.stage import OffsetRange, Stage, as_offsets
 from jaxpool._backends.xla.tuning import Task, Tuning
+from jaxpool._backends.xla.workarounds import barrier
 from jaxpool._dtypes import cast_count
 from jaxpool._geometry.bins import Geometry, offset_strides, starts_of
 from jaxpool._geometry.positions import wrapped
@@ -40,7 +41,7 @@ def follow(tuning: Tuning, geometry: Geometry, offsets: Array, x: Array) -> Arra
     stages = stages_for(Task.COLLECT, tuning, geometry, x.shape)
     ways = [offsets]
     for stage in reversed(stages[1:]):
-        ways.insert(0, tuning.materialize(_offsets_before(stage, ways[0])))
+        ways.insert(0, barrier(_offsets_before(stage, ways[0])))
     for stage, way in zip(stages, ways, strict=True):
         taps = stage.taps(x if stage is stages[0] else tuning.materialize(x), 0)
         way = jnp.broadcast_to(lax.expand_dims(way, stage.tap_axes), taps[0].shape)
@@ -57,7 +58,7 @@ def send_back(
     offsets = tuning.offsets_for_covers([first, *later], shape, offsets)
     for stage in reversed(later):
         y = stage.spread(_value_share, (offsets, y), Reduction.SUM, y.dtype)
-        y, offsets = tuning.materialize((y, _offsets_before(stage, offsets)))
+        y, offsets = barrier((y, _offsets_before(stage, offsets)))
     return first.spread(_value_share, (offsets, y), Reduction.SUM, dtype)
 
 

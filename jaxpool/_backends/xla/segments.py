@@ -5,13 +5,14 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._backends.xla.averages import divided, means
-from jaxpool._backends.xla.fusion import plain_barrier, unfolded
+from jaxpool._backends.xla.fusion import plain_barrier
 from jaxpool._backends.xla.keys import from_keys, to_keys
 from jaxpool._backends.xla.ranks import NO_RANK, place_of, ranks
 from jaxpool._backends.xla.scatters import cell_counts, gathered, positions, scattered
 from jaxpool._backends.xla.summation import summation
 from jaxpool._backends.xla.tuning import Tuning
 from jaxpool._backends.xla.winners import contestants
+from jaxpool._backends.xla.workarounds import scatter_drops_nan, unfolded
 from jaxpool._dtypes import accumulator, from_comparable, is_float, summands
 from jaxpool._jobs import Average, Collect, Job, Winners
 from jaxpool._reductions import Reduction
@@ -30,18 +31,11 @@ def _maxima_by_keys(x: Array, ids: Array, axis: int, count: int) -> Array:
 
 
 def find(
-    tuning: Tuning,
-    job: Winners,
-    x: Array,
-    ids: Array,
-    mask: Array | None = None,
-    *,
-    drops_nan: bool = True,
+    tuning: Tuning, job: Winners, x: Array, ids: Array, mask: Array | None = None
 ) -> list[Array]:
-    """A maximum of floats `drops_nan` across devices, and may if it is atomic."""
     # Both passes must see the same cells, rounded to their dtype.
     (axis, count, ids), cells = _checked(job, ids), unfolded(contestants(x, mask, job))
-    if drops_nan and is_float(cells.dtype):
+    if scatter_drops_nan() and is_float(cells.dtype):
         values = _maxima_by_keys(cells, ids, axis, count)
     else:
         values = scattered(cells, ids, axis, count, Reduction.MAX)
@@ -77,6 +71,7 @@ def average(tuning: Tuning, job: Average, x: Array, ids: Array, mask: Array | No
     present = sizes if mask is None else cell_counts(ids, mask, axis, count)
     cells = jnp.maximum(present, 1).astype(real)
     if job.transposed:
-        shares = tuning.materialize(divided(Tuning(), summands(x, None, job.dtype), cells))
-        return summands(gathered(shares, ids, axis, "fill"), mask, job.dtype).astype(job.dtype)
+        contributions = divided(summands(x, None, job.dtype), cells, rounds_once=False)
+        gradient = gathered(tuning.materialize(contributions), ids, axis, "fill")
+        return summands(gradient, mask, job.dtype).astype(job.dtype)
     return means(tuning, job, x, lambda dtype: sums(summands(x, mask, dtype)), cells)

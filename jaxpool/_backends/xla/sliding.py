@@ -54,9 +54,8 @@ class Sliding:
     windows: tuple[Window, ...]
     offset_strides: tuple[int, ...]  # what one tap along each window adds to an offset
     last_width: int  # the offsets under the last tap; the others have `offset_strides[-1]` each
-    windowed: bool = False  # reduce with `lax.reduce_window`, not tap by tap
+    by_taps: bool = False  # reduce tap by tap, not with `lax.reduce_window`
     materializes_blocks: bool = False  # write the blocks out before flattening them
-    guards_nan: bool = False  # reduce with `Reduction.keeping_nan`
 
     tap_axes: Axes = ()
     cover_axes: Axes = ()
@@ -83,9 +82,9 @@ class Sliding:
         return OffsetRange(first, where(is_last, as_offsets(self.last_width), strides[-1]))
 
     def reduce(self, x: Array, reduction: Reduction) -> Array:
-        if self.windowed:
-            return reduce_window(x, self.windows, reduction, self.guards_nan)
-        return reduction.fold(self.taps(x, reduction.identity(x.dtype)), ())
+        if self.by_taps or any(window.is_symbolic for window in self.windows):
+            return reduction.fold(self.taps(x, reduction.identity(x.dtype)), ())
+        return reduce_window(x, self.windows, reduction)
 
     def padded_covers(self) -> dict[int, int]:
         """For each axis, how many times a cover runs past the first or the last window."""

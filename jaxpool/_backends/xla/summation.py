@@ -24,6 +24,7 @@ from jax.export import is_symbolic_dim
 from jaxpool._backends.xla.partial_sums import SHORT_SUM, segment_sums
 from jaxpool._backends.xla.scatters import by_rows, cell_counts, scattered
 from jaxpool._backends.xla.tuning import Tuning
+from jaxpool._backends.xla.workarounds import target
 from jaxpool._dtypes import cast_count, is_float
 from jaxpool._geometry.windows import ceil_div
 from jaxpool._reductions import Reduction
@@ -77,7 +78,7 @@ def _for_floats(
     """Returns each segment's size, and a function that sums the segments of an array of `real`."""
     length, sizes = shape[axis], cell_counts(ids, None, axis, count)
     is_empty = 0 in (*shape, count)
-    may_widen = real == np.float32 and not is_empty
+    may_widen = real == np.float32 and target.value.has_float64 and not is_empty
     if may_widen and tuning.scatters_in_float64(math.prod(shape) // ids.size):
         return sizes, lambda x: _sums_in_float64(x, ids, axis, count)
     if is_empty or (not is_symbolic_dim(length) and length <= SHORT_SUM):

@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpool._backends.xla.cuts import shardable
 from jaxpool._backends.xla.fusion import plain_barrier
 from jaxpool._backends.xla.pipelines import pipeline_for
 from jaxpool._backends.xla.repeats import condensed, restored
 from jaxpool._backends.xla.stage import OffsetRange, Stage, backwards, walk
 from jaxpool._backends.xla.tuning import Task, Tuning
 from jaxpool._backends.xla.windowed import reduce_window
+from jaxpool._backends.xla.workarounds import shardable
 from jaxpool._dtypes import summands
 from jaxpool._geometry.bins import resolve
 from jaxpool._geometry.repeats import without_repeats

@@ -13,8 +13,8 @@ from jaxpool._backends.xla.windowed import Windowing
 from jaxpool._dtypes import rounded, to_comparable
 from jaxpool._geometry.bins import Geometry, resolve
 from jaxpool._geometry.limits import offset_dtype
-from jaxpool._geometry.windows import Plan, Window, ceil_div, unpooled_shape
-from jaxpool._jobs import Collect, Regions, Winners
+from jaxpool._geometry.windows import Plan, Window, unpooled_shape
+from jaxpool._jobs import Collect, Winners
 from jaxpool._reductions import Reduction
 from jaxpool._types import Shape
 from jaxpool._versions import SELECT_AND_SCATTER_SHIFTS_A_SHARD
@@ -52,15 +52,6 @@ class TpuTuning(Tuning):
     def sums_back_by_reduce_window(self, geometry: Geometry) -> bool:
         windows = cast(tuple[Window, ...], geometry)
         return _fits_reduce_window(geometry) and all(map(_transposes_safely, windows))
-
-    def scatters_in_float64(self, channels: int) -> bool:
-        return False
-
-    def region_steps(self, job: Regions, shape: Shape) -> tuple[int, int]:
-        return ceil_div(shape[1], 16), 16  # a gather may be written out
-
-    def in_rows(self, x: Array) -> Array:
-        return x  # its compiler tiles an array as it sees fit
 
 
 def fits_select_and_scatter(plan: Plan) -> bool:

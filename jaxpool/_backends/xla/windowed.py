@@ -6,7 +6,7 @@ from typing import NamedTuple
 from jax import Array, lax
 
 from jaxpool._backends.xla.cuts import Cut, take
-from jaxpool._dtypes import is_float
+from jaxpool._backends.xla.workarounds import window_combiner
 from jaxpool._geometry.windows import Window
 from jaxpool._reductions import Reduction
 
@@ -36,12 +36,9 @@ class Windowing(NamedTuple):
         return self
 
 
-def reduce_window(
-    x: Array, windows: Sequence[Window], reduction: Reduction, guards_nan: bool = False
-) -> Array:
+def reduce_window(x: Array, windows: Sequence[Window], reduction: Reduction) -> Array:
     cuts, sizes, strides, padding, dilations = Windowing.of(windows, x.ndim)
-    identity = reduction.identity(x.dtype)
-    combine = reduction.keeping_nan if guards_nan and is_float(x.dtype) else reduction.combine
+    identity, combine = reduction.identity(x.dtype), window_combiner(reduction, x.dtype)
     result: Array = lax.reduce_window(
         take(x, cuts, identity), identity, combine, sizes, strides, padding, None, dilations
     )

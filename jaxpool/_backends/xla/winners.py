@@ -11,6 +11,7 @@ from jaxpool._backends.xla.pipelines import pipeline_for
 from jaxpool._backends.xla.repeats import condensed, restored
 from jaxpool._backends.xla.stage import walk
 from jaxpool._backends.xla.tuning import Task, Tuning
+from jaxpool._backends.xla.workarounds import barrier
 from jaxpool._dtypes import accumulator, from_comparable, to_comparable
 from jaxpool._geometry.bins import resolve
 from jaxpool._geometry.limits import offset_dtype
@@ -36,9 +37,10 @@ def find(
         dtype = offset_dtype(job.plan)
         mask = None if mask is None else jnp.broadcast_to(mask, x.shape)
         values, fused = argmax.search(tuning, geometry, reduction, cells, mask, dtype)
-        offsets = tuning.materialize(fused)
+        offsets = barrier(fused)
         if job.index_axes:
-            source = tuning.offsets_for_indices(fused, offsets)
+            # With the fused offsets, one kernel gives both values and indices, if XLA allows it.
+            source = offsets if tuning.loops_for_each_result else fused
             indices = to_indices(geometry, x.shape, job.index_axes, source)
             others.append(restored(indices, repeats, -1))
         if job.with_offsets:
@@ -67,7 +69,7 @@ def collect(
     plan, repeats = without_repeats(job.plan)
     geometry, wide = resolve(plan, samples), accumulator(x.dtype)
     if repeats:  # the copies of a window have the same offset
-        offsets = tuning.materialize(condensed(offsets, repeats, Reduction.MAX))
+        offsets = barrier(condensed(offsets, repeats, Reduction.MAX))
     offsets = jnp.broadcast_to(offsets, pooled_shape(x.shape, plan))
     if job.transposed:
         cotangent = condensed(x.astype(wide), repeats, Reduction.SUM)

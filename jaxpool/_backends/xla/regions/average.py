@@ -15,8 +15,8 @@ from jaxpool._backends.xla.regions.samples import (
     near_cells,
     samples_of,
 )
+from jaxpool._backends.xla.regions.tuning import RegionTuning
 from jaxpool._backends.xla.regions.walk import Chunk, Grid, Taps, likely_reads, over_chunks
-from jaxpool._backends.xla.tuning import Tuning
 from jaxpool._dtypes import accumulator
 from jaxpool._jobs import RegionAverage
 from jaxpool._reductions import Reduction
@@ -29,17 +29,17 @@ class _Boxes(NamedTuple):
     first_cells: list[Array]  # of each bin along each axis, at the default ratio
 
 
-def _prepared(tuning: Tuning, job: RegionAverage, boxes: Array) -> tuple[_Boxes, Grid]:
-    placed, sizes = place(tuning, job.layout, boxes), job.layout.output_size
+def _prepared(job: RegionAverage, boxes: Array) -> tuple[_Boxes, Grid]:
+    placed, sizes = place(job.layout, boxes), job.layout.output_size
     samples = [samples_of(job, *each) for each in zip(placed.extents, sizes, strict=True)]
     if job.sampling_ratio:
         return _Boxes(placed, samples, []), (2 * job.sampling_ratio, 2 * job.sampling_ratio)
-    (top, rows), (left, columns) = (cells_under(tuning, samples[i], sizes[i]) for i in (0, 1))
+    (top, rows), (left, columns) = (cells_under(samples[i], sizes[i]) for i in (0, 1))
     return _Boxes(placed, samples, [top, left]), (jnp.where(placed.is_real, rows, 0), columns)
 
 
 def _weighted_rows(
-    tuning: Tuning, job: RegionAverage, boxes: _Boxes, taps: Taps, dtype: DType
+    tuning: RegionTuning, job: RegionAverage, boxes: _Boxes, taps: Taps, dtype: DType
 ) -> tuple[Array, Array]:
     """Each is `(groups, boxes, taps, *output_size)`. A tap that has no weight has row -1."""
 
@@ -60,11 +60,11 @@ def _weighted_rows(
     return tuning.materialize((rows, weights))
 
 
-def average(tuning: Tuning, job: RegionAverage, *arrays: Array) -> Array:
+def average(tuning: RegionTuning, job: RegionAverage, *arrays: Array) -> Array:
     *maps, boxes = arrays
     layout, dtype = job.layout, accumulator(maps[0].dtype)
     shape = layout.result_shape(maps[0].shape, boxes.shape)
-    all_boxes, grid = _prepared(tuning, job, boxes)
+    all_boxes, grid = _prepared(job, boxes)
     read = table.reader(tuning, layout, maps, likely_reads(job, shape, grid))
 
     def weighted(rows: Array, weights: Array) -> Array:
@@ -75,7 +75,8 @@ def average(tuning: Tuning, job: RegionAverage, *arrays: Array) -> Array:
 
         def terms(taps: Taps) -> Array:
             both = _weighted_rows(tuning, job, own, taps, dtype)
-            rows, weights = (jnp.split(each, tuning.gathers(chunk.taps), 2) for each in both)
+            gathers = chunk.taps if tuning.gathers_each_tap else 1
+            rows, weights = (jnp.split(each, gathers, 2) for each in both)
             return Reduction.SUM.fold(map(weighted, rows, weights), (2,))
 
         spoiled = jnp.where(own.placed.is_mistake, 0 if job.is_derivative else np.nan, 0)
@@ -87,9 +88,9 @@ def average(tuning: Tuning, job: RegionAverage, *arrays: Array) -> Array:
     return results.astype(maps[0].dtype)
 
 
-def spread(tuning: Tuning, job: RegionAverage, cotangent: Array, boxes: Array) -> list[Array]:
+def spread(tuning: RegionTuning, job: RegionAverage, cotangent: Array, boxes: Array) -> list[Array]:
     layout, dtype = job.layout, accumulator(cotangent.dtype)
-    (all_boxes, grid), wide = _prepared(tuning, job, boxes), cotangent.astype(dtype)
+    (all_boxes, grid), wide = _prepared(job, boxes), cotangent.astype(dtype)
 
     def visit(cells: Array, chunk: Chunk) -> Array:
         own, bins = chunk.of(all_boxes), jnp.moveaxis(chunk.of(wide), layout.channel_axis, -1)

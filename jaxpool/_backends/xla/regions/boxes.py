@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpool._backends.xla.tuning import Tuning
+from jaxpool._backends.xla.workarounds import barrier
 from jaxpool._dtypes import cast_count
 from jaxpool._geometry.regions import Layout
 
@@ -52,7 +52,7 @@ def images(layout: Layout, boxes: Array) -> tuple[Array, Array, Array]:
     return jnp.where(is_real, number, 0).astype(np.int32), is_real, ~is_real & (number != -1)
 
 
-def place(tuning: Tuning, layout: Layout, boxes: Array) -> Placed:
+def place(layout: Layout, boxes: Array) -> Placed:
     image, is_real, is_mistake = images(layout, boxes)
     corners = jnp.where(is_real[..., None], boxes[..., -4:], 0)
     width, height = (corners[..., axis + 2] - corners[..., axis] for axis in (0, 1))
@@ -69,6 +69,6 @@ def place(tuning: Tuning, layout: Layout, boxes: Array) -> Placed:
     lengths = of_its_map(heights, np.int32), of_its_map(widths, np.int32)
     first = of_its_map([0, *itertools.accumulate(layout.cells()[:-1])], np.int32)
     # Rounded once, here: a fused multiply-add could give a box one more sample for each bin.
-    scaled = tuning.materialize(corners * of_its_map(scales, corners.dtype)[..., None])
+    scaled = barrier(corners * of_its_map(scales, corners.dtype)[..., None])
     rows, columns = (Extent(scaled[..., 1 - i], scaled[..., 3 - i], lengths[i]) for i in (0, 1))
     return Placed((rows, columns), first + image * lengths[0] * lengths[1], is_real, is_mistake)

@@ -11,7 +11,7 @@ from jax import Array, lax
 from jaxpool._backends.xla.fusion import plain_barrier
 from jaxpool._backends.xla.regions import average, winners
 from jaxpool._backends.xla.regions.boxes import images
-from jaxpool._backends.xla.tuning import Tuning
+from jaxpool._backends.xla.regions.tuning import RegionTuning
 from jaxpool._jobs import Kernel, RegionAverage, Regions, RegionWinners
 
 
@@ -33,7 +33,7 @@ def _with_no_cells(job: Regions, x: Array, boxes: Array) -> list[Array]:
     return [values, *(lax.full(shape, -1, np.int32) for shape in shapes[1:])]
 
 
-def run(tuning: Tuning, job: Regions, *arrays: Array) -> list[Array]:
+def run(tuning: RegionTuning, job: Regions, *arrays: Array) -> list[Array]:
     inputs, (boxes, *offsets), depth = arrays[: job.inputs], arrays[job.inputs :], job.layout.groups
     shapes = job.result_shapes(inputs[0].shape, boxes.shape)
     if 0 in (*inputs[0].shape, *shapes[0]):

@@ -14,7 +14,7 @@ from jax import Array, lax
 
 from jaxpool._backends.xla.fusion import plain_barrier
 from jaxpool._backends.xla.regions.boxes import Extent
-from jaxpool._backends.xla.tuning import Tuning
+from jaxpool._backends.xla.workarounds import barrier
 from jaxpool._jobs import RegionAverage
 
 _LARGEST = 2.0**50  # the square of a box's length must not overflow
@@ -97,10 +97,10 @@ def beside_samples(samples: Samples, bins: int, taps: Array) -> tuple[Array, Arr
     return jnp.clip(cell, 0, samples.length - 1).astype(np.int32), weight
 
 
-def cells_under(tuning: Tuning, samples: Samples, bins: int) -> tuple[Array, Array]:
+def cells_under(samples: Samples, bins: int) -> tuple[Array, Array]:
     """The first cell of each bin at the default ratio, and the most cells that a bin has."""
     first, stop = samples.of_bins(bins)
-    low = tuning.materialize(jnp.floor(samples.position(first)[0]))  # one rounding for both uses
+    low = barrier(jnp.floor(samples.position(first)[0]))  # one rounding for both uses
     cells = jnp.where(samples.per_bin > 0, jnp.ceil(samples.position(stop - 1)[0]) - low + 1, 0)
     return low, cells.max((2, 3)).astype(np.int32)
 

@@ -7,21 +7,24 @@ from collections.abc import Callable, Sequence
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.export import is_symbolic_dim
 
-from jaxpool._backends.xla.tuning import Tuning
+from jaxpool._backends.xla.regions.tuning import RegionTuning
 from jaxpool._dtypes import accumulator
 from jaxpool._geometry.regions import Layout
 from jaxpool._types import DType, Shape
 
 
 def reader(
-    tuning: Tuning, layout: Layout, maps: Sequence[Array], reads: int
+    tuning: RegionTuning, layout: Layout, maps: Sequence[Array], reads: int
 ) -> Callable[[Array], Array]:
     """Reads rows of the table in float32 at least, about so many times for each group."""
     groups, channels = maps[0].shape[0], maps[0].shape[layout.channel_axis]
     wide = [x.astype(accumulator(x.dtype)) for x in maps]
     has_planes = not layout.channels_last and len(maps) == 1 and channels != 1
-    if not (has_planes and tuning.reads_planes(reads, layout.cells()[0])):
+    cells = layout.cells()[0]
+    has_few_reads = not (is_symbolic_dim(reads) or is_symbolic_dim(cells)) and reads < cells
+    if not (tuning.reads_in_place and has_planes and has_few_reads):
         last = (jnp.moveaxis(x, layout.channel_axis, -1) for x in wide)
         table = jnp.concatenate([x.reshape(groups, -1, channels) for x in last], 1)
         return functools.partial(read, table if layout.channels_last else tuning.in_rows(table))
@@ -43,7 +46,7 @@ def to_maps(layout: Layout, table: Array, shapes: Sequence[Shape], dtype: DType)
     return list(map(to_map, lax.split(table, layout.cells(), 1), shapes))
 
 
-def as_results(tuning: Tuning, layout: Layout, bins: Array) -> Array:
+def as_results(tuning: RegionTuning, layout: Layout, bins: Array) -> Array:
     """Moves the channels of `bins`, which are last, to where the caller has them."""
     return bins if layout.channels_last else jnp.moveaxis(tuning.in_rows(bins), -1, -3)
 

@@ -15,7 +15,7 @@ from jax import Array, lax
 from jax.export import is_symbolic_dim
 
 from jaxpool._backends.xla.regions import table
-from jaxpool._backends.xla.tuning import Tuning
+from jaxpool._backends.xla.regions.tuning import RegionTuning
 from jaxpool._dtypes import cast_count
 from jaxpool._geometry.windows import ceil_div
 from jaxpool._jobs import Regions
@@ -102,7 +102,7 @@ def _evened(most: int, total: int) -> int:
 
 
 def over_chunks(
-    tuning: Tuning,
+    tuning: RegionTuning,
     job: Regions,
     shape: Shape,
     grid: Grid,
@@ -110,7 +110,7 @@ def over_chunks(
     state: _State,
 ) -> _State:
     """`shape` is that of the pooled array."""
-    (groups, boxes), (size, taps) = shape[:2], tuning.region_steps(job, shape)
+    (groups, boxes), (size, taps) = shape[:2], tuning.step_sizes(job, shape)
     counts: Any = grid[0] * grid[1]
     is_static, size = isinstance(counts, int), _evened(size, boxes)
     taps = _evened(taps, counts) if is_static else taps

@@ -12,8 +12,8 @@ from jax import Array, lax
 from jaxpool._backends.xla.ranks import NO_RANK, place_of, ranks
 from jaxpool._backends.xla.regions import table
 from jaxpool._backends.xla.regions.boxes import Extent, place
+from jaxpool._backends.xla.regions.tuning import RegionTuning
 from jaxpool._backends.xla.regions.walk import Chunk, Taps, likely_reads, over_chunks
-from jaxpool._backends.xla.tuning import Tuning
 from jaxpool._dtypes import accumulator, cast_count, rounded
 from jaxpool._jobs import RegionCollect, RegionWinners
 
@@ -46,9 +46,9 @@ def _bins(extent: Extent, count: int, is_real: Array) -> _Bins:
     return _Bins(jnp.clip(start, 0, limit), jnp.clip(stop, 0, limit))
 
 
-def find(tuning: Tuning, job: RegionWinners, x: Array, boxes: Array) -> list[Array]:
+def find(tuning: RegionTuning, job: RegionWinners, x: Array, boxes: Array) -> list[Array]:
     layout, dtype = job.layout, accumulator(x.dtype)
-    placed, shape = place(tuning, layout, boxes), layout.result_shape(x.shape, boxes.shape)
+    placed, shape = place(layout, boxes), layout.result_shape(x.shape, boxes.shape)
     all_bins = [_bins(placed.extents[i], layout.output_size[i], placed.is_real) for i in (0, 1)]
     height, width = ((bins.stop - bins.start).max((2, 3)) for bins in all_bins)
     read = table.reader(tuning, layout, [rounded(x)], likely_reads(job, shape, (height, width)))
@@ -85,7 +85,7 @@ def find(tuning: Tuning, job: RegionWinners, x: Array, boxes: Array) -> list[Arr
     return [values.astype(x.dtype), *offsets]
 
 
-def collect(tuning: Tuning, job: RegionCollect, x: Array, offsets: Array) -> Array:
+def collect(tuning: RegionTuning, job: RegionCollect, x: Array, offsets: Array) -> Array:
     axis = job.layout.channel_axis
     planes = jnp.moveaxis(x, axis, 1).reshape(x.shape[0], x.shape[axis], -1)
     planes = planes.astype(accumulator(x.dtype))
@@ -99,7 +99,7 @@ def collect(tuning: Tuning, job: RegionCollect, x: Array, offsets: Array) -> Arr
     return over_chunks(tuning, job, offsets.shape, (1, 1), visit, blank).astype(x.dtype)
 
 
-def send_back(tuning: Tuning, job: RegionCollect, cotangent: Array, offsets: Array) -> Array:
+def send_back(tuning: RegionTuning, job: RegionCollect, cotangent: Array, offsets: Array) -> Array:
     """Each channel has its own winners, so it is a table of its own."""
     axis, wide = job.layout.channel_axis, cotangent.astype(accumulator(cotangent.dtype))
 

@@ -13,10 +13,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpool._backends.xla.fusion import unfolded
 from jaxpool._backends.xla.statistics.formula import Formula
 from jaxpool._backends.xla.statistics.merging import Merger
 from jaxpool._backends.xla.tuning import Tuning
+from jaxpool._backends.xla.workarounds import unfolded
 from jaxpool._geometry.windows import Adaptive, Plan, is_whole_axis, pooled_shape, resized
 from jaxpool._jobs import Statistic
 

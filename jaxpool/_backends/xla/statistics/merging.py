@@ -26,6 +26,7 @@ from jaxpool._backends.xla.sliding import Sliding
 from jaxpool._backends.xla.stage import Stage, backwards, walk
 from jaxpool._backends.xla.sums import present_cells, window_sums
 from jaxpool._backends.xla.tuning import Task, Tuning
+from jaxpool._backends.xla.workarounds import before_long_sum
 from jaxpool._geometry.bins import Bins, Geometry, resolve
 from jaxpool._geometry.counts import as_real, real_cells
 from jaxpool._geometry.repeats import without_repeats
@@ -109,7 +110,7 @@ class Merger:
     def summed(self, terms: Iterable[Array], stacked: Axes) -> Array:
         """Adds up `terms`, and then their `stacked` axes, which may be long."""
         total = Reduction.SUM.fold(terms, ())
-        return lax.reduce_sum(self.tuning.before_long_sum(total), stacked) if stacked else total
+        return lax.reduce_sum(before_long_sum(total), stacked) if stacked else total
 
     def written(self, state: State, absent: Sequence[Fill], cuts: Sequence[Cut] = ()) -> State:
         return each_part(
