@@ -1,7 +1,5 @@
 """Each operator returns the documented dtype, and loses no precision on the way."""
 
-import re
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,7 +8,7 @@ import pytest
 import jaxpool
 from tests.support import oracle, sampling
 from tests.support.agreement import assert_agrees, assert_equal
-from tests.support.operators import OPERATORS
+from tests.support.operators import OPERATORS, RECORD_OF
 
 FLOATS = [
     "float8_e4m3fn",
@@ -38,7 +36,7 @@ def test_result_dtypes(dtype, x64):
             if name.startswith("roi") and not oracle.is_float(dtype):
                 continue
             expected = x.dtype
-            if not oracle.is_float(dtype) and not re.search("max|min|take|unpool", name):
+            if not oracle.is_float(dtype) and not RECORD_OF[name].copies:
                 expected = jax.eval_shape(jnp.sum if name == "sum" else jnp.mean, x).dtype
             assert jax.eval_shape(operator, x).dtype == expected, name
 
@@ -106,3 +104,20 @@ def test_a_sliding_search_of_a_narrow_dtype(route, dtype):
     values, indices = jaxpool.max_pool(x, 3, 1, axes=0, return_indices=True)
     assert_equal(values, np.array([1, 1, 0, 1], x.dtype))
     assert indices.tolist() == [1, 1, 2, 5]
+
+
+@pytest.mark.parametrize("name", ["max_pool", "adaptive_max_pool"])
+@pytest.mark.parametrize("value", [1.0, 1])
+@pytest.mark.parametrize("route", [None, "cpu"])
+def test_a_weakly_typed_input_gives_a_weak_maximum_in_every_mode(route, name, value):
+    def pool(x, **options):
+        return getattr(jaxpool, name)(x, 3, axes=0, **options)
+
+    modes = [pool, lambda x: pool(x, return_indices=True)[0]]
+    modes += [lambda x: pool(x, where=np.arange(7) > 1)]
+    if isinstance(value, float):
+        modes += [lambda x: jax.vjp(pool, x)[0], lambda x: jax.jvp(pool, (x,), (x,))[0]]
+    weak = jnp.full(7, value)
+    for mode in modes:
+        assert jax.eval_shape(mode, weak).weak_type
+        assert not jax.eval_shape(mode, weak.astype(weak.dtype)).weak_type

@@ -12,12 +12,11 @@ import numpy as np
 import pytest
 
 import jaxpool
-from tests.arguments.test_errors import REGIONS, VALID, X, call, function, refused
+from tests.support.operators import RECORDS, X, function
+from tests.support.refusals import VALID, call, refused
 
-FILL = {"x": X, "mask": X > 0, "value": 0}
 CALLS = VALID | {
-    "masked_fill": FILL,
-    "multiscale_roi_align": {"features": [X, X], **REGIONS, "spatial_scales": (1, 0.5)},
+    **{name: RECORDS[name].valid for name in ("masked_fill", "multiscale_roi_align")},
     "fractional_max_pool3d": {"input": X, "kernel_size": 1, "output_ratio": 0.5, "key": None},
 }
 # As in PyTorch.

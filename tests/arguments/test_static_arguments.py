@@ -12,19 +12,17 @@ import jax
 import numpy as np
 import pytest
 
-import jaxpool
-from tests.package.test_public_names import FLAX, NATIVE, TORCH
-from tests.sharding.test_sharding import mesh_for, put
 from tests.support import sampling
 from tests.support.agreement import assert_equal
+from tests.support.meshes import mesh_for, put
+from tests.support.operators import RECORDS, function, takes
 
-# Each call starts from the first value of every argument. A parameter that is neither here nor
-# among the arrays fails the test.
+# The values of the arguments that several functions have. A record's `varied` adds its own. Each
+# call starts from the first value of every argument. A parameter with no values, unless it is
+# among the arrays, fails the test.
 CHOICES = {
     "kernel_size": [3, 2],
-    "window_shape": [(3, 3), (2, 3)],
     "stride": [2, 3],
-    "strides": [(2, 2), (2, 3)],
     "padding": [1, 0],
     "dilation": [1, 2],
     "ceil_mode": [False, True],
@@ -33,32 +31,17 @@ CHOICES = {
     "axis": [3, 2],
     "channels_last": [False, True],
     "output_size": [2, 3],
-    "output_ratio": [None],  # it excludes `output_size`
     "num_segments": [2, 3],
     "return_indices": [True, False],
     "index_axes": [None, (1, 2, 3)],
     "empty_value": [0, 1],
-    "value": [0, 1],
-    "repeated": ["last", "sum"],
     "count_include_pad": [True, False],
     "divisor_override": [None, 5, 7],
-    "p": [3, 5],
-    "norm_type": [2, 4],
-    "eps": [0.5, 0.25],
-    "ddof": [0, 1],
     "spatial_scale": [1, 0.5],
-    "spatial_scales": [(1, 0.5), (0.5, 0.25)],
     "sampling_ratio": [-1, 1, 2],
     "aligned": [False, True],
-    "canonical_scale": [2, 8],
-    "canonical_level": [1, 0],
 }
-EXCEPTIONS = {
-    r"flax": {"padding": ["SAME", "VALID"]},
-    r"max_unpool\dd": {"output_size": [None, 12]},
-    r"fractional_max_pool2d": {"output_size": [None], "output_ratio": [0.5, 0.4]},
-}
-NAMES = [*(name for name in NATIVE if name != "output_shape"), *TORCH, *map("flax.{}".format, FLAX)]
+NAMES = [name for name in RECORDS if name != "output_shape"]
 
 
 def arrays_for(name):
@@ -73,7 +56,7 @@ def arrays_for(name):
         "indices": rng.integers(2, size=shape, dtype=np.int32),
         "segment_ids": np.int32([0, 1, 2, 0, 1, 2]),
         "lengths": np.int32([6, 7, 8, 9]),
-        "samples": np.full((2, 1, 1, 1) if name in NATIVE else (2, 1, 1), 0.7, np.float32),
+        "samples": np.full((2, 1, 1, 1) if takes(name, "axes") else (2, 1, 1), 0.7, np.float32),
         "key": None,
     }
 
@@ -86,17 +69,16 @@ def as_the_cache_sees_it(lowered):
 @pytest.mark.parametrize("is_sharded", [False, True], ids=["whole", "sharded"])
 @pytest.mark.parametrize("name", NAMES)
 def test_another_answer_has_another_program(name, is_sharded):
-    function = getattr(jaxpool.flax if "." in name else jaxpool, name.removeprefix("flax."))
-    parameters, known = inspect.signature(function).parameters, arrays_for(name)
-    own = next((own for pattern, own in EXCEPTIONS.items() if re.match(pattern, name)), {})
-    choices = {each: (CHOICES | own)[each] for each in parameters if each not in known}
+    parameters, known = inspect.signature(function(name)).parameters, arrays_for(name)
+    varied = CHOICES | RECORDS[name].varied
+    choices = {each: varied[each] for each in parameters if each not in known}
     first = {each: values[0] for each, values in choices.items()}
     arrays = {each: known[each] for each in parameters if each in known}
     if is_sharded:
         arrays = jax.tree.map(lambda a: put(a, mesh_for("auto", (2, 1)), jax.P("a")), arrays)
 
     def jitted(change):
-        return jax.jit(lambda arrays: function(**arrays, **first | change))
+        return jax.jit(lambda arrays: function(name)(**arrays, **first | change))
 
     changes = [{each: value} for each, values in choices.items() for value in values[1:]]
     calls = [jitted(change) for change in [{}, *changes]]

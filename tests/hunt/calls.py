@@ -1,6 +1,9 @@
-"""Draws an operator, a geometry and its array arguments. A new operator joins `OPERATORS`."""
+"""Draws the geometry and the array arguments of a call.
 
-import functools
+A geometry, such as `any_window(rng)`, returns a shape and options. The functions that take
+`(name, rng)` return a whole `Case`, and each operator's record names one as its `draw`.
+"""
+
 import math
 
 import numpy as np
@@ -14,21 +17,21 @@ _INDEX_DTYPES = ["int32", "int32", "int64", "int8", "int16", "uint8", "uint32"]
 
 
 def _few_windows(rng):
-    """Windows about as long as the axis, so that a tap has a cell or two."""
+    """Draws windows about as long as the axis, so that a tap has a cell or two."""
     lengths = [pick(rng, [2, 3, 4, 4, 6, 8, 8, 12, 16]) for _ in range(pick(rng, [1, 1, 2]))]
     sizes = [between(rng, (length + 1) // 2, length) for length in lengths]
     return [(n, k, pick(rng, [k, k, 2, n]), 1, 1) for n, k in zip(lengths, sizes, strict=True)]
 
 
 def _wide_halos(rng):
-    """Strided windows that reach across most of an axis, whose length many devices divide."""
+    """Draws strided windows that reach across most of an axis that many devices divide."""
     length = pick(rng, [2, 3, 4, 4, 7, 8]) * between(rng, 1, 6)
     size, dilation = between(rng, 2, pick(rng, [4, 8, 20])), pick(rng, [1, 1, 2, 3])
     return [(length, size, between(rng, 2, 5), dilation, (size - 1) * dilation)]
 
 
-def _dwarfing(rng):
-    """A kernel, stride or dilation far beyond the input."""
+def _oversized(rng):
+    """Draws a kernel, stride or dilation far beyond the input."""
     scale = pick(rng, [30, 300, 3000, 10**6, 2**40])
     size, dilation = pick(
         rng, [(scale, 1), (scale, 1), (scale // 3, 3), (3, scale), (30, scale // 9)]
@@ -48,7 +51,7 @@ def _thousands(rng):
     return pick(rng, [[long], image])
 
 
-_FAMILIES = [*sampling.FAMILIES.values(), sampling.FAMILIES["small"], _dwarfing, _thousands]
+_FAMILIES = [*sampling.FAMILIES.values(), sampling.FAMILIES["small"], _oversized, _thousands]
 _FAMILIES += [_few_windows, _wide_halos] * 2
 
 
@@ -61,8 +64,8 @@ def _fixed_window(rng):
             return shape, options
 
 
-def _any_window(rng):
-    """It may have a boundary, or be a whole axis."""
+def any_window(rng):
+    """Draws a fixed window, which may have a boundary or be a whole axis."""
     while True:
         shape, options = _fixed_window(rng)
         sizes, dilations = options["kernel_size"], options["dilation"]
@@ -76,23 +79,23 @@ def _any_window(rng):
             return shape, options
 
 
-def _whole_axes(rng):
+def whole_axes(rng):
     lengths = [pick(rng, [1, 2, 4, 7, 8, 11, 16, 32]) for _ in range(between(rng, 1, 2))]
     shape, axes = sampling.layout(rng, lengths)
     return shape, {"axes": axes}
 
 
-def _statistic_window(rng):
+def statistic_window(rng):
     if rng.random() < 0.85:
-        return _any_window(rng)
-    shape, options = _whole_axes(rng)
+        return any_window(rng)
+    shape, options = whole_axes(rng)
     return shape, options | {"kernel_size": [None] * len(options["axes"])}
 
 
-def _adaptive_bins(rng):
+def adaptive_bins(rng):
     kind = pick(rng, ["few_cells", "few_cells", "many_cells", "upsampling", "global", "thousands"])
     if kind == "global":
-        shape, options = _whole_axes(rng)
+        shape, options = whole_axes(rng)
         return shape, options | {"output_size": [1] * len(options["axes"])}
     if kind == "thousands":
         length, count = rng.permutation([between(rng, 2000, 6000), between(rng, 2, 2500)]).tolist()
@@ -113,16 +116,21 @@ def _masked(name, geometry, rng, **more):
     return Case(name, shape, options, arrays=arrays)
 
 
-def _torch_lp_pool(rng):
-    rank = between(rng, 1, 2)
+def masked(geometry, **choices):
+    """Returns a `draw` of `geometry`, maybe with a mask, and with one of each list of `choices`."""
+    return lambda name, rng: _masked(name, geometry, rng, **choices)
+
+
+def torch_lp_pool(name, rng):
+    rank = int(name[-2])
     sizes, strides = ([between(rng, 1, 4) for _ in range(rank)] for _ in range(2))
     lengths, last = [size + between(rng, 0, 6) for size in sizes], pick(rng, [False, True])
     options = {"norm_type": pick(rng, [2, 4]), "kernel_size": sizes, "stride": strides}
     options |= {"ceil_mode": pick(rng, [False, True]), "channels_last": last}
-    return Case(f"lp_pool{rank}d", (*lengths, 2) if last else (2, *lengths), options)
+    return Case(name, (*lengths, 2) if last else (2, *lengths), options)
 
 
-def _fractional_max_pool(rng):
+def fractional_max_pool(name, rng):
     shape, options, planes = sampling.fractional_window(rng)
     if rng.random() < 0.15:
         count = between(rng, 1000, 3000)
@@ -130,11 +138,11 @@ def _fractional_max_pool(rng):
         options = {"kernel_size": [between(rng, 1, 3)], "output_size": [count], "axes": (1,)}
     options["index_axes"] = sampling.index_axes(rng, shape, options["axes"])
     samples = "samples", planes, pick(rng, ["float32", "float32", "bfloat16"])
-    return Case("fractional_max_pool", shape, options, arrays=(samples,))
+    return Case(name, shape, options, arrays=(samples,))
 
 
-def _gem_pool(rng):
-    case = _masked("gem_pool", _statistic_window, rng, eps=[None, 0.25])
+def gem_pool(name, rng):
+    case = _masked(name, statistic_window, rng, eps=[None, 0.25])
     if rng.random() < 0.6:
         return case._replace(options=case.options | {"p": pick(rng, [None, 1, 2.5, 0.01, 20])})
     shape = [pick(rng, [length, 1]) for length in case.shape]
@@ -143,21 +151,21 @@ def _gem_pool(rng):
     return case._replace(arrays=(*case.arrays, ("p", pick(rng, [(), tuple(shape)]), "float32")))
 
 
-def _blur_pool(rng):
-    families = [sampling.FAMILIES[name] for name in ("small", "small", "sparse", "long", "wide")]
+def blur_pool(name, rng):
+    families = [sampling.FAMILIES[kind] for kind in ("small", "small", "sparse", "long", "wide")]
     shape, options = sampling.fixed_window(rng, pick(rng, families))
     del options["dilation"], options["ceil_mode"]
     if rng.random() < 0.5 or not all(oracle.output_shape(shape, **options)):
         del options["padding"]
     rank = len(options["axes"])
     return Case(
-        "blur_pool",
+        name,
         shape,
         options | {"boundary": pick(rng, [[None], sampling.boundary(rng, rank)])},
     )
 
 
-def _segments(name, rng, lengths=(1, 4, 8, 12, 16, 40, 40, 4500)):
+def segments(name, rng, lengths=(1, 4, 8, 12, 16, 40, 40, 4500)):
     def geometry(rng):
         shape, (axis,) = sampling.layout(rng, [pick(rng, lengths)])
         if shape[axis] < 100 and rng.random() < 0.5:  # so that devices can share any axis
@@ -170,33 +178,29 @@ def _segments(name, rng, lengths=(1, 4, 8, 12, 16, 40, 40, 4500)):
     return case._replace(arrays=(*case.arrays, ids))
 
 
-def _max_unpool(rng):
+def max_unpool(name, rng):
     shape, options = sampling.unpooling(rng)
     options["repeated"] = pick(rng, [None, "sum"])
     places = tuple(pick(rng, [n, n, n, n, 1]) for n in shape)
-    return Case(
-        "max_unpool", shape, options, arrays=(("indices", places, pick(rng, _INDEX_DTYPES)),)
-    )
+    return Case(name, shape, options, arrays=(("indices", places, pick(rng, _INDEX_DTYPES)),))
 
 
-def _take_winners(rng):
+def take_winners(name, rng):
     shape, options = sampling.unpooling(rng)
     places = [pick(rng, [n, n, 1]) for n in shape]
     for axis, length in zip(options["axes"], options.pop("output_size"), strict=True):
         places[axis] = length
     indices = "indices", tuple(places), pick(rng, _INDEX_DTYPES)
-    return Case(
-        "take_winners", shape, options | {"empty_value": pick(rng, [None, 1])}, arrays=(indices,)
-    )
+    return Case(name, shape, options | {"empty_value": pick(rng, [None, 1])}, arrays=(indices,))
 
 
-def _masked_fill(rng):
+def masked_fill(name, rng):
     shape, _ = sampling.layout(rng, [between(rng, 1, 8)])
     mask = "mask", tuple(pick(rng, [n, n, 1]) for n in shape[between(rng, 0, 1) :]), "bool"
-    return Case("masked_fill", shape, {"value": 1}, arrays=(mask,))
+    return Case(name, shape, {"value": 1}, arrays=(mask,))
 
 
-def _regions(name, rng):
+def regions(name, rng):
     images, count = pick(rng, [1, 2, 2, 4]), pick(rng, [1, 2, 4, 8, 13])
     sides, channels = [between(rng, 1, pick(rng, [4, 16])) for _ in "hw"], pick(rng, [1, 2, 4, 33])
     options = {"output_size": [between(rng, 1, 4) for _ in sides]}
@@ -215,58 +219,18 @@ def _regions(name, rng):
     return Case(name, shape, options, arrays=(boxes,))
 
 
-def _fixed(name, geometry=_any_window, **more):
-    return functools.partial(_masked, name, geometry, **more)
-
-
-_DIVISORS = {"count_include_pad": [False, True], "divisor_override": [None] * 5 + [7, -3]}
-
-# How to draw a call of each operator, and how often.
-OPERATORS = {
-    "max_pool": (_fixed("max_pool"), 4),
-    "min_pool": (_fixed("min_pool"), 1),
-    "sum_pool": (_fixed("sum_pool"), 2),
-    "avg_pool": (_fixed("avg_pool", **_DIVISORS), 3),
-    "lp_pool": (_fixed("lp_pool", p=[2, 2, 3, 1.5, 1, 0.5, math.inf]), 1.5),
-    "lp_pool{N}d": (_torch_lp_pool, 0.5),
-    "adaptive_max_pool": (functools.partial(_masked, "adaptive_max_pool", _adaptive_bins), 3),
-    "adaptive_avg_pool": (functools.partial(_masked, "adaptive_avg_pool", _adaptive_bins), 2),
-    "fractional_max_pool": (_fractional_max_pool, 1.5),
-    "max_unpool": (_max_unpool, 1.5),
-    "take_winners": (_take_winners, 0.5),
-    "global_avg_pool": (_fixed("global_avg_pool", _whole_axes), 0.3),
-    "global_max_pool": (_fixed("global_max_pool", _whole_axes), 0.3),
-    "var_pool": (_fixed("var_pool", _statistic_window, ddof=[0, 0, 1, 2.5]), 1),
-    "std_pool": (_fixed("std_pool", _statistic_window, ddof=[0, 0, 1]), 1),
-    "median_pool": (_fixed("median_pool", _statistic_window), 2),
-    "logsumexp_pool": (_fixed("logsumexp_pool", _statistic_window), 1),
-    "gem_pool": (_gem_pool, 1.5),
-    "blur_pool": (_blur_pool, 1),
-    "segment_avg_pool": (functools.partial(_segments, "segment_avg_pool"), 0.7),
-    "segment_max_pool": (functools.partial(_segments, "segment_max_pool"), 0.7),
-    "roi_align": (functools.partial(_regions, "roi_align"), 1),
-    "roi_pool": (functools.partial(_regions, "roi_pool"), 0.7),
-    "multiscale_roi_align": (functools.partial(_regions, "multiscale_roi_align"), 0.3),
-    "masked_fill": (_masked_fill, 0.5),
-}
-
-
-def draw_long_call(rng):
+def long_sum(names, rng):
     """Draws a sum of so many cells that adding them in sequence would lose digits."""
     length = between(rng, 10_000, 30_000)
     if rng.random() < 0.3:
-        return _segments("segment_avg_pool", rng, [length])
-    name = pick(rng, ["sum", "avg", "global_avg", "lp", "gem", "var", "std", "logsumexp"])
+        return segments("segment_avg_pool", rng, [length])
+    name = pick(rng, names)
     shape, axes = sampling.layout(rng, pick(rng, [[length], [length], [length // 100, 100]]))
-    options = {"axes": axes} | ({"p": pick(rng, [1, 2, 2.5])} if name in ("lp", "gem") else {})
-    if name != "global_avg":
+    options = {"axes": axes} | (
+        {"p": pick(rng, [1, 2, 2.5])} if name in ("lp_pool", "gem_pool") else {}
+    )
+    if not name.startswith("global"):
         options["kernel_size"] = [None] * len(axes)
         if len(axes) == 1 and rng.random() < 0.4:
             options |= {"kernel_size": [between(rng, 4000, 9000)], "stride": [4000]}
-    return _masked(f"{name}_pool", lambda _: (shape, options), rng)
-
-
-def draw_call(rng):
-    draws, weights = zip(*OPERATORS.values(), strict=True)
-    case = draws[rng.choice(len(draws), p=np.divide(weights, sum(weights)))](rng)
-    return case._replace(options={k: v for k, v in case.options.items() if v is not None})
+    return _masked(name, lambda _: (shape, options), rng)

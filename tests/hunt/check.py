@@ -9,14 +9,15 @@ import numpy as np
 
 from tests.hunt import arrival
 from tests.hunt.sources import source_of
-from tests.support import oracle, region_oracle, sampling
-from tests.support.agreement import CURVED, Trial, caller, every_mode
+from tests.support import oracle, sampling
+from tests.support.agreement import Trial, caller, every_mode
+from tests.support.operators import RECORDS
 
 _WHOLE_NUMBERS = {"ties", "flat", "with_nan", "lowest", "highest"}
 
 
 def configure():
-    """The settings of the test suite, for a process outside it."""
+    """Applies the settings of the test suite to a process outside it."""
     gc.set_threshold(100_000)
     jax.config.update("jax_num_cpu_devices", 8)
     jax.config.update("jax_numpy_dtype_promotion", "strict")
@@ -49,8 +50,8 @@ def arrays_for(case, rng):
 
 
 def _pyramid_reference(case, x, arrays):
-    """Its maps are `x` and `-x`."""
-    both = region_oracle.multiscale_roi_align([x, -x], **case.options, **arrays)
+    """Returns the oracle's answer for a pyramid whose maps are `x` and `-x`."""
+    both = oracle.multiscale_roi_align([x, -x], **case.options, **arrays)
     return both._replace(
         vjp=np.errstate(all="ignore")(lambda c: np.subtract(*both.vjp(c).reshape(2, *x.shape))),
         jvp=lambda tangent: both.jvp(np.stack([tangent, -tangent])),
@@ -60,9 +61,7 @@ def _pyramid_reference(case, x, arrays):
 def _reference(case, x, arrays):
     if case.operator == "multiscale_roi_align":
         return _pyramid_reference(case, x, arrays)
-    if "roi" in case.operator:
-        return getattr(region_oracle, case.operator)(x, **case.options, **arrays)
-    if not case.operator.endswith("d"):
+    if "norm_type" not in case.options:
         return getattr(oracle, case.operator)(x, **case.options, **arrays)
     rank, options = int(case.operator[-2]), dict(case.options)
     first = x.ndim - rank - options.pop("channels_last")
@@ -153,7 +152,7 @@ def _check_data(case, kind, run):
         if case.x64 == "left over" and pulled is not None:
             pulled = np.asarray(pulled).astype(case.computed_dtype)
         trial.check_values(calls, _rounds_once(case, kind))
-        if not case.operator.startswith(CURVED) or _has_one_derivative(case, kind):
+        if not RECORDS[case.operator].is_curved or _has_one_derivative(case, kind):
             trial.check_derivatives(pulled, pushed)
 
 

@@ -3,12 +3,14 @@
 import math
 
 import jax
+import numpy as np
 
-from tests.hunt.calls import draw_call, draw_long_call
+from tests.hunt import calls
 from tests.hunt.case import Mapping, Sharding
 from tests.hunt.sources import SOURCES, source_of
 from tests.support import oracle, routes, sampling
-from tests.support.agreement import COPIES, CURVED, WITH_INDICES, loses_nan_here
+from tests.support.agreement import loses_nan_here
+from tests.support.operators import RECORDS, takes
 from tests.support.sampling import between, pick
 
 _DEVICES = 8
@@ -20,6 +22,15 @@ _NARROW = [
 _WIDE = ["float64", "float64", "float64", "int64", "int64", "uint64"]
 _PASSING = [*["argument"] * 8, *["closed over"] * 5, *["exported"] * 3, "eager", "eager"]
 _PASSING += ["disable_jit"] * 2
+
+
+def draw_call(rng):
+    """Draws an operator, and then its arguments."""
+    names = [name for name in RECORDS if RECORDS[name].draw]
+    weights = np.array([RECORDS[name].weight for name in names])
+    name = names[rng.choice(len(names), p=weights / weights.sum())]
+    case = RECORDS[name].draw(name, rng)
+    return case._replace(options={k: v for k, v in case.options.items() if v is not None})
 
 
 def _pooled_axes(case):
@@ -42,12 +53,12 @@ def _with_dtype(case, rng):
 
 
 def _with_data(case, rng):
-    dtype = case.computed_dtype
+    dtype, record = case.computed_dtype, RECORDS[case.operator]
     kinds = ["ties", "distinct", "with_nan", "lowest", "highest", "every_bit", "flat"]
-    is_exact = case.operator in {*COPIES, "median_pool"}
+    is_exact = record.copies or record.compares
     if "repeated" in case.options:
         kinds = ["ties"]  # whose sums are exact in any order
-    elif not is_exact and (oracle.is_float(dtype) or case.operator.startswith((*CURVED, "blur"))):
+    elif not is_exact and (oracle.is_float(dtype) or record.is_curved or "blur" in case.operator):
         kinds = [kind.__name__ for kind in sampling.summable(dtype)]
         kinds += ["every_bit", "flat"] * oracle.is_float(dtype)
         # Zeros beside a high level would give a variance slopes that cancel in its JVP.
@@ -62,7 +73,7 @@ def _with_data(case, rng):
 
 
 def _with_wide_planes(case, rng):
-    """Enough planes for XLA to vectorise, or to call a library on each device, or none at all."""
+    """Gives a case no planes, or enough for XLA to vectorise or call a library on each device."""
     carried = set(range(len(case.shape))) - set(_pooled_axes(case))
     if not carried or case.arrays or math.prod(case.shape) > 500:
         return case
@@ -109,8 +120,8 @@ def _with_source(case, rng):
 
 def _with_arithmetic(case, rng):
     """Has a float computed before the pool. A sum may take it unrounded, as `jnp.sum` does."""
-    compares = case.operator in {*WITH_INDICES, "roi_pool", "median_pool"}
-    if not (compares or case.operator.startswith(CURVED)) or 0 in case.shape:
+    compares = RECORDS[case.operator].compares
+    if not (compares or RECORDS[case.operator].is_curved) or 0 in case.shape:
         return case
     kind = pick(rng, ["product", "saturation" if compares else "product", "saturation"])
     dtypes = ["bfloat16", "float16", *["float32"] * 6 * (kind == "product")]
@@ -166,7 +177,7 @@ def _with_sharding(case, rng):
 
 def _long_export(rng, number):
     """Draws a long sum whose length is left open, so that no kernel can cut it up in advance."""
-    case = draw_long_call(rng)
+    case = calls.long_sum([name for name in RECORDS if RECORDS[name].adds_up], rng)
     return case._replace(
         seed=number,
         route=pick(rng, ["cpu", None]),
@@ -177,7 +188,7 @@ def _long_export(rng, number):
 
 
 def draw(seed, number):
-    """Case `number` of the hunt from `seed`."""
+    """Returns case `number` of the hunt from `seed`."""
     rng = sampling.generator("hunt", seed, number)
     if rng.random() < 0.05:
         return _long_export(rng, number)
@@ -189,7 +200,7 @@ def draw(seed, number):
         optimize=bool(rng.random() < 0.3),
     )
     is_native = case.route in routes.INSTRUCTION_SETS
-    if is_native and case.operator not in {*WITH_INDICES, "max_unpool"}:
+    if is_native and not (takes(case.operator, "return_indices") or case.operator == "max_unpool"):
         case = case._replace(route=None)
     if rng.random() < (0.6 if is_native else 0.3):
         case = _with_wide_planes(case, rng)

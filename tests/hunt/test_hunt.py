@@ -10,7 +10,6 @@ import jax
 import pytest
 
 import jaxpool
-from tests.hunt.calls import OPERATORS
 from tests.hunt.case import Case, Mapping, Sharding
 from tests.hunt.check import check
 from tests.hunt.draw import draw
@@ -30,12 +29,6 @@ CASES = [draw(SEED, number) for number in range(25)]
 def test_a_slice(case, route):
     print(case.as_program())  # pytest shows it if the case fails
     check(case)
-
-
-def test_every_operator_that_takes_axes_is_hunted():
-    others = {"output_shape", "output_lengths", "Layer"}
-    names = {name for name in jaxpool.__all__ if not any(map(str.isdigit, name))} - others
-    assert names <= set(OPERATORS)
 
 
 def test_arithmetic_long_exports_and_ids_sharded_on_their_own_are_hunted():
@@ -66,22 +59,22 @@ def wrong_derivatives(x, values, indices):
     return values + (x - jax.lax.stop_gradient(x))[::2], indices
 
 
-def spoiled(spoil):
+def planted(fault):
     right = jaxpool.max_pool
 
     def max_pool(x, return_indices=False, **options):
-        results = spoil(x, *right(x, return_indices=True, **options))
+        results = fault(x, *right(x, return_indices=True, **options))
         return results if return_indices else results[0]
 
     return mock.patch.object(jaxpool, "max_pool", max_pool)
 
 
 @pytest.mark.parametrize(
-    ("spoil", "word"),
+    ("fault", "word"),
     [(wrong_values, "values"), (wrong_indices, "indices"), (wrong_derivatives, "VJP")],
 )
-def test_a_planted_fault_is_found(spoil, word):
-    with spoiled(spoil):
+def test_a_planted_fault_is_found(fault, word):
+    with planted(fault):
         assert word in failure_of(PLAIN)
 
 

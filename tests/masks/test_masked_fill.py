@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy import float32, inf, nan
 
+import jaxpool
 from jaxpool import masked_fill
 from tests.support.agreement import assert_equal
 
@@ -99,3 +100,10 @@ def test_vmap_over_only_the_mask_and_the_value():
     mapped = jax.vmap(masked_fill, (None, 0, 0))
     actual = mapped(np.zeros(3, float32), np.stack([MASK, ~MASK]), float32([1, 2]))
     assert_equal(actual, float32([[1, 0, 1], [0, 2, 0]]))
+
+
+@pytest.mark.parametrize("asarray", [np.asarray, jnp.asarray], ids=["numpy", "jax"])
+def test_masked_fill_of_a_permuted_array_matches_its_copy(asarray):
+    x = asarray(float32([[[1.5, -2], [-3, 4]], [[5, 6], [-7, -8]]])).transpose(2, 0, 1)
+    copy = np.ascontiguousarray(x)
+    assert_equal(jaxpool.masked_fill(x, x > 0, 1), np.where(copy > 0, float32(1), copy))

@@ -11,7 +11,8 @@ import pytest
 from jax import lax
 
 import jaxpool
-from tests.support.operators import AXES, stock_max_pool2d
+from tests.max_pool.stock import stock_max_pool2d
+from tests.support.operators import AXES
 from tests.support.steps import QUICKLY, with_gradient
 
 BATCH = 7

@@ -13,11 +13,11 @@ import pytest
 
 import jaxpool
 from tests.support.agreement import assert_equal
-from tests.support.operators import AXES, OPERATORS
+from tests.support.operators import AXES, OPERATORS, RECORD_OF
 from tests.support.steps import with_gradient
 
-POOLS = {name: pool for name, pool in OPERATORS.items() if "max" in name or "median" in name} | {
-    **{name: OPERATORS[name] for name in ("min", "unpool", "roi_pool")},
+POOLS = {name: pool for name, pool in OPERATORS.items() if RECORD_OF[name].compares} | {
+    "unpool": OPERATORS["unpool"],
     "global_max": functools.partial(jaxpool.global_max_pool, axes=AXES, return_indices=True),
     "largest_magnitude": functools.partial(jaxpool.lp_pool, kernel_size=2, axes=AXES, p=np.inf),
     "std_with_boundary": lambda x: jaxpool.std_pool(x, 2, 2, 1, axes=AXES, boundary="edge"),

@@ -1,4 +1,4 @@
-"""Indices follow each framework's convention, and unpooling never misplaces a value."""
+"""Indices follow each framework's convention, and name the cell that wins a tie."""
 
 import jax
 import numpy as np
@@ -53,48 +53,3 @@ def test_the_jvp_breaks_ties_as_the_index_does(route):
     x = float32(np.random.default_rng(0).integers(0, 2, (177, 3)))
     positions = np.arange(x.size, dtype=float32).reshape(x.shape)
     assert_equal(jax.jvp(pool, (x,), (positions,))[1], float32(pool(x, return_indices=True)[1]))
-
-
-@pytest.mark.parametrize("route", WITH_NATIVE)
-def test_the_last_of_equal_indices_wins_and_minus_one_is_skipped(route):
-    x, indices = float32([[1, 2], [3, nan]]), int32([[0, 2], [2, -1]])
-    values, pullback = jax.vjp(
-        lambda x: jaxpool.max_unpool(x, indices, output_size=2, axes=(1, 0)), x
-    )
-    assert_equal(values, float32([[1, 3], [0, 0]]))
-    assert_equal(pullback(float32([[5, 7], [nan, nan]]))[0], float32([[5, 0], [7, 0]]))
-
-
-@pytest.mark.parametrize("route", WITH_NATIVE)
-def test_many_equal_indices_still_leave_the_last(route):
-    x = np.arange(40_000, dtype=float32)
-    values = jaxpool.max_unpool(x, np.arange(40_000, dtype=int32) % 4, output_size=4, axes=0)
-    assert_equal(values, x[-4:])
-
-
-def unpool(x, indices):
-    return jaxpool.max_unpool(x, indices, output_size=4, axes=1)
-
-
-OUT_OF_RANGE = [(4, "int32"), (-2, "int32"), (255, "uint8"), (2**32 - 1, "uint32")]
-
-
-@pytest.mark.parametrize(("index", "dtype"), [*OUT_OF_RANGE, (2**32, "int64")])
-def test_a_concrete_index_out_of_range_is_refused(index, dtype):
-    with pytest.raises(ValueError, match="output_size"):
-        unpool(float32([[1, 2]]), np.array([[0, index]], dtype))
-
-
-@pytest.mark.parametrize(("index", "dtype"), [*OUT_OF_RANGE, (2**32, "int64")])
-def test_a_traced_index_out_of_range_turns_its_plane_to_nan(index, dtype):
-    x, indices = [[1, 2], [3, 4]], np.array([[0, index], [1, 3]], dtype)
-    with jax.enable_x64(dtype == "int64"):
-        assert_equal(jax.jit(unpool)(float32(x), indices), float32([[nan] * 4, [0, 3, 0, 4]]))
-        assert_equal(jax.jit(unpool)(int32(x), indices), int32([[1, 0, 0, 0], [0, 3, 0, 4]]))
-
-
-def test_many_values_at_one_index_add_up_without_losing_digits(route):
-    x, indices = np.full((2, 100_000), 0.1, np.float32), np.ones((2, 100_000), np.int32)
-    sums = jaxpool.max_unpool(x, indices, output_size=2, axes=1, repeated="sum")
-    _, pullback = jax.vjp(lambda cells: jaxpool.take_winners(cells, indices, axes=1), sums)
-    np.testing.assert_allclose([sums, *pullback(x)], [[[0, 10_000]] * 2] * 2, rtol=2e-6)

@@ -7,7 +7,7 @@ import pytest
 from jax import lax
 
 import jaxpool
-from tests.support.operators import stock_max_pool2d
+from tests.max_pool.stock import stock_max_pool2d
 
 datasets = pytest.importorskip("sklearn.datasets")
 

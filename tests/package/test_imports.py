@@ -110,3 +110,12 @@ def test_only_the_choice_of_route_names_a_platform():
     knowing = {module for module in TREES if knows_platforms(TREES[module])}
     assert knowing == {"_backends.routes", "_primitives.definition"}
     assert knows_platforms(TREES["_primitives.definition"]) == {"platforms"}  # it passes those on
+
+
+def test_no_file_imports_a_test_file():
+    paths = list(Path(__file__).parents[1].rglob("*.py"))
+    test_files = {path.stem for path in paths if path.stem.startswith("test_")}
+    assert Path(__file__).stem in test_files
+    for path in paths:
+        names = names_in(ast.parse(path.read_text()))
+        assert not [name for name in names if test_files & {*name.split(".")}], path

@@ -1,4 +1,4 @@
-"""`Layer` as a value, with no framework. `peers/test_sequentials.py` puts it in models."""
+"""`Layer` as a value, with no framework. `tests/peers/test_sequentials.py` puts it in models."""
 
 import copy
 import math

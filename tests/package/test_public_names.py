@@ -12,93 +12,11 @@ from pathlib import Path
 import pytest
 
 import jaxpool
+from tests.support import operators
+from tests.support.operators import RECORDS
 
-_WINDOW = "kernel_size, stride=None, padding=0"
-_FIXED = f"{_WINDOW}, *, axes, dilation=1, ceil_mode=False"
-_INDICES = "return_indices=False, index_axes=None"
-_STATISTIC = "dilation=1, ceil_mode=False, where=None, boundary=None"
-_SEGMENTS = "x, segment_ids, num_segments, *, axis, where=None"
-NATIVE = {
-    "max_pool": f"x, {_FIXED}, where=None, {_INDICES}, boundary=None, empty_value=None",
-    "min_pool": f"x, {_FIXED}, where=None, {_INDICES}, boundary=None, empty_value=None",
-    "sum_pool": f"x, {_FIXED}, where=None, boundary=None",
-    "avg_pool": (
-        f"x, {_FIXED}, where=None, count_include_pad=True, divisor_override=None, boundary=None"
-    ),
-    "lp_pool": f"x, {_WINDOW}, *, axes, p, {_STATISTIC}",
-    "var_pool": f"x, {_WINDOW}, *, axes, ddof=0, {_STATISTIC}",
-    "std_pool": f"x, {_WINDOW}, *, axes, ddof=0, {_STATISTIC}",
-    "median_pool": f"x, {_WINDOW}, *, axes, {_STATISTIC}",
-    "logsumexp_pool": f"x, {_WINDOW}, *, axes, {_STATISTIC}",
-    "gem_pool": (
-        f"x, kernel_size=None, stride=None, padding=0, *, axes, p=3.0, eps=1e-06, {_STATISTIC}"
-    ),
-    "blur_pool": "x, kernel_size=3, stride=2, padding=None, *, axes, boundary='reflect'",
-    "global_avg_pool": "x, *, axes, where=None",
-    "global_max_pool": f"x, *, axes, where=None, {_INDICES}, empty_value=None",
-    "segment_avg_pool": _SEGMENTS,
-    "segment_max_pool": f"{_SEGMENTS}, return_indices=False, empty_value=None",
-    "adaptive_avg_pool": "x, output_size, *, axes, where=None",
-    "adaptive_max_pool": f"x, output_size, *, axes, where=None, {_INDICES}, empty_value=None",
-    "fractional_max_pool": (
-        f"x, kernel_size, *, output_size, axes, key=None, samples=None, {_INDICES}"
-    ),
-    "max_unpool": "x, indices, *, output_size, axes, index_axes=None, repeated='last'",
-    "take_winners": "x, indices, *, axes, index_axes=None, empty_value=0",
-    "output_lengths": f"lengths, {_WINDOW}, *, dilation=1, ceil_mode=False",
-    "roi_align": (
-        "input, boxes, output_size, spatial_scale=1.0, sampling_ratio=-1, aligned=False, "
-        "*, channels_last=False"
-    ),
-    "roi_pool": "input, boxes, output_size, spatial_scale=1.0, *, channels_last=False",
-    "multiscale_roi_align": (
-        "features, boxes, output_size, spatial_scales, sampling_ratio=2, aligned=False, "
-        "*, canonical_scale=224, canonical_level=4, channels_last=False"
-    ),
-    "masked_fill": "x, mask, value",
-    "output_shape": f"shape, {_FIXED}",
-}
-
-_MAX = f"{_WINDOW}, dilation=1, ceil_mode=False, return_indices=False, *"
-_AVG = f"{_WINDOW}, ceil_mode=False, count_include_pad=True"
-_TORCH_FAMILIES = [
-    ("max_pool{}d", (1, 2, 3), _MAX),
-    ("max_pool{}d_with_indices", (1, 2, 3), _MAX),
-    ("max_unpool{}d", (1, 2, 3), f"indices, {_WINDOW}, output_size=None, *"),
-    ("avg_pool{}d", (1,), f"{_AVG}, *"),
-    ("avg_pool{}d", (2, 3), f"{_AVG}, divisor_override=None, *"),
-    ("lp_pool{}d", (1, 2, 3), "norm_type, kernel_size, stride=None, ceil_mode=False, *"),
-    ("adaptive_avg_pool{}d", (1, 2, 3), "output_size, *"),
-    ("adaptive_max_pool{}d", (1, 2, 3), "output_size, return_indices=False, *"),
-    (
-        "fractional_max_pool{}d",
-        (2, 3),
-        "kernel_size, output_size=None, output_ratio=None, return_indices=False, "
-        "*, key=None, samples=None",
-    ),
-]
-TORCH = {
-    family.format(rank): f"input, {parameters}, channels_last=False"
-    for family, ranks, parameters in _TORCH_FAMILIES
-    for rank in ranks
-}
-
-_FLAX = "inputs, window_shape, strides=None, padding='VALID'"
-FLAX = {"max_pool": _FLAX, "min_pool": _FLAX, "avg_pool": f"{_FLAX}, count_include_pad=True"}
-
-MODULES = {jaxpool: NATIVE | TORCH, jaxpool.flax: FLAX}
-FUNCTIONS = [
-    pytest.param(getattr(module, name), signatures[name], id=f"{module.__name__}.{name}")
-    for module, signatures in MODULES.items()
-    for name in signatures
-]
+MODULES = [jaxpool, jaxpool.flax]
 PACKAGE = Path(jaxpool.__file__).parent
-
-
-@pytest.mark.parametrize("module", MODULES, ids=lambda module: module.__name__)
-def test_exactly_the_promised_functions_are_exported(module):
-    classes = ["Layer"] * (module is jaxpool)
-    assert sorted(module.__all__) == sorted([*MODULES[module], *classes])
 
 
 def test_nothing_else_looks_public():
@@ -106,8 +24,9 @@ def test_nothing_else_looks_public():
     assert names - {"onnx"} == {*jaxpool.__all__, "flax"}
 
 
-@pytest.mark.parametrize(("function", "promised"), FUNCTIONS)
-def test_a_function_is_a_typed_and_documented_def_with_its_promised_signature(function, promised):
+@pytest.mark.parametrize("name", RECORDS)
+def test_a_function_is_a_typed_and_documented_def_with_its_promised_signature(name):
+    function, promised = operators.function(name), RECORDS[name].signature
     assert inspect.isfunction(function)
     assert inspect.getdoc(function)
     parameters = inspect.signature(function).parameters
@@ -128,8 +47,8 @@ def test_each_docstring_has_a_formula_shapes_and_an_example_of_itself(module):
 
 
 def test_return_indices_has_overloads_with_the_same_parameters():
-    for name, promised in (NATIVE | TORCH).items():
-        if "return_indices" in promised and not name.endswith("_with_indices"):
+    for name, record in RECORDS.items():
+        if "return_indices" in record.signature and not name.endswith("_with_indices"):
             function = getattr(jaxpool, name)
             overloads = [inspect.signature(each) for each in typing.get_overloads(function)]
             assert len({each.return_annotation for each in overloads}) > 1, name

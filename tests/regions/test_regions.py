@@ -11,15 +11,14 @@ from jax import lax
 from jax.sharding import AxisType
 
 import jaxpool
-from tests.arguments.test_errors import refused
-from tests.sharding.test_sharding import PLANES, mesh_for, run
-from tests.support import region_oracle, sampling
+from tests.support import oracle, sampling
 from tests.support.agreement import assert_close, assert_equal
-from tests.support.steps import QUICKLY, assert_answers, with_gradient
+from tests.support.meshes import PLANES, mesh_for, run
+from tests.support.refusals import refused
+from tests.support.steps import QUICKLY, assert_answers, quickly, with_gradient
 
 RNG = sampling.generator("regions")
 X = sampling.distinct(RNG, (2, 3, 9, 11))
-quickly = functools.partial(jax.jit, compiler_options=QUICKLY)
 CALLS = {
     "default": ("roi_align", {}),
     "default, aligned": ("roi_align", {"aligned": True}),
@@ -37,9 +36,7 @@ def call(kind, library, x, boxes, output_size=(2, 3), **more):
 
 def check(kind, x, boxes, *arguments, **options):
     step = with_gradient(lambda x, boxes: call(kind, jaxpool, x, boxes, *arguments, **options))
-    assert_answers(
-        quickly(step)(x, boxes), call(kind, region_oracle, x, boxes, *arguments, **options)
-    )
+    assert_answers(quickly(step)(x, boxes), call(kind, oracle, x, boxes, *arguments, **options))
 
 
 @pytest.mark.parametrize(
@@ -59,7 +56,7 @@ def test_boxes_of_every_kind_in_several_chunks(kind, route):
     pool = quickly(pool)
     for data in (sampling.distinct, sampling.with_nan):
         x = data(RNG, shape, "float32")
-        answer = call(kind, region_oracle, x, boxes, **options)
+        answer = call(kind, oracle, x, boxes, **options)
         cotangent = sampling.sprinkle(
             RNG, np.ones(answer.values.shape, np.float32), [np.nan], 0.002
         )
@@ -84,7 +81,7 @@ def test_half_precision_is_rounded_once(kind, dtype):
     x = sampling.distinct(RNG, (1, 1, 2, 2100), dtype)
     boxes = np.tile(np.float32([0, 2051.25, 0, 2058.75, 1]), (3000, 1))
     values, _, gradient = quickly(with_gradient(functools.partial(call, kind, jaxpool)))(x, boxes)
-    answer = call(kind, region_oracle, x, boxes[:1])
+    answer = call(kind, oracle, x, boxes[:1])
     assert_close(values[:1], answer.values, dtype=dtype)
     assert_close(gradient, 3000 * answer.vjp(values[:1]), dtype=dtype)
 
@@ -93,7 +90,7 @@ def test_a_float64_map_has_its_float32_boxes_widened():
     x, boxes = sampling.every_bit(RNG, X.shape, "float64"), np.float32([[1, 0.1, 0.7, 9.3, 8.2]])
     with jax.enable_x64():
         values = jaxpool.roi_align(x, boxes, 3)
-    assert_close(values, region_oracle.roi_align(x, boxes, 3).values, dtype="float64")
+    assert_close(values, oracle.roi_align(x, boxes, 3).values, dtype="float64")
 
 
 @pytest.mark.parametrize(("ratio", "route"), [(-1, "cpu"), (1, "cuda")])
@@ -109,7 +106,7 @@ def test_a_whole_number_of_cells_for_each_bin_takes_no_more_samples(route):
     x, widths = sampling.distinct(RNG, (1, 1, 1, 300)), 7 * np.arange(1, 41)
     boxes = np.float32([[0, 1, 0, 1 + width, 1] for width in widths])
     values = jaxpool.roi_align(x, 10 * boxes, (1, 7), 0.1)
-    assert_close(values, region_oracle.roi_align(x, boxes, (1, 7)).values)
+    assert_close(values, oracle.roi_align(x, boxes, (1, 7)).values)
 
 
 @pytest.mark.parametrize("reach", [1e3, 1e4, 1e6, 1e9, 1e14])
@@ -143,7 +140,7 @@ def test_the_edges_of_roi_pool_are_exact_at_any_width():
     ends += [(-(2.0**power), 6 * 2.0**power) for power in (20, 26, 31, 40, 100)]
     ends += [(5, 1e12), (-1e12, 5), (-3e10, 1e10), (2e12, 1e12)]
     boxes = np.float32([[0, low, 0, high, 0] for low, high in ends])
-    expected = region_oracle.roi_pool(x, boxes, (1, 7)).values
+    expected = oracle.roi_pool(x, boxes, (1, 7)).values
     assert_equal(jaxpool.roi_pool(x, boxes, (1, 7)), np.float32(expected))
 
 
@@ -189,7 +186,7 @@ def test_each_box_reads_one_map_of_a_pyramid(shape, options):
     values, _, gradients = quickly(step)(features)
     assert all(np.any(gradient) for gradient in gradients)
     gradient = np.concatenate([np.ravel(each) for each in gradients])
-    answer = region_oracle.multiscale_roi_align(features, *arguments, **options)
+    answer = oracle.multiscale_roi_align(features, *arguments, **options)
     assert_answers((values, None, gradient), answer)
 
 
@@ -206,7 +203,7 @@ def test_the_levels_of_a_pyramid():
 def test_a_derivative_in_one_map_of_a_pyramid():
     (fine, *others), boxes = pyramid(False), sampling.boxes(RNG, (20, 5), (2, 40, 54))
     arguments = boxes, 2, (0.5, 0.25, 0.125), 1, False
-    answer = region_oracle.multiscale_roi_align([fine, *others], *arguments, 10, 2)
+    answer = oracle.multiscale_roi_align([fine, *others], *arguments, 10, 2)
 
     def pool(x):
         options = {"canonical_scale": 10, "canonical_level": 2}
@@ -225,7 +222,7 @@ def test_a_map_over_the_boxes_alone(kind):
         outside = with_gradient(jax.vmap(pool, (None, 1)))(x, batch)
         return outside, jax.vmap(with_gradient(pool), (None, 1))(x, batch)[2]
 
-    answers = [call(kind, region_oracle, X, batch[:, i]) for i in range(3)]
+    answers = [call(kind, oracle, X, batch[:, i]) for i in range(3)]
     gradients = [answer.vjp(answer.values) for answer in answers]
     (values, _, outside), inside = quickly(program)(X, batch)
     assert_close(values, [answer.values for answer in answers])
@@ -240,7 +237,7 @@ def test_an_export_may_leave_every_length_open(kind):
     step = jax.jit(with_gradient(functools.partial(call, kind, jaxpool)))
     program = jax.export.export(step, platforms=["cpu", "cuda", "tpu"])(*types)
     boxes = sampling.boxes(RNG, (7, 5), (2, 9, 11), mistakes=True)
-    assert_answers(quickly(program.call)(X, boxes), call(kind, region_oracle, X, boxes))
+    assert_answers(quickly(program.call)(X, boxes), call(kind, oracle, X, boxes))
 
 
 @pytest.mark.parametrize(
@@ -257,7 +254,7 @@ def test_an_auto_mesh_moves_no_cells(kind, lengths, parts):
 
     results, collectives = run(mesh_for("auto", lengths), pool, (x, PLANES), (boxes, jax.P("a")))
     assert collectives <= {"all-reduce of counts"}
-    assert_answers(results, call(kind, region_oracle, x, boxes))
+    assert_answers(results, call(kind, oracle, x, boxes))
 
 
 @pytest.mark.parametrize(("route", "mode"), [("cuda", "auto"), ("tpu", "explicit")])
@@ -266,7 +263,7 @@ def test_a_fixed_ratio_needs_no_collective(route, mode):
     pool = functools.partial(call, "ratio 2", jaxpool)
     results, collectives = run(mesh_for(mode), pool, (X, jax.P("a")), (boxes, jax.P("a")))
     assert not collectives
-    assert_answers(results, call("ratio 2", region_oracle, X, boxes))
+    assert_answers(results, call("ratio 2", oracle, X, boxes))
 
 
 @pytest.mark.parametrize("second", [AxisType.Explicit, AxisType.Auto])
@@ -281,7 +278,7 @@ def test_numbered_boxes_may_name_an_image_on_any_device(mode):
     boxes = sampling.boxes(RNG, (6, 5), (2, 9, 11))
     pool = functools.partial(call, "default", jaxpool)
     results, _ = run(mesh_for(mode), pool, (X, jax.P("a")), (boxes, jax.P("b")))
-    assert_answers(results, call("default", region_oracle, X, boxes))
+    assert_answers(results, call("default", oracle, X, boxes))
 
 
 @pytest.mark.parametrize(

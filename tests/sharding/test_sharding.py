@@ -2,17 +2,17 @@
 
 import contextlib
 import functools
-import re
 
 import jax
 import numpy as np
 import pytest
-from jax.sharding import AxisType, NamedSharding
+from jax.sharding import NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import jaxpool
 from tests.support import oracle, sampling
 from tests.support.agreement import assert_close, assert_equal
+from tests.support.meshes import PLANES, mesh_for, put, run
 from tests.support.operators import AXES, OPERATORS, REFERENCES
 from tests.support.steps import QUICKLY, assert_answers, with_gradient
 
@@ -21,36 +21,14 @@ X = sampling.distinct(RNG, (4, 2, 4, 6))
 TALL = sampling.distinct(RNG, (1, 2, 32, 4))
 MASK = RNG.random(X.shape) < 0.7
 SAMPLES = RNG.random((4, 2, 4, 1), np.float32)
-
-PLANES = P("a", "b")  # batch and channels
 ROWS = P(None, None, "a")
 MESHES = ["auto", "explicit"]
 MODES = [*MESHES, "shard_map"]
 
 
-def mesh_for(mode, shape=(2, 2)):
-    kind = AxisType.Auto if mode == "auto" else AxisType.Explicit
-    devices = jax.devices("cpu")[: np.prod(shape)]
-    return jax.make_mesh(shape, ("a", "b"), (kind, kind), devices=devices)
-
-
-def put(array, mesh, spec):
-    return jax.device_put(array, NamedSharding(mesh, spec))
-
-
 def assert_sharded(arrays, mesh, spec):
     for array in jax.tree.leaves(arrays):
         assert array.sharding.is_equivalent_to(NamedSharding(mesh, spec), array.ndim)
-
-
-def run(mesh, function, *arguments):
-    """What a step gives, and the collectives in it. Each argument is an array and its spec."""
-    arrays = [put(array, mesh, spec) for array, spec in arguments]
-    compiled = jax.jit(with_gradient(function)).lower(*arrays).compile(QUICKLY)
-    kinds = "all-gather|all-reduce|all-to-all|reduce-scatter|collective-[a-z]+"
-    found = re.findall(rf"= (.*) ({kinds})(?:-start)?\(", compiled.as_text())
-    only_counts = re.compile(r"\(?(s32\[\](, )?)+\)?").fullmatch
-    return compiled(*arrays), {kind + " of counts" * bool(only_counts(of)) for of, kind in found}
 
 
 def run_on_planes(mode, function, *others, allowed=()):

@@ -1,4 +1,4 @@
-"""Hold a call against the oracle: values, indices, VJP and JVP, from one compiled program."""
+"""Compares a call with the oracle: values, indices, VJP and JVP, from one compiled program."""
 
 import functools
 
@@ -8,15 +8,11 @@ import numpy as np
 
 import jaxpool
 from tests.support import oracle, sampling
-
-WITH_INDICES = {"max_pool", "min_pool", "adaptive_max_pool", "fractional_max_pool"}
-WITH_INDICES |= {"global_max_pool", "segment_max_pool"}
-COPIES = {*WITH_INDICES, "max_unpool", "take_winners", "masked_fill", "roi_pool"}
-CURVED = "lp_pool", "var_pool", "std_pool", "logsumexp_pool", "gem_pool"
+from tests.support.operators import RECORDS, takes
 
 
 def loses_nan_here(route):
-    """Whether `route` is another platform's, and trusts a `reduce_window` that is faulty here.
+    """Returns whether `route` is another platform's, and trusts a faulty `reduce_window`.
 
     On CPU, JAX before 0.12 drops NaN from the maxima of a large array. The CPU route must work
     around that. The others never meet it, except when a test runs them on a CPU.
@@ -32,7 +28,7 @@ def _stock_drops_nan():
 
 
 def assert_equal(actual, expected, what=""):
-    """The same shape, dtype and values. NaN equals NaN, and the sign of a zero is free."""
+    """Checks the shape, dtype and values. NaN equals NaN, and the sign of a zero is free."""
     actual, expected = np.asarray(actual), np.asarray(expected)
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), what
     if oracle.is_float(actual.dtype):
@@ -41,7 +37,7 @@ def assert_equal(actual, expected, what=""):
 
 
 def assert_close(actual, expected, what="", dtype="float32"):
-    """Within the error of arithmetic in at least float32, and of one rounding to `dtype`."""
+    """Allows the error of arithmetic in at least float32, and of one rounding to `dtype`."""
     actual, expected = np.asarray(actual), np.asarray(expected, float)
     assert (actual.shape, actual.dtype) == (expected.shape, np.dtype(dtype)), what
     if not oracle.is_float(dtype):
@@ -65,7 +61,7 @@ def _rounded(array, dtype):
 
 
 def _direction(rng, shape, dtype, finite):
-    """Whole numbers whose sums are exact in float32, but not in half precision."""
+    """Returns whole numbers whose sums are exact in float32, but not in half precision."""
     bound = {1: 6, 2: 1500}.get(dtype.itemsize, 9)
     direction = rng.integers(-bound, bound + 1, shape).astype(float)
     if dtype == np.float16:
@@ -75,24 +71,24 @@ def _direction(rng, shape, dtype, finite):
 
 
 def _exact_in_any_order(rng, shape, dtype):
-    """So few ones that the dtype itself holds every partial sum."""
+    """Returns zeros and so few ones that the dtype itself holds every partial sum."""
     size = np.prod(shape, dtype=int)
     return (rng.permutation(size) < 2 ** (jnp.finfo(dtype).nmant + 1)).reshape(shape).astype(dtype)
 
 
 def _sharded_like(direction, array):
-    """An Explicit mesh makes the sharding part of a tangent's type."""
+    """Shards a tangent like `array`, since an Explicit mesh makes sharding part of its type."""
     sharding = jax.typeof(array).sharding
     return jax.sharding.reshard(direction, sharding) if sharding.mesh.explicit_axes else direction
 
 
 def caller(name, static):
-    """`pool(x, arrays, with_indices)`, which gives the values, and the indices or None."""
+    """Returns `pool(x, arrays, with_indices)`, which gives the values, and the indices or None."""
 
     def pool(x, arrays, with_indices):
         if name == "multiscale_roi_align":
             x = [x, -x]
-        if with_indices and name in WITH_INDICES:
+        if with_indices and takes(name, "return_indices"):
             return getattr(jaxpool, name)(x, **static, **arrays, return_indices=True)
         return getattr(jaxpool, name)(x, **static, **arrays), None
 
@@ -100,7 +96,7 @@ def caller(name, static):
 
 
 def every_mode(pool, differentiate_with_indices):
-    """A program that calls `pool` plainly, and under `vjp` and `jvp` if there is a tangent."""
+    """Returns a program that calls `pool` plainly and, given a tangent, under `vjp` and `jvp`."""
 
     def program(x, arrays, tangent, cotangent):
         calls = {"plain": pool(x, arrays, not differentiate_with_indices)}
@@ -121,7 +117,7 @@ def every_mode(pool, differentiate_with_indices):
 
 
 def _result_dtype(name, dtype):
-    if name in COPIES or oracle.is_float(dtype):
+    if RECORDS[name].copies or oracle.is_float(dtype):
         return dtype
     if name != "sum_pool":
         return np.dtype(np.float64 if dtype.itemsize == 8 else np.float32)
@@ -141,11 +137,11 @@ class Trial:
         shapes = x.shape, answer.values.shape
         self.tangent, self.cotangent = (
             sampling.ties(rng, shape, x.dtype)
-            if name.startswith(CURVED)
+            if RECORDS[name].is_curved
             else _direction(rng, shape, x.dtype, finite)
             for shape in shapes
         )
-        if route == "tpu" and name in WITH_INDICES:
+        if route == "tpu" and takes(name, "return_indices"):
             # The TPU route may differentiate these windows, and sum, as XLA does.
             best, worst = answer.values.astype(float), np.inf if "min" in name else -np.inf
             self.exempt = (np.isnan(best) | (best == worst)) & (answer.indices >= 0)
@@ -154,7 +150,7 @@ class Trial:
             self.cotangent[self.exempt] = 0
 
     def _compare(self, actual, expected, what, exactly=False):
-        if exactly or self.name in COPIES or not oracle.is_float(self.dtype):
+        if exactly or RECORDS[self.name].copies or not oracle.is_float(self.dtype):
             assert_equal(actual, _rounded(expected, self.dtype), what)
         else:
             assert_close(actual, expected, what, self.dtype)
@@ -175,7 +171,7 @@ class Trial:
 
 
 def assert_agrees(name, options, inputs, rng, route, values_only=()):
-    """Check `jaxpool.<name>(x, **options)` for each `x` of `inputs`, which share a shape and dtype.
+    """Checks `jaxpool.<name>(x, **options)` for each `x` of `inputs`, all of one shape and dtype.
 
     The derivatives are left unchecked for the further inputs in `values_only`.
     """

@@ -9,7 +9,7 @@ QUICKLY = {"xla_backend_optimization_level": 0}
 
 
 def with_gradient(function):
-    """Gives the values, the indices or None, and the gradient of half the sum of squares."""
+    """Returns a step that gives values, indices or None, and the gradient of `sum(y**2) / 2`."""
 
     def step(x, *others):
         def pair(x):
@@ -23,9 +23,17 @@ def with_gradient(function):
 
 
 def assert_answers(results, answer):
-    """Holds what such a step gave against the oracle's answer."""
+    """Compares the results of a `with_gradient` step with the oracle's answer."""
     values, indices, gradient = results
     assert_close(values, answer.values, "values")
     assert_close(gradient, answer.vjp(answer.values), "gradient")
     if indices is not None:
         assert_equal(indices, answer.indices, "indices")
+
+
+def gradient_of_sum(f, x):
+    return jax.jit(jax.grad(lambda x: f(x).sum()))(x)
+
+
+def quickly(function):
+    return jax.jit(function, compiler_options=QUICKLY)

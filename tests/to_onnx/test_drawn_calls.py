@@ -7,10 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from tests.hunt.calls import draw_call
 from tests.hunt.check import arrays_for
+from tests.hunt.draw import draw_call
 from tests.support import sampling
 from tests.support.agreement import caller
+from tests.support.operators import RECORDS
 from tests.support.sampling import pick
 from tests.to_onnx.runtime import check
 
@@ -35,7 +36,7 @@ def _symbols(case, rng):
 
 def check_drawn(seed):
     rng = sampling.generator("onnx", seed)
-    while (case := draw_call(rng)).operator == "fractional_max_pool":
+    while not RECORDS[(case := draw_call(rng)).operator].exports_to_onnx:
         pass
     is_regions = "roi" in case.operator
     dtype = pick(rng, DTYPES[:13] if is_regions else DTYPES)

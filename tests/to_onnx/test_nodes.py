@@ -10,7 +10,7 @@ import pytest
 
 import jaxpool
 from tests.support import sampling
-from tests.support.operators import OPERATORS
+from tests.support.operators import OPERATORS, RECORD_OF
 from tests.to_onnx.runtime import RUNTIMES, check, export, onnx, operators, run
 
 AXES, BATCH, ALL = (1, 2), [{0: "b"}], [{0: "b", 1: "h", 2: "w"}]
@@ -123,7 +123,7 @@ def test_what_the_runtimes_node_refuses_or_gets_wrong(function, opset):
     check(function, TIES, opset=opset)
 
 
-@pytest.mark.parametrize("name", [name for name in OPERATORS if name != "fractional_max"])
+@pytest.mark.parametrize("name", [name for name in OPERATORS if RECORD_OF[name].exports_to_onnx])
 def test_every_operator(name):
     check(OPERATORS[name], X[:, :2, :6, :7], symbols=BATCH, opset=21)
 

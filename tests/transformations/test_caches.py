@@ -9,7 +9,7 @@ from jax.experimental import serialize_executable
 from jax.experimental.compilation_cache import compilation_cache
 
 import jaxpool
-from tests.sharding.test_sharding import mesh_for, put
+from tests.support.meshes import mesh_for, put
 from tests.support.steps import QUICKLY
 
 MAPS = np.tile(np.arange(256, dtype=np.float32).reshape(16, 16), (2, 1, 1, 1))

@@ -15,7 +15,8 @@ import jaxpool
 from jaxpool._ops import winners
 from tests.support import oracle, sampling
 from tests.support.agreement import assert_close, assert_equal
-from tests.support.operators import AXES, OPERATORS, REFERENCES
+from tests.support.operators import AXES, OPERATORS, RECORDS, REFERENCES
+from tests.support.refusals import array_argument, call
 from tests.support.steps import QUICKLY, assert_answers, with_gradient
 
 X = sampling.distinct(sampling.generator("primitives"), (4, 2, 4, 6))
@@ -62,36 +63,15 @@ def test_the_max_gradient_is_the_backward_pass_of_a_custom_vjp():
     assert_equal(changed, 2 * gradient())
 
 
-KEY, INDICES = {"key": jax.random.key(0)}, np.zeros(X.shape, np.int32)
-CALLS = {
-    **dict.fromkeys(["max_pool", "min_pool", "sum_pool", "avg_pool"], ((2,), {"axes": 3})),
-    **dict.fromkeys(["adaptive_avg_pool", "adaptive_max_pool"], ((1,), {"axes": 3})),
-    "lp_pool": ((2,), {"axes": 3, "p": 2}),
-    "fractional_max_pool": ((2,), {"axes": 3, "output_size": 3, **KEY}),
-    "max_unpool": ((INDICES,), {"axes": 3, "output_size": 9}),
-    **{
-        f"{name}_pool": ((2,), {"axes": 3})
-        for name in ("var", "std", "median", "logsumexp", "gem", "blur")
-    },
-    **{f"global_{family}_pool": ((), {"axes": 3}) for family in ("max", "avg")},
-    **{f"segment_{family}_pool": ((INDICES, 2), {"axis": 3}) for family in ("max", "avg")},
-    "take_winners": ((INDICES,), {"axes": 3}),
-    **dict.fromkeys(["roi_align", "roi_pool"], ((np.ones((1, 5)), 2), {})),
-    "masked_fill": ((X > 0, 1), {}),
-    **{f"{family}_pool{n}d": ((1,), {}) for family in ("max", "avg") for n in (1, 2, 3)},
-    **{f"adaptive_{family}_pool{n}d": ((3,), {}) for family in ("max", "avg") for n in (1, 2, 3)},
-    **{f"lp_pool{n}d": ((2, 1), {}) for n in (1, 2, 3)},
-    **{f"max_unpool{n}d": ((INDICES, 2), {}) for n in (1, 2, 3)},
-    **{f"fractional_max_pool{n}d": ((1, 2), KEY) for n in (2, 3)},
-}
+NAMED = [name for name in RECORDS if array_argument(name) in ("x", "input")]
 
 
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("name", [name for name in NAMED if not name.endswith("_with_indices")])
 def test_a_function_has_its_name_in_the_jaxpr_and_on_both_passes_of_the_program(name):
-    arguments, options = CALLS[name]
-    step = with_gradient(lambda x: getattr(jaxpool, name)(x, *arguments, **options))
-    assert re.search(rf"name='?{name}\b", traced(step, X))
-    program = jax.jit(step).lower(X).as_text(debug_info=True)
+    x = RECORDS[name].valid[array_argument(name)]
+    step = with_gradient(lambda x: call(name, **{array_argument(name): x}))
+    assert re.search(rf"name='?{name}\b", traced(step, x))
+    program = jax.jit(step).lower(x).as_text(debug_info=True)
     assert re.search(rf'"[^"\n]*transpose\([^"\n]*\b{name}\b', program)
     assert re.search(rf'"(?![^"\n]*transpose\()[^"\n]*jvp\([^"\n]*\b{name}\b', program)
 

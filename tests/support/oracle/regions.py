@@ -1,4 +1,4 @@
-"""What the functions on regions should return. Positions are exact fractions."""
+"""The oracle of regions. Positions are exact fractions."""
 
 import collections
 import itertools
@@ -7,13 +7,13 @@ from fractions import Fraction
 
 import numpy as np
 
-from tests.support import oracle
+from tests.support.oracle.answers import linked
 
 HALF = Fraction(1, 2)
 
 
 def _sample_weights(low, high, length, bins, ratio, aligned):
-    """For each bin, the weight of each cell along one axis."""
+    """Yields, for each bin, the weight of each cell along one axis."""
     start = low - HALF * aligned
     width = high - low if aligned else max(high - low, 1)
     count = ratio if ratio > 0 else math.ceil(width / bins)
@@ -36,7 +36,7 @@ def _cells(low, high, length, bins):
 
 
 def _each_box(boxes):
-    """The leading shape of the result, and each box's image and corners."""
+    """Returns the leading shape of the result, and each box's image and corners."""
     if isinstance(boxes, list | tuple) or boxes.ndim == 3:
         rows = [[i, *box] for i, own in enumerate(boxes) for box in np.asarray(own, float).tolist()]
         return (len(rows),) if isinstance(boxes, list | tuple) else boxes.shape[:2], rows
@@ -45,7 +45,7 @@ def _each_box(boxes):
 
 @np.errstate(all="ignore")
 def _answer(maps, boxes, output_size, channels_last, links_of):
-    """A function of all the cells of `maps`, in a row.
+    """Returns the answer as a function of all the cells of `maps`, flattened and joined.
 
     `links_of(image, corners, sizes)` gives each bin's cells and weights, for every channel. `image`
     holds the places of the box's image in each map, channels first.
@@ -68,7 +68,7 @@ def _answer(maps, boxes, output_size, channels_last, links_of):
                 links.append((own[:, i, j, None], inputs, weights))
         elif number != -1:
             values.flat[own] = np.nan
-    return oracle.linked(values, cells.shape, links)
+    return linked(values, cells.shape, links)
 
 
 def _on_one_map(x, answer):
@@ -105,7 +105,7 @@ def multiscale_roi_align(
     canonical_level=4,
     channels_last=False,
 ):
-    """Its tangents and gradients are those of all the maps, in a row."""
+    """Returns an answer whose tangents and gradients hold all the maps, flattened and joined."""
 
     def links_of(cells, image, corners, sizes):
         width, height, place = corners[2] - corners[0], corners[3] - corners[1], 0

@@ -1,0 +1,111 @@
+"""The oracle of norms, variances, medians, log-sum-exp, power means and blurs."""
+
+import functools
+import math
+
+import numpy as np
+
+from tests.support.oracle.answers import (
+    axis_list,
+    per_axis,
+)
+from tests.support.oracle.windows import (
+    by_plane,
+    fixed_spans,
+    reduce_windows,
+    with_fixed_windows,
+)
+
+
+@with_fixed_windows
+def lp_pool(x, axes, spans, where, p):
+    def rule(cells, present, declared):
+        if p == np.inf:
+            norm = np.abs(cells).max(0, initial=0)
+            return norm, np.sign(cells) * (np.abs(cells) == norm)
+        norm = (np.abs(cells) ** p).sum(0) ** (1 / p)
+        return norm, np.where(cells == 0, 0, np.sign(cells) * (np.abs(cells) / norm) ** (p - 1))
+
+    return reduce_windows(x, axes, spans, where, rule)
+
+
+def _spread(x, axes, spans, where, ddof=0, is_root=False):
+    def rule(cells, present, declared):
+        first = np.where(present, cells, -np.inf).max(0, initial=-np.inf)
+        cells, divisor = np.where(present, cells - first, 0), present.sum(0) - ddof
+        deviations = np.where(present, cells - cells.sum(0) / present.sum(0), 0)
+        variance = np.where(divisor > 0, (deviations**2).sum(0) / divisor, 0)
+        slopes = deviations / divisor * (variance**-0.5 if is_root else 2)
+        return variance ** (0.5 if is_root else 1), np.where(variance == 0, 0, slopes)
+
+    return reduce_windows(x, axes, spans, where, rule)
+
+
+var_pool = with_fixed_windows(_spread)
+std_pool = functools.partial(var_pool, is_root=True)
+
+
+@with_fixed_windows
+def median_pool(x, axes, spans, where):
+    def rule(cells, present, declared):
+        ranks = np.lexsort([cells, ~present], 0).argsort(0) if cells.size else cells
+        count, has_nan = present.sum(0), np.isnan(cells).any(0)
+        fractions = (ranks == (count - 1) // 2) / 2 + (ranks == count // 2) / 2
+        median = np.where(fractions > 0, fractions * cells, 0).sum(0)
+        return np.where(has_nan, np.nan, median), np.where(has_nan, 0, fractions)
+
+    return reduce_windows(x, axes, spans, where, rule)
+
+
+@with_fixed_windows
+def logsumexp_pool(x, axes, spans, where):
+    def rule(cells, present, declared):
+        cells = np.where(present, cells, -np.inf)
+        peak = cells.max(0, initial=-np.inf)
+        terms = np.where(cells == np.inf, 1, np.exp(cells - peak))
+        return np.logaddexp.reduce(cells, 0), np.where(peak == -np.inf, 0, terms / terms.sum(0))
+
+    return reduce_windows(x, axes, spans, where, rule, -np.inf)
+
+
+@with_fixed_windows
+def _gem_pool(x, axes, spans, where, p=3.0, eps=1e-6):
+    powers = np.broadcast_to(np.asarray(p, float), x.shape).ravel()
+    powers = powers[by_plane(x.shape, axes)[:, *[0] * len(axes)]]
+
+    def rule(cells, present, declared):
+        floored, count = np.maximum(cells, eps), present.sum(0)
+        mean = (np.where(present, floored**powers, 0).sum(0) / count) ** (1 / powers)
+        return mean, np.where(cells < eps, 0, (floored / mean) ** (powers - 1) / count)
+
+    return reduce_windows(x, axes, spans, where, rule)
+
+
+def gem_pool(x, kernel_size=None, *window, **options):
+    return _gem_pool(x, kernel_size, *window, **options)
+
+
+def blur_pool(x, kernel_size=3, stride=2, padding=None, *, axes, boundary="reflect"):
+    sizes = per_axis(kernel_size, len(axis_list(axes, x.ndim)))
+    padding = [((k - 1) // 2, k // 2) for k in sizes] if padding is None else padding
+    rows = [[math.comb(k - 1, j) / 2 ** (k - 1) for j in range(k)] for k in sizes]
+    weights = functools.reduce(np.kron, rows, [1.0])[:, None]
+
+    @with_fixed_windows
+    def pool(x, axes, spans, where):
+        return reduce_windows(x, axes, spans, where, lambda x, *_: ((weights * x).sum(0), weights))
+
+    modes = [mode or "constant" for mode in per_axis(boundary, len(sizes))]
+    return pool(x, sizes, stride, padding, axes=axes, boundary=modes)
+
+
+def torch_lp_pool(x, *window, axes, p, **options):
+    """`lp_pool{N}d` for a finite `p`: no absolute value, and a partial window is rescaled."""
+    taps = math.prod(per_axis(window[0], len(axes)))
+
+    def rule(cells, present, declared):
+        root = ((cells**p).sum(0) * taps / declared) ** (1 / p)
+        slopes = taps / declared * cells ** (p - 1) * root ** (1 - p)
+        return root, np.where(cells.any(0), slopes, 0)
+
+    return reduce_windows(x, axes, fixed_spans(x.shape, *window, axes=axes, **options), None, rule)

@@ -1,0 +1,1 @@
+"""`max_unpool` and `take_winners`, which move cells to and from their indices."""
