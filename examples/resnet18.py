@@ -3,7 +3,7 @@
     python examples/resnet18.py [--weights NAME_OR_FOLDER] [--onnx FILE]
 
 It classifies two photographs, checks its logits against torch's, takes a training step, and exports
-the trained model to ONNX. It ends with an error if any of those is wrong.
+the trained model to ONNX. It ends with an error if any check fails.
 """
 
 import argparse
@@ -64,7 +64,7 @@ class Block(nnx.Module):
 
 
 class ResNet18(nnx.Module):
-    """From images of shape `(N, H, W, 3)` to the logits of ImageNet's 1,000 classes."""
+    """Maps images of shape `(N, H, W, 3)` to the logits of ImageNet's 1,000 classes."""
 
     def __init__(self, rngs: nnx.Rngs):
         widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
@@ -86,7 +86,7 @@ class ResNet18(nnx.Module):
 
 
 def read_weights(source: str) -> Weights:
-    """From a folder, or else from that repository on Hugging Face."""
+    """Reads the weights from `source`, which is a folder or a repository on Hugging Face."""
     name = "model.safetensors"
     is_local = Path(source).is_dir()
     path = Path(source, name) if is_local else huggingface_hub.hf_hub_download(source, name)
@@ -94,7 +94,7 @@ def read_weights(source: str) -> Weights:
 
 
 def pretrained(weights: Weights) -> ResNet18:
-    # Zeros take no time to draw, as random weights would.
+    # The model starts from zeros, since drawing random weights only to overwrite them is slow.
     structure, shapes = nnx.split(nnx.eval_shape(lambda: ResNet18(nnx.Rngs(0))))
     zeros = jax.tree.map(lambda like: jax.device_put(np.zeros(like.shape, like.dtype)), shapes)
     model = nnx.merge(structure, zeros)
@@ -104,7 +104,7 @@ def pretrained(weights: Weights) -> ResNet18:
 
 
 def photographs() -> np.ndarray:
-    """scikit-learn's pagoda and flower: their middle squares, at 224x224, normalised."""
+    """Returns scikit-learn's two sample photographs, cropped square, at 224x224 and normalised."""
     squares = np.stack(load_sample_images().images)[:, :, 106:533]
     images = jaxpool.adaptive_avg_pool(squares, 224, axes=(1, 2)) / 255
     mean, deviation = np.float32([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
@@ -141,7 +141,7 @@ def main() -> None:
     )
     parser.add_argument("--onnx", default="resnet18.onnx", help="the file to write")
     options = parser.parse_args()
-    jax.config.update("jax_default_matmul_precision", "highest")  # as torch's is, on a CPU
+    jax.config.update("jax_default_matmul_precision", "highest")  # to match torch on a CPU
 
     weights, images = read_weights(options.weights), photographs()
     model = pretrained(weights)
@@ -158,7 +158,7 @@ def main() -> None:
     assert after < before
 
     proto = jax2onnx.to_onnx(model, [("N", 224, 224, 3)])
-    # jax2onnx notes wrong shapes inside residual blocks. A runtime infers its own.
+    # jax2onnx records wrong shapes inside residual blocks. Without them, a runtime infers its own.
     proto.graph.ClearField("value_info")
     Path(options.onnx).write_bytes(proto.SerializeToString())
     session = onnxruntime.InferenceSession(options.onnx)
