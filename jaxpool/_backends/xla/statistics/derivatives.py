@@ -1,7 +1,7 @@
-"""The kernel of `Statistic`, at every order.
+"""The kernel of a `Statistic`, and of its derivatives of every order.
 
-First derivatives are written out. Higher ones are forward mode over those, so that JAX never
-transposes a stage: that would scatter, and XLA partitions some of its pads wrongly.
+A `Formula` supplies the first derivatives. Higher ones apply forward mode to those, so that JAX
+never transposes a stage: that would scatter, and XLA partitions some of its pads wrongly.
 """
 
 import dataclasses
@@ -17,7 +17,7 @@ from jaxpool._backends.xla.statistics.formula import Formula
 from jaxpool._backends.xla.statistics.merging import Merger
 from jaxpool._backends.xla.tuning import Tuning
 from jaxpool._backends.xla.workarounds import unfolded
-from jaxpool._geometry.windows import Adaptive, Plan, is_whole_axis, pooled_shape, resized
+from jaxpool._geometry.windows import Adaptive, is_whole_axis, pooled_shape, resized
 from jaxpool._jobs import Statistic
 
 # A subclass of `Formula`, or a function that takes the same arguments and chooses one.
@@ -25,7 +25,7 @@ MakeFormula: TypeAlias = Callable[..., Formula[Any]]
 _Function: TypeAlias = Callable[[Array, Any], Array]  # of `x` and `p`
 
 
-def _along(function: _Function, direction: Array) -> _Function:
+def _along_x(function: _Function, direction: Array) -> _Function:
     return lambda x, p: jax.jvp(lambda x: function(x, p), (x,), (direction,))[1]
 
 
@@ -43,6 +43,7 @@ def evaluate(
     residuals: Sequence[Array] = (),
     directions: Sequence[Array] = (),
 ) -> list[Array]:
+    """Returns the results of `job`. With `Plain` tuning, its program holds no barrier."""
     merger, (dtype, *_) = Merger(tuning, job.plan, x.shape), job.result_dtypes(x.dtype)
     if not job.is_derivative:
         values, kept = make_formula(job, merger, x, mask, p).values()
@@ -61,7 +62,7 @@ def evaluate(
 
     function: _Function = first
     for direction in directions[1:]:
-        function, x = _along(function, direction), x.astype(dtype)
+        function, x = _along_x(function, direction), x.astype(dtype)
     for _ in range(job.p_order - (not directions)):
         function = _along_p(function)
     return [function(x, p)]
@@ -70,14 +71,17 @@ def evaluate(
 def statistic(
     make_formula: MakeFormula, tuning: Tuning, job: Statistic, x: Array, **operands: Any
 ) -> list[Array]:
+    """Runs `evaluate`, after joining the pooled axes into one if they hold a single window.
+
+    A loop over one long axis vectorises, where loops over several short ones do not.
+    """
     for name in {"p", "residuals"} & {*operands}:  # formulas read the bits of these, and of `x`
         operands[name] = jax.tree.map(unfolded, operands[name])
-    axes = _one_run_of_whole_axes(job.plan)
-    if not axes:
+    axes = range(job.plan[0].axis, job.plan[0].axis + len(job.plan))
+    if [window.axis for window in job.plan] != [*axes] or not all(map(is_whole_axis, job.plan)):
         return evaluate(make_formula, tuning, job, unfolded(x), **operands)
 
     def joined(array: Array) -> Array:
-        """Loops over one long axis vectorise, where those over short ones do not."""
         if any(array.shape[axis] != 1 for axis in axes):
             array = jnp.broadcast_to(array, resized(array.shape, {a: x.shape[a] for a in axes}))
         return lax.collapse(array, axes.start, axes.stop)
@@ -88,10 +92,3 @@ def statistic(
     results = evaluate(make_formula, tuning, flat, cells, **operands)
     results = tuning.materialize(results)  # or the last loop would have the short axes
     return [result.reshape(job.result_shape(x.shape)) for result in results]
-
-
-def _one_run_of_whole_axes(plan: Plan) -> range | None:
-    """The pooled axes, if there is one window, and it holds a contiguous block."""
-    axes = range(plan[0].axis, plan[0].axis + len(plan))
-    is_whole = all(is_whole_axis(window) for window in plan)
-    return axes if is_whole and [window.axis for window in plan] == [*axes] else None

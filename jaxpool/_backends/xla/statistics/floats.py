@@ -1,4 +1,4 @@
-"""Float arithmetic that `jax.numpy` lacks. What reads an exponent's bits has no derivative."""
+"""Float arithmetic that `jax.numpy` lacks. Whatever is read from bits has a derivative of 0."""
 
 import math
 from collections.abc import Callable
@@ -26,30 +26,30 @@ def _exponent_bits(x: Array) -> Array:
 
 
 def binary_unit(x: Array) -> Array:
-    """A power of two at or just under `abs(x)`, which is normal, and whose reciprocal is."""
+    """Returns `2 ** floor(log2(abs(x)))`, clipped so that it and its reciprocal are normal."""
     return lax.bitcast_convert_type(_exponent_bits(x), x.dtype)
 
 
 def exponent(x: Array) -> Array:
-    """That of the `binary_unit`."""
+    """Returns `log2(binary_unit(x))`."""
     return ((_exponent_bits(x) - _bits(1, x.dtype)) >> np.finfo(x.dtype).nmant).astype(x.dtype)
 
 
 def reciprocal(unit: Array) -> Array:
-    """Of a `binary_unit`."""
+    """Returns `1 / unit` exactly, for a `binary_unit`, by negating its exponent."""
     bits = lax.bitcast_convert_type(unit, _integer(unit.dtype))
     return lax.bitcast_convert_type(2 * _bits(1, unit.dtype) - bits, unit.dtype)
 
 
 def power_of_two(whole: Array) -> Array:
-    """0 and infinity beyond the normal floats."""
+    """Returns `2 ** whole`, or 0 or infinity if that is not a normal float."""
     info = np.finfo(whole.dtype)
     biased = jnp.clip(whole + (info.maxexp - 1), 0, 2 * info.maxexp - 1)
     return lax.bitcast_convert_type(biased.astype(_integer(whole.dtype)) << info.nmant, whole.dtype)
 
 
 def leading(x: Array) -> Array:
-    """So few of the first digits of `x` that their product with an `exponent` is exact."""
+    """Returns `x`, cut to so few digits that its product with any `exponent` is exact."""
     bits = lax.bitcast_convert_type(lax.stop_gradient(x), _integer(x.dtype))
     return lax.bitcast_convert_type(bits & -(2 ** np.finfo(x.dtype).nexp), x.dtype)
 
@@ -59,9 +59,9 @@ def nearest(x: Array) -> Array:
 
 
 def at_most(x: Array, limit: ArrayLike) -> Array:
-    """Returns the lesser, with the derivative of `x` at a tie.
+    """Returns `min(x, limit)`, with the derivative of `x` at a tie.
 
-    It is a select, so like `unfused` it rounds a product before anything is subtracted from it.
+    Like `unfused`, this is a select, so a product in `x` is rounded before any later subtraction.
     """
     return jnp.where(x > limit, limit, x)
 
@@ -87,10 +87,10 @@ def _series(x: Array, coefficient: Callable[[int], float]) -> Array:
 
 
 def expm1_over_x(x: Array) -> Array:
-    """Returns `expm1(x) / x`, for `abs(x) < 1 / 2`."""
+    """Returns `expm1(x) / x` by its Taylor series, for `abs(x) < 1 / 2`."""
     return _series(x, lambda power: 1 / math.factorial(power + 1))
 
 
 def log1p_over_x(x: Array) -> Array:
-    """Returns `log1p(x) / x`, for `abs(x) < 1 / 8`."""
+    """Returns `log1p(x) / x` by its Taylor series, for `abs(x) < 1 / 8`."""
     return _series(x, lambda power: (-1) ** power / (power + 1))

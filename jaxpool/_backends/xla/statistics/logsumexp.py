@@ -1,7 +1,11 @@
 """Log-sum-exp, with one `exp` for each cell in either direction.
 
-A sum that holds a term near 1 rounds away the digits of a logarithm near 0. So both formulas leave
-that 1 out of the sum, and take its logarithm as `log1p` does. Infinite cells count as equal.
+For any shift `s`, and with `T = sum(exp(x - s))`:
+
+    y = log(sum(exp(x))) = s + log(T)        dy / dx_i = exp(x_i - y) = exp(x_i - s) / T
+
+An `s` near the peak keeps `T` in range. If `T` is near 1, rounding it would lose the digits of its
+logarithm, so both formulas add up the *excess* `T - 1` instead. Infinite cells count as equal.
 """
 
 import functools
@@ -13,9 +17,9 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._backends.xla.statistics.floats import at_most, expm1_over_x
-from jaxpool._backends.xla.statistics.formula import Formula, Weighted, times
+from jaxpool._backends.xla.statistics.formula import Formula
 from jaxpool._backends.xla.statistics.merging import Merger, highest
-from jaxpool._backends.xla.statistics.scales import Scale, Stepped
+from jaxpool._backends.xla.statistics.scales import Scale, Stepped, Weighted, times
 from jaxpool._geometry.windows import is_whole_axis
 from jaxpool._jobs import LogSumExp
 from jaxpool._reductions import Reduction
@@ -32,7 +36,7 @@ def _inverse(total: Array) -> Array:
 
 
 class _OfWholeAxes(_LogSumExps):
-    """Divides every term by the peak's. The residuals are the peak, and the inverse of the sum."""
+    """Takes the peak for `s`, so that its term is exactly 1. The residuals are `s` and `1 / T`."""
 
     def _sum(self, terms: Array) -> Array:
         return self.merger.reduced(terms, Reduction.SUM)
@@ -61,11 +65,11 @@ class _OfWholeAxes(_LogSumExps):
 
 class _Terms(NamedTuple):
     peak: Array
-    excess: Array  # `sum(exp(x - s)) - _left_out(peak)`, where `s` is the peak in whole steps
+    excess: Array  # `T - _left_out(peak)`
 
 
 def _steps(x: Array) -> Array:
-    """Returns a key whose floor is the number of whole steps that is nearest to `x`."""
+    """Returns a height whose floor is `k(x)`, the nearest whole number of steps to `x`."""
     return lax.stop_gradient(x) / Stepped.STEP + 0.5
 
 
@@ -74,7 +78,7 @@ def _below_infinity(x: Array) -> Array:
 
 
 def _rest(x: Array) -> Array:
-    """Returns `exp(x - s)`, where `s` is `x` rounded to a whole number of steps."""
+    """Returns `exp(x - STEP * k(x))`, which is within a factor `exp(STEP / 2)` of 1."""
     x, lowest = _below_infinity(x), np.finfo(x.dtype).min
     base = jnp.floor(_steps(x)) * Stepped.STEP
     return jnp.exp(x - jnp.where(base < lowest, lowest, base))
@@ -86,6 +90,7 @@ def _left_out(peak: Array) -> Array:
 
 
 def _merge(merger: Merger, parts: Sequence[_Terms], stacked: Axes) -> _Terms:
+    """Returns the parts' sum. Only a part with `k = 0` leaves a 1 out, so those weigh the same."""
     peak = highest((part.peak for part in parts), stacked)
     steps = jnp.floor(_steps(peak))
     reference = lax.expand_dims(steps, stacked)
@@ -96,9 +101,11 @@ def _merge(merger: Merger, parts: Sequence[_Terms], stacked: Axes) -> _Terms:
 
 
 class _InSteps(_LogSumExps, Weighted[LogSumExp]):
-    """Scales terms by whole steps of `Stepped.STEP`, so that all its windows share a cell's `exp`.
+    """Takes `s = STEP * k(peak)`, so that all the windows that hold a cell share its `exp`:
 
-    The residuals are the peak's steps, and the inverse of the sum.
+        exp(x - s) = exp(STEP * (k(x) - k(peak))) * _rest(x)
+
+    The first factor is a weight of `Stepped`. The residuals are `k(peak)` and `1 / T`.
     """
 
     def values(self) -> tuple[Array, list[Array]]:
@@ -109,16 +116,17 @@ class _InSteps(_LogSumExps, Weighted[LogSumExp]):
         peak, excess = self.merger.merged(cells, (-np.inf, 0), merge)
         steps, total = jnp.floor(_steps(peak)), excess + _left_out(peak)
         rounded_off, inverse = excess - (total - _left_out(peak)), _inverse(total)
+        # To first order, `log(total + rounded_off) = log(total) + rounded_off / total`.
         values = steps * Stepped.STEP + (jnp.log(total) + rounded_off * inverse)
         return jnp.where(values < peak, peak, values), [_below_infinity(steps), inverse]
 
-    def slope_keys(self) -> tuple[Scale, Array]:
+    def cell_heights(self) -> tuple[Scale, Array]:
         return Stepped(), _below_infinity(jnp.floor(_steps(self.cells())))
 
-    def slopes(self, steps: Array, inverse: Array, /) -> tuple[Array, Array]:
+    def window_factors(self, steps: Array, inverse: Array, /) -> tuple[Array, Array]:
         return steps, inverse
 
-    def chained(self, derivative: Array) -> Array:
+    def times_cell_factors(self, derivative: Array) -> Array:
         return times(derivative, _rest(self.cells()))
 
 

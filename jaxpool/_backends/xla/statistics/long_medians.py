@@ -1,6 +1,7 @@
-"""The medians of any windows, by bisection on the bits of their keys.
+"""The medians of windows of any size, by bisection on the bits of their keys.
 
-A loop takes so few windows at a time that their cells are no more than the input's.
+Each window gathers its cells, and in a backward pass each cell gathers its windows: whichever
+gathers is a *reader*. A loop takes the readers in chunks, to gather no more than the input holds.
 """
 
 import math
@@ -22,7 +23,7 @@ from jaxpool._types import Table
 
 
 class _Runs(NamedTuple):
-    """Along one axis, each of the `readers` reads an evenly spaced run of `length` entries."""
+    """Along one axis of `length` entries, each reader reads `most` or fewer, `step` apart."""
 
     readers: int
     length: int
@@ -32,7 +33,7 @@ class _Runs(NamedTuple):
 
 
 def _cells(window: Window) -> _Runs:
-    """Of each window."""
+    """Returns the cells that each window reads."""
     if is_whole_axis(window):  # whose size may be symbolic
         return _Runs(1, window.length, window.length, 1, lambda _: (0, window.length))
     most = min_dim(window.size, ceil_div(window.length, window.dilation))
@@ -41,7 +42,7 @@ def _cells(window: Window) -> _Runs:
 
 
 def _covers(window: Window) -> _Runs:
-    """Windows among which are all that hold each cell."""
+    """Returns the windows that each cell reads, which include all that hold it."""
     if is_whole_axis(window):
         return _Runs(window.length, 1, 1, 1, lambda _: (0, 1))
 
@@ -62,9 +63,9 @@ def _covers(window: Window) -> _Runs:
 def _in_chunks(
     axes: Sequence[_Runs], visit: Callable[[Array, Array, Array], list[Array]]
 ) -> list[Array]:
-    """`visit` takes some readers, and as `(entry, reader)` where they read and whether they do.
+    """Joins the results of `visit(readers, places, is_read)` for all chunks, on their first axis.
 
-    Readers and places are numbered row-major. Its results have the readers as their first axis.
+    Readers and places are numbered row-major. `places` and `is_read` have axes `(entry, reader)`.
     """
     readers, length, most = (
         math.prod(numbers) for numbers in zip(*(a[:3] for a in axes), strict=True)
@@ -102,7 +103,11 @@ def _count(is_so: Array) -> Array:
 
 
 def _ranked(keys: Array, rank: Array, least: Table, bits: int) -> Array:
-    """The key of that rank along the first axis. It is `least` plus a number of so many bits."""
+    """Returns the key of that `rank` along axis 0, which is in `[least, least + 2 ** bits)`.
+
+    It is the largest `t` with `count(keys < t) <= rank`. That count grows with `t`, so each bit of
+    `t - least`, from the highest, is set if the inequality still holds with it.
+    """
 
     def step(_: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
         floor, bit = state
@@ -114,26 +119,24 @@ def _ranked(keys: Array, rank: Array, least: Table, bits: int) -> Array:
     return cast(Array, lax.fori_loop(0, bits, step, start)[0])
 
 
-def _read(table: Array, places: Array) -> Array:
-    return table.at[places].get(mode="clip", wrap_negative_indices=False)
+def _read(array: Array, places: Array) -> Array:
+    return array.at[places].get(mode="clip", wrap_negative_indices=False)
 
 
 class LongMedians(Medians):
-    """A middle is a place in its plane. The pooled axes are joined into one, which comes first."""
+    """The residuals are the places of the middles, along the pooled axes `_joined` into axis 0."""
 
     @property
     def _axes(self) -> list[int]:
         return [window.axis for window in self.job.plan]
 
     def _joined(self, array: Array) -> Array:
-        return lax.collapse(
-            jnp.moveaxis(array, self._axes, range(len(self._axes))), 0, len(self._axes)
-        )
+        count = len(self._axes)
+        return lax.collapse(jnp.moveaxis(array, self._axes, range(count)), 0, count)
 
     def _parted(self, array: Array, lengths: list[int]) -> Array:
-        return jnp.moveaxis(
-            array.reshape(*lengths, *array.shape[1:]), range(len(lengths)), self._axes
-        )
+        array = array.reshape(*lengths, *array.shape[1:])
+        return jnp.moveaxis(array, range(len(lengths)), self._axes)
 
     def _across_planes(self, array: Array) -> Array:
         return lax.expand_dims(array, range(array.ndim, array.ndim + self.x.ndim - len(self._axes)))
@@ -145,35 +148,34 @@ class LongMedians(Medians):
                 f"x has shape {self.x.shape}, but a median with so large a kernel_size "
                 "needs a concrete length for all the pooled axes but one"
             )
-        table = tuning.materialize(self._joined(self.keys()))
-        mask = (
-            None
-            if self.mask is None
-            else self._joined(jnp.asarray(self.merger.presence(self.mask, np.dtype(bool))))
-        )
-        place_bits = 31 if is_symbolic_dim(table.shape[0]) else table.shape[0].bit_length()
+        cells, mask = tuning.materialize(self._joined(self.keys())), self.mask
+        if mask is not None:
+            mask = self._joined(jnp.asarray(self.merger.presence(mask, np.dtype(bool))))
+        place_bits = 31 if is_symbolic_dim(cells.shape[0]) else cells.shape[0].bit_length()
 
         def visit(_: Array, places: Array, is_read: Array) -> list[Array]:
             is_cell = self._across_planes(is_read)
             is_cell = is_cell if mask is None else is_cell & _read(mask, places)
-            keys, count = jnp.where(is_cell, _read(table, places), self.highest), _count(is_cell)
+            keys, count = jnp.where(is_cell, _read(cells, places), self.highest), _count(is_cell)
             ranks = (count - 1) // 2, count // 2
             lower = _ranked(keys, ranks[0], self.lowest, 8 * keys.dtype.itemsize)
             is_above = keys > lower[None]
             following = lax.reduce_min(jnp.where(is_above, keys, self.highest), [0])
+            # The upper middle is the next higher key, unless it ties with the lower one.
             upper = jnp.where(_count(~is_above) > ranks[1], lower, following)
             is_nan = (is_cell & self.is_nan(keys)).any(0)
             values = jnp.where(count == 0, 0, jnp.where(is_nan, np.nan, self.between(lower, upper)))
 
             def place_of(key: Array, rank: Array) -> Array:
+                """Returns the middle's place, by bisection on the places of its equals."""
                 is_equal = is_cell & (keys == key[None])
-                rivals = jnp.where(is_equal, self._across_planes(places), np.iinfo(np.int32).max)
-                place = _ranked(
-                    rivals, rank - _count(keys < key[None]), np.zeros((), np.int32), place_bits
-                )
+                equals = jnp.where(is_equal, self._across_planes(places), np.iinfo(np.int32).max)
+                rank -= _count(keys < key[None])
+                place = _ranked(equals, rank, np.zeros((), np.int32), place_bits)
                 return jnp.where(is_nan | (count == 0), NOWHERE, place.astype(np.uint32))
 
-            return [values, *(map(place_of, (lower, upper), ranks) if self.needs_middles else ())]
+            middles = map(place_of, (lower, upper), ranks) if self.is_differentiated else ()
+            return [values, *middles]
 
         results = _in_chunks(list(map(_cells, plan)), visit)
         values, *middles = (self._parted(each, [w.outputs for w in plan]) for each in results)
@@ -188,15 +190,14 @@ class LongMedians(Medians):
         return self._parted(lower + upper, [window.outputs for window in self.job.plan])
 
     def vjp(self, residuals: Sequence[Array], cotangent: Array) -> Array:
-        tables = self.merger.tuning.materialize(
-            list(map(self._joined, (cotangent / 2, *residuals)))
-        )
+        arrays = [self._joined(array) for array in (cotangent / 2, *residuals)]
+        arrays = self.merger.tuning.materialize(arrays)
 
         def visit(cells: Array, windows: Array, is_read: Array) -> list[Array]:
-            half, *middles = (_read(table, windows) for table in tables)
+            half, *middles = (_read(array, windows) for array in arrays)
             cells, is_read = map(self._across_planes, (cells[None].astype(np.uint32), is_read))
-            shares = (jnp.where(is_read & (middle == cells), half, 0) for middle in middles)
-            return [lax.reduce_sum(lax.add(*shares), [0])]
+            halves = (jnp.where(is_read & (middle == cells), half, 0) for middle in middles)
+            return [lax.reduce_sum(lax.add(*halves), [0])]
 
         (cells,) = _in_chunks(list(map(_covers, as_windows(self.job.plan))), visit)
         return self._parted(cells, [window.length for window in self.job.plan])

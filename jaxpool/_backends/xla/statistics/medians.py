@@ -1,4 +1,9 @@
-"""Chooses how a median is found: by a sorting network for short windows, or else by bisection."""
+"""The median: a sorting network finds it in a short window, and bisection in a long one.
+
+Of `n` cells, those of ranks `(n - 1) // 2` and `n // 2` are the *middles*, and the median is their
+mean. So its slope is 1/2 in each middle, or 1 if they are one cell, and the residuals need only say
+where they are. Equal cells are ranked in the row-major order of the window.
+"""
 
 from typing import Any
 

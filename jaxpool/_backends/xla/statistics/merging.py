@@ -1,20 +1,18 @@
-"""Merges a small state over each window, or back over the windows that hold each cell.
+"""Merges a small state over each window, or backwards over the windows that hold each cell.
 
-A state sums up some cells, relative to the largest of them, its *peak*. To merge states is to take
-the highest of their peaks, restate each relative to that, and add. Nothing is ever relative to a
-cell outside the window, so no window can cost another its range or its precision.
+A *state* summarises some cells relative to a reference among them, usually their *peak*, which is
+the largest. A merge takes the highest peak, restates each state relative to it, and adds. That is
+associative, so it can run in stages as a sum does, and overlapping windows share work. No reference
+lies outside its window, so a huge cell costs other windows neither range nor precision.
 
-A gradient is the same backwards. A state sums up some windows that share cells, relative to the
-lowest of their peaks: that is the nearest to every cell that they share.
-
-The variance of a long window puts its mean in the place of its peak, as `variances.py` explains.
+Backwards, a state summarises windows that have cells in common, relative to the lowest of their
+peaks, which is the nearest to those cells. `scales.py` and `variances.py` derive their merges.
 """
 
 import dataclasses
 import functools
-import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar
 
 from jax import Array, lax
 from jax.export import is_symbolic_dim
@@ -34,18 +32,19 @@ from jaxpool._geometry.windows import Adaptive, Plan, Window, is_whole_axis
 from jaxpool._reductions import Reduction
 from jaxpool._types import Axes, DType, Fill, Shape, Table
 
-# A named tuple of arrays, with None for any that it has no need of, and an int for a count that is
-# the same everywhere. Its first array is the peak. Those whose fill for no cell is 0 are sums.
+# A named tuple of arrays, whose first is the peak. A part is None if it is not needed, and an int
+# if it is a constant count. `absent` lists each part's value for no cell, which is 0 for a sum.
 State = TypeVar("State", bound=tuple[Any, ...])
-# Merges states with each other, and along the axes that are stacked.
+# Merges states with each other, and then along the given axes, on which more of them are stacked.
 Merge: TypeAlias = Callable[[Sequence[State], Axes], State]
 Count: TypeAlias = int | Array
 
 
 def extreme(reduction: Reduction, arrays: Iterable[Array], stacked: Axes) -> Array:
-    """Returns a point of reference. Any would give the same function, so it has no derivative.
+    """Returns a maximum or minimum to serve as a reference, with a derivative of 0.
 
-    Along stacked axes it may drop a NaN, so only a sum can tell that a window holds one.
+    Any reference gives the same statistic, so the derivative through it would cancel. A NaN may be
+    dropped along the stacked axes, so only a sum can tell that a window holds one.
     """
     return reduction.fold(map(lax.stop_gradient, arrays), stacked, keeps_nan=False)
 
@@ -56,14 +55,6 @@ def highest(arrays: Iterable[Array], stacked: Axes) -> Array:
     return extreme(Reduction.MAX, [best], stacked)
 
 
-def counted(counts: Iterable[Count], like: Array, stacked: Axes) -> Count:
-    """Their sum. An int stands for each entry of `like`."""
-    first, *others = counts
-    if isinstance(first, Array):
-        return Reduction.SUM.fold([first, *cast(list[Array], others)], stacked)
-    return sum(others, first) * math.prod(like.shape[axis] for axis in stacked)
-
-
 def each_part(
     function: Callable[[Array, Fill], Any], state: State, absent: Sequence[Fill]
 ) -> State:
@@ -71,8 +62,9 @@ def each_part(
     return type(state)(*(function(x, fill) if isinstance(x, Array) else x for x, fill in pairs))
 
 
-def _apart(lists: State) -> list[State]:
-    """A state of lists, as a list of states."""
+def _split(split: Callable[[Array, Fill], Any], state: State, fills: Sequence[Fill]) -> list[State]:
+    """Returns a state for each of the taps or covers that `split` makes of an array."""
+    lists = each_part(split, state, fills)
     return [
         type(lists)(*(each[i] if isinstance(each, list) else each for each in lists))
         for i in range(len(lists[0]))
@@ -81,7 +73,7 @@ def _apart(lists: State) -> list[State]:
 
 @dataclasses.dataclass(frozen=True)
 class Merger:
-    """Those of `plan`, over an input of `shape`."""
+    """Runs merges and sums over the windows of `plan`, for an input of `shape`."""
 
     tuning: Tuning
     plan: Plan
@@ -95,13 +87,14 @@ class Merger:
         )
 
     def presence(self, mask: Array | None, dtype: DType) -> Count:
-        """The `present_cells`, or 1 if every tap has a cell."""
+        """Returns 1 for each unmasked cell and 0 for the rest, or just 1 if no tap is absent."""
         if mask is None and all(map(_is_full, resolve(self.plan))):
             return 1
         mask = lax.full((1,) * len(self.shape), True) if mask is None else mask
         return present_cells(mask, self.plan, dtype)
 
     def counts(self, mask: Array | None, dtype: DType) -> Table:
+        """Returns the number of cells in each window that are neither masked nor padding."""
         presence = self.presence(mask, dtype)
         if isinstance(presence, Array):
             return window_sums(self.tuning, presence, self.plan)
@@ -112,39 +105,38 @@ class Merger:
         total = Reduction.SUM.fold(terms, ())
         return lax.reduce_sum(before_long_sum(total), stacked) if stacked else total
 
-    def written(self, state: State, absent: Sequence[Fill], cuts: Sequence[Cut] = ()) -> State:
-        return each_part(
-            lambda x, fill: self.tuning.materialize(take(x, cuts, fill)), state, absent
-        )
+    def stored(self, state: State, fills: Sequence[Fill], cuts: Sequence[Cut] = ()) -> State:
+        """Materializes each part of `state`, after `cuts` have padded it with `fills`."""
+        return each_part(lambda x, fill: self.tuning.materialize(take(x, cuts, fill)), state, fills)
 
     def computed_once(self, cells: Array) -> Array:
-        """Writes out cells that XLA would compute again for each tap, unless padding will."""
+        """Materializes `cells` if XLA would recompute them for each tap, unless padding will."""
         is_padded = any(isinstance(window, Window) and window.is_padded for window in self.plan)
-        is_written = self._overlap and not is_padded and self.tuning.loops_for_each_result
-        return self.tuning.materialize(cells) if is_written else cells
+        repeats_work = self._overlap and not is_padded and self.tuning.loops_for_each_result
+        return self.tuning.materialize(cells) if repeats_work else cells
 
     def with_padding(
         self, stage: Stage, state: State, absent: Sequence[Fill], is_back: bool = False
     ) -> tuple[Stage, State]:
-        """Writes the padding out, if the platform would rather not test for it."""
+        """Materializes the padding of `state`, where that is faster than testing each tap."""
         if not (isinstance(stage, Sliding) and self.tuning.loops_for_each_result):
             return stage, state
         if any(window.is_mostly_padding for window in stage.windows):
             return stage, state
         cuts, stage = stage.with_padded_covers() if is_back else stage.with_padded_taps()
-        return stage, self.written(state, absent, cuts) if cuts else state
+        return stage, self.stored(state, absent, cuts) if cuts else state
 
     @property
     def _overlap(self) -> bool:
         return any(isinstance(window, Window) and window.overlaps for window in self.plan)
 
-    def _passed(self, run: Callable[[State], State], state: State, may_copy: bool = True) -> State:
-        """`run(state)`, written out. To save scratch it copies any peaks that the caller holds."""
+    def _pass(self, run: Callable[[State], State], state: State, may_copy: bool = True) -> State:
+        """Returns `run(state)`, materialized. To save memory it may copy the caller's peaks."""
         result = run(state)
         arrays = {i: part for i, part in enumerate(result) if isinstance(part, Array)}
         has_sums = isinstance(state[1], Array)
         if self.tuning.loops_for_each_result and has_sums and may_copy:
-            # The new peaks come last, so they can take the place of the old sums.
+            # The new peaks come last, so they can reuse the memory of the old sums.
             del arrays[0]
             arrays, peaks = self.tuning.materialize((arrays, state[0]))
             arrays[0] = self.tuning.materialize(run(type(state)(peaks, *state[1:]))[0])
@@ -153,7 +145,7 @@ class Merger:
         return type(result)(*(arrays.get(i, part) for i, part in enumerate(result)))
 
     def reduced(self, cells: Array, reduction: Reduction) -> Array:
-        """Returns the sum or the `highest` cell of whole axes. `cells` need not be written out."""
+        """Returns the sum or the `highest` cell of whole axes. `cells` need not be stored."""
 
         def forward(stage: Stage, x: Array) -> Array:
             taps, stacked = stage.taps(x, reduction.identity(x.dtype)), stage.tap_axes
@@ -165,46 +157,46 @@ class Merger:
         return walk(pipeline, cells, forward, reduction.combine)
 
     def merged(self, cells: State, absent: Sequence[Fill], merge: Merge[State]) -> State:
-        """The state of each window. `absent` is that of no cell."""
+        """Returns the state of each window, from the state of each cell."""
 
         def forward(stage: Stage, state: State) -> State:
             stage, state = self.with_padding(stage, state, absent)
-            return self._passed(
-                lambda state: merge(_apart(each_part(stage.taps, state, absent)), stage.tap_axes),
+            return self._pass(
+                lambda state: merge(_split(stage.taps, state, absent), stage.tap_axes),
                 state,
                 may_copy=state is not cells or self._overlap,
             )
 
         pipeline = pipeline_for(Task.MERGE, self.tuning, self._geometry, self.shape)
-        windows = walk(pipeline, cells, forward, lambda *b: self.written(merge(b, ()), absent))
+        windows = walk(pipeline, cells, forward, lambda *b: self.stored(merge(b, ()), absent))
         _, repeats = without_repeats(self.plan)
         return each_part(lambda y, fill: restored(y, repeats, fill), windows, absent)
 
     def merged_back(self, windows: State, absent: Sequence[Fill], merge: Merge[State]) -> State:
-        """For each cell, the state of the windows that hold it. It is meant for one use."""
+        """Returns for each cell the state of the windows that hold it, not materialized."""
 
         def covered(stage: Stage, state: State) -> State:
-            blocks = merge(_apart(each_part(stage.covers, state, absent)), stage.cover_axes)
+            blocks = merge(_split(stage.covers, state, absent), stage.cover_axes)
             return each_part(lambda y, _: stage.flattened(y), blocks, absent)
 
         def back(stage: Stage, state: State) -> State:
             is_last = stage is pipeline[-1]
             stage, state = self.with_padding(stage, state, absent, is_back=True)
             run = functools.partial(covered, stage)
-            return run(state) if is_last else self._passed(run, state)
+            return run(state) if is_last else self._pass(run, state)
 
         def without_copies(y: Array, fill: Fill) -> Array:
-            """Copies of a window have the same peak, and their sums add up."""
+            """Merges the repeats of a window, which have one peak, and whose sums add up."""
             return condensed(y, repeats, Reduction.SUM if fill == 0 else Reduction.MIN)
 
         _, repeats = without_repeats(self.plan)
         pipeline = backwards(pipeline_for(Task.MERGE_BACK, self.tuning, self._geometry, self.shape))
         state = each_part(without_copies, windows, absent)
-        return walk(pipeline, state, back, lambda *b: self.written(merge(b, ()), absent))
+        return walk(pipeline, state, back, lambda *b: self.stored(merge(b, ()), absent))
 
 
 def _is_full(window: Window | Bins) -> bool:
-    """Whether each window has a cell under every tap, and their number is known."""
+    """Whether every tap of every window has a cell, and the number of taps is concrete."""
     if isinstance(window, Window):
         return not window.is_padded
     return window.is_whole_axis and not is_symbolic_dim(window.length)

@@ -1,8 +1,4 @@
-"""What the medians of short and of long windows share. They compare integer *keys*, not cells.
-
-A median's residuals say where its two middle cells are, which may be one and the same. Equal cells
-are ranked in the row-major order of the window.
-"""
+"""What both ways to find a median share: they rank integer keys, and average the two middles."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,11 +11,11 @@ from jaxpool._geometry.windows import Plan, Window
 from jaxpool._jobs import Median
 from jaxpool._types import DType
 
-NOWHERE = np.uint32(2**32 - 1)  # the middle of a window that is empty, or NaN
+NOWHERE = np.uint32(2**32 - 1)  # the place of the middles of a window that is empty or holds a NaN
 
 
 def as_windows(plan: Plan) -> tuple[Window, ...]:
-    """Any other entry is a whole axis."""
+    """Returns the plan as `Window`s. In a median's plan, any other entry is a whole axis."""
     return tuple(
         each if isinstance(each, Window) else Window(each.axis, each.length, 1, each.length, 1)
         for each in plan
@@ -40,10 +36,6 @@ class Medians(Formula[Median]):
         return key_ends(self.wide)[1]
 
     @property
-    def needs_middles(self) -> bool:
-        return self.job.with_residuals or self.job.is_derivative
-
-    @property
     def _is_unsigned(self) -> bool:
         return bool(self.x.dtype == f"u{self.wide.itemsize}")
 
@@ -55,21 +47,20 @@ class Medians(Formula[Median]):
         return to_keys(x.astype(self.wide))
 
     def is_nan(self, top: Array) -> Array:
-        """From the highest key among a window's cells."""
+        """Returns whether a window holds a NaN, from `top`, its highest key."""
         return (top == self.highest) & is_float(self.x.dtype)
 
     def _cell(self, key: Array) -> Array:
         if is_float(self.x.dtype):
             return from_keys(key, self.wide)
-        return ((key ^ self.lowest).astype(self.x.dtype) if self._is_unsigned else key).astype(
-            self.wide
-        )
+        cell = (key ^ self.lowest).astype(self.x.dtype) if self._is_unsigned else key
+        return cell.astype(self.wide)
 
     def between(self, lower: Array, upper: Array) -> Array:
-        """The mean of the cells that have these keys."""
+        """Returns the mean of the cells that have these keys, without overflow."""
         if lower is upper:
             return self._cell(lower)
-        if not is_float(self.x.dtype):
+        if not is_float(self.x.dtype):  # `a + b = 2 * (a & b) + (a ^ b)`
             floor = (lower & upper) + ((lower ^ upper) >> 1)
             return self._cell(floor) + ((lower ^ upper) & 1).astype(self.wide) / 2
         a, b = self._cell(lower), self._cell(upper)

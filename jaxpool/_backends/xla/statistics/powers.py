@@ -1,4 +1,13 @@
-"""Norms and power means: `y = (share * sum(cells ** p)) ** (1 / p)`."""
+"""Norms and power means (GeM): `y = (S / n) ** (1 / p)`, where `S = sum(x ** p)`.
+
+For a norm `n` is 1, and for a mean it counts the cells. For PyTorch's norm it is the fraction of
+the taps that have a cell. Differentiating `log(y) = log(S / n) / p` gives
+
+    dy / dx_i = (y / x_i) * x_i ** p / S = (x_i / y) ** (p - 1) / n
+    dy / dp = (y / p) * (sum(x ** p * log(x)) / S - log(y))
+
+Here `x` is a cell after `abs`, or after a mean's lower bound `eps`.
+"""
 
 import dataclasses
 import math
@@ -10,19 +19,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpool._backends.xla.statistics import floats
-from jaxpool._backends.xla.statistics.formula import Formula, Weighted, times
-from jaxpool._backends.xla.statistics.scales import Binary, Scale, Scaled, SteepPower, WholePower
+from jaxpool._backends.xla.statistics import floats, scales
+from jaxpool._backends.xla.statistics.formula import Formula
+from jaxpool._backends.xla.statistics.scales import Binary, Scale, Scaled, Weighted
 from jaxpool._geometry.counts import as_real, real_cells
 from jaxpool._geometry.windows import Window
 from jaxpool._jobs import Norm, Power, PowerMean
 from jaxpool._types import Table
 
-_MOST_MULTIPLIED = 16
-_LEAST_STEEP = 1024
-_MOST_POWER = 2.0**16  # of an array. Past it, a float32 cannot hold the exponent of every term
-_LEAST_POWER = 1e-20  # of a norm. At it, two cells already overflow
-_ENDLESS = 1e25  # stands for the logarithm of infinity, since 0 times it is 0
+_MOST_MULTIPLIED = 16  # the highest whole power that is taken by multiplication
+_LEAST_STEEP = 1024  # the lowest power that `SteepPower` takes
+_MOST_POWER = 2.0**16  # for an array `p`. Past this, float32 cannot hold a term's exponent
+_LEAST_POWER = 1e-20  # at this power, the norm of two cells already overflows
+_LOG_INFINITY = 1e25  # finite, so that 0 times it is 0
 
 
 def _is_multiplied(p: float | None) -> bool:
@@ -30,7 +39,7 @@ def _is_multiplied(p: float | None) -> bool:
 
 
 class _Powers(Weighted[Power]):
-    """What the job makes of its cells, before the power and after the sum."""
+    """What both formulas do to the cells before the power, and to the sum after it."""
 
     @property
     def _is_odd(self) -> bool:
@@ -40,7 +49,7 @@ class _Powers(Weighted[Power]):
 
     @property
     def _keeps_signs(self) -> bool:
-        """Where it can, since `abs` would lose the higher derivatives at 0."""
+        """Whether `abs` can be skipped, which would lose the higher derivatives at 0."""
         p = self.job.p
         return _is_multiplied(p) and (self._is_odd or cast(float, p) % 2 == 0)
 
@@ -58,6 +67,7 @@ class _Powers(Weighted[Power]):
         return x if self._keeps_signs else abs(x)
 
     def signed(self, terms: Array | None) -> Array | None:
+        """Restores the signs that `cells` dropped from an odd power. None stands for 1."""
         if self._keeps_signs or not self._is_odd:
             return terms
         x = self.x.astype(self.wide)
@@ -65,12 +75,12 @@ class _Powers(Weighted[Power]):
         return self.masked(signs if terms is None else signs * terms, 0)
 
     def mean(self, total: Array) -> Array:
-        """What to take the root of."""
+        """Returns `total / n`."""
         mean = _over(total, self.counts())
         has_root = self._is_odd and self.job.p != 1
         return jnp.where(mean == -np.inf, np.inf, mean) if has_root else mean  # as C's `pow`
 
-    def chained(self, derivative: Array) -> Array:
+    def times_cell_factors(self, derivative: Array) -> Array:
         if isinstance(self.job, PowerMean):
             return jnp.where(self.x.astype(self.wide) < self._floor, 0, derivative)
         if self._keeps_signs or self._is_odd:
@@ -79,7 +89,7 @@ class _Powers(Weighted[Power]):
         return jnp.where(x == 0, 0, jnp.where(x < 0, -derivative, derivative))
 
     def counts(self) -> Table | None:
-        """What each window's total is divided by."""
+        """Returns `n`, or None for 1."""
         job, real = self.job, self.wide
         if not isinstance(job, Norm):
             return jnp.maximum(self.merger.counts(self.mask, real), 1)
@@ -96,7 +106,11 @@ def _over(total: Array, counts: Table | None) -> Array:
 
 
 class _OfRatios(_Powers):
-    """Takes the power of each cell's ratio to its window's peak."""
+    """Raises `x / u` to the power, where `u` is the reference of the window's peak.
+
+    With `m = sum((x / u) ** p) / n`, the result is `y = u * m ** (1 / p)`, and so
+    `dy / dx_i = (m ** (1 / p - 1) / n) * (x_i / u) ** (p - 1)`.
+    """
 
     @property
     def _power(self) -> float:
@@ -104,11 +118,11 @@ class _OfRatios(_Powers):
 
     def _scale(self, power: float) -> Scale:
         if _is_multiplied(self.job.p):
-            return WholePower(int(power), may_cancel=self._is_odd and power % 2 == 1)
-        return SteepPower(power)
+            return scales.WholePower(int(power), may_cancel=self._is_odd and power % 2 == 1)
+        return scales.SteepPower(power)
 
     def _is_flat(self, peak: Array, total: Array) -> Array:
-        """Whether each window is 0 and has no slope. A plain sum that merely cancels has one."""
+        """Returns where the result and its slope are 0. With `p = 1`, only zeros are flat."""
         return (total == 0) & (peak == 0) if self._power == 1 else total == 0
 
     def values(self) -> tuple[Array, list[Array]]:
@@ -117,29 +131,40 @@ class _OfRatios(_Powers):
         unit, mean = scale.reference(peak), self.mean(total)
         if p <= 2:
             values = unit * (mean if p == 1 else jnp.sqrt(mean))
-        else:  # from the peak itself, so that a lone cell comes back as it was
+        else:  # relative to the peak itself, so that the norm of one cell is exactly that cell
             top = floats.finite(peak)
             values = top * jnp.exp(jnp.log(mean / scale.weight(top, unit)) / p)
-        if isinstance(self.job, PowerMean):  # which no rounding may take past the largest float
+        if isinstance(self.job, PowerMean):  # rounding must not take a mean past the largest float
             values = jnp.where((values == np.inf) & (total < np.inf), peak, values)
         return jnp.where(self._is_flat(peak, total), 0, values), [peak, total]
 
-    def slope_keys(self) -> tuple[Scale, Array]:
+    def cell_heights(self) -> tuple[Scale, Array]:
         return self._scale(self._power - 1), self.masked(self.cells(), 0)
 
-    def slopes(self, peak: Array, total: Array) -> tuple[Array, Array]:
+    def window_factors(self, peak: Array, total: Array) -> tuple[Array, Array]:
         counts = self.counts()
-        p, share = self._power, _over(jnp.ones_like(total), counts)
+        p, factor = self._power, _over(jnp.ones_like(total), counts)
         unit, mean = self._scale(p).reference(peak), _over(total, counts)
         if p != 1:
-            share *= lax.rsqrt(mean) if p == 2 else jnp.exp(jnp.log(mean) * (1 / p - 1))
-        return unit, jnp.where(self._is_flat(peak, total), 0, share)
+            factor *= lax.rsqrt(mean) if p == 2 else jnp.exp(jnp.log(mean) * (1 / p - 1))
+        return unit, jnp.where(self._is_flat(peak, total), 0, factor)
 
 
 class _OfLogarithms(_Powers):
-    """Takes each cell's power once, as `2 ** key * rest`, which has a float's digits and no limit.
+    """Takes each cell's power once, in a form that has a float's digits and cannot overflow.
 
-    Near `p = 0` a mean adds up `(x ** p - 1) / p` instead, which tends to `log(x)`.
+    Write `x = 2 ** e * f`, and let `k` be the whole number nearest to `p * e + p * log2(f)`. Then
+    `x ** p = 2 ** k * rest` with `rest` near 1, and a `Binary` sum is `S = 2 ** peak * total`.
+    With `E` the whole number nearest to `peak / p`, the root is
+
+        y = 2 ** E * exp(L),  where  L = ((peak - p * E) * log(2) + log(total / n)) / p
+
+    Write `exp(L) = 2 ** F * g`. The slope `(y / x) * x ** p / S` then has `Weighted`'s form:
+
+        dy / dx = (g / total) * 2 ** ((k - e) - (peak - E - F)) * (rest / f)
+
+    Near `p = 0` every term is near 1, so a mean adds up `(x ** p - 1) / p`, which tends to
+    `log(x)`. If `m` is the mean of those, `S = n * (1 + p * m)` and `L = log1p(p * m) / p`.
     """
 
     @property
@@ -149,33 +174,31 @@ class _OfLogarithms(_Powers):
         return jnp.clip(self.p, -_MOST_POWER, _MOST_POWER)
 
     def _near_zero(self, then: Array, otherwise: Array) -> Array:
-        return (
-            otherwise
-            if self.p is None
-            else jnp.where(abs(self.p) < PowerMean.NEAR_ZERO, then, otherwise)
-        )
+        if self.p is None:
+            return otherwise
+        return jnp.where(abs(self.p) < PowerMean.NEAR_ZERO, then, otherwise)
 
     def _times_power(self, exponent: Array) -> tuple[Array, Array]:
-        """Two parts of the product, of which the large one is exact."""
+        """Returns `p * exponent` as a large part, which is exact, and a small one."""
         leading = floats.leading(self._power)
         return leading * exponent, (self._power - leading) * exponent
 
     def _parts(self) -> tuple[Array, Array, Array]:
-        """Each cell's exponent, mantissa, and the logarithm of that."""
+        """Returns `e`, `f` and `log(f)` for each cell."""
         x = self.cells()
         mantissa = x * floats.reciprocal(floats.binary_unit(x))
-        logs = jnp.where(mantissa == np.inf, _ENDLESS, jnp.log(mantissa))
-        return floats.exponent(x), mantissa, jnp.where(mantissa == 0, -_ENDLESS, logs)
+        logs = jnp.where(mantissa == np.inf, _LOG_INFINITY, jnp.log(mantissa))
+        return floats.exponent(x), mantissa, jnp.where(mantissa == 0, -_LOG_INFINITY, logs)
 
     def _split(self, exponent: Array, logs: Array) -> tuple[Array, Array]:
-        """A term's key, and the logarithm of its rest."""
+        """Returns `k` and `log(rest)`, from `e` and `log(f)`."""
         large, small = self._times_power(exponent)
         fraction = large - floats.nearest(large) + small + self._power * (logs / math.log(2))
         carry = floats.nearest(fraction)
         return floats.nearest(large) + carry, (fraction - carry) * math.log(2)
 
     def _root_in_parts(self, peak: Array, mean: Array) -> tuple[Array, Array]:
-        """An exponent, and the logarithm of the rest."""
+        """Returns `E` and `L`."""
         p, info = self._power, np.finfo(self.wide)
         quotient = self._near_zero(peak, peak / p)
         exponent = jnp.clip(floats.nearest(quotient), info.minexp, -info.minexp)
@@ -188,21 +211,22 @@ class _OfLogarithms(_Powers):
 
     def _root(self, peak: Array, mean: Array) -> Array:
         (exponent, logs), info = self._root_in_parts(peak, mean), np.finfo(self.wide)
-        half = jnp.exp(logs / 2)  # the whole may be out of range
+        half = jnp.exp(logs / 2)  # `exp(logs)` may be out of range where `y` is not
         values = floats.power_of_two(exponent) * half * half
-        if isinstance(self.job, PowerMean):  # which no rounding may take past the largest float
+        if isinstance(self.job, PowerMean):  # rounding must not take a mean past the largest float
             values = jnp.where((values == np.inf) & (logs < info.maxexp), info.max, values)
         return jnp.where((peak == info.min) & (mean == 0) | (values == 0), 0, values)
 
     def _terms(self) -> tuple[Array, Array]:
+        """Returns `k` and `rest` for each cell, or near `p = 0` zeros and `(x ** p - 1) / p`."""
         p, (exponent, _, logs) = self._power, self._parts()
-        keys, log_rests = self._split(exponent, logs)
+        heights, log_rests = self._split(exponent, logs)
         logs += exponent * math.log(2)
         rests = jnp.exp(self._near_zero(p * logs, log_rests))
         is_short = abs(p * logs) < 0.5
         growth = jnp.where(is_short, logs * floats.expm1_over_x(p * logs), (rests - 1) * (1 / p))
-        keys = self.masked(self._near_zero(jnp.zeros_like(keys), keys), -np.inf)
-        return keys, cast(Array, self.signed(self.masked(self._near_zero(growth, rests), 0)))
+        heights = self.masked(self._near_zero(jnp.zeros_like(heights), heights), -np.inf)
+        return heights, cast(Array, self.signed(self.masked(self._near_zero(growth, rests), 0)))
 
     def values(self) -> tuple[Array, list[Array]]:
         peak, total = Binary().sums(self.merger, *self.merger.tuning.materialize(self._terms()))
@@ -210,6 +234,12 @@ class _OfLogarithms(_Powers):
         return self._root(peak, self.mean(total)), [peak, total]
 
     def along_p(self, residuals: Sequence[Array]) -> Array:
+        """Returns `dy / dp`, by the chain rule through `total`, with `k` and `peak` held fixed.
+
+        The derivative of `rest` is `rest * log(x)`, so that of `total` is one more `Binary` sum.
+        Forward mode through the code for `p` near 0 avoids the cancellation in the closed form.
+        """
+
         def terms(p: Array) -> tuple[Array, Array]:
             return dataclasses.replace(self, p=p)._terms()
 
@@ -217,27 +247,25 @@ class _OfLogarithms(_Powers):
             return dataclasses.replace(self, p=p)._root(peak, self.mean(total))
 
         (peak, total), p = residuals, cast(Array, self.p)
-        (keys, _), (_, slopes) = jax.jvp(terms, (p,), (lax.full_like(p, 1),))
-        _, growth = Binary().sums(self.merger, *self.merger.tuning.materialize((keys, slopes)))
+        (heights, _), (_, slopes) = jax.jvp(terms, (p,), (lax.full_like(p, 1),))
+        _, growth = Binary().sums(self.merger, *self.merger.tuning.materialize((heights, slopes)))
         return cast(Array, jax.jvp(root, (p, total), (lax.full_like(p, 1), growth))[1])
 
-    def ready(self, state: Scaled) -> tuple[Scaled, Self]:
-        """Hides that the cells are the forward pass's, or XLA would keep four arrays from that."""
+    def before_vjp(self, state: Scaled) -> tuple[Scaled, Self]:
+        """Adds an opaque 0 to `x`, or XLA would keep four arrays from the forward pass."""
         state, zero = self.merger.tuning.materialize((state, lax.full((), 0, self.wide)))
         return state, dataclasses.replace(self, x=self.x.astype(self.wide) + zero)
 
-    # The slope is `y / x` times the cell's part of the sum of the terms.
-
-    def slope_keys(self) -> tuple[Scale, Array]:
+    def cell_heights(self) -> tuple[Scale, Array]:
         exponent, _, logs = self._parts()
         return Binary(), self.masked(self._split(exponent, logs)[0] - exponent, -np.inf)
 
-    def chained(self, derivative: Array) -> Array:
+    def times_cell_factors(self, derivative: Array) -> Array:
         exponent, mantissa, logs = self._parts()
         rests = jnp.where(mantissa == 0, 0, jnp.exp(self._split(exponent, logs)[1]) / mantissa)
-        return super().chained(times(derivative, rests))
+        return super().times_cell_factors(scales.times(derivative, rests))
 
-    def slopes(self, peak: Array, total: Array) -> tuple[Array, Array]:
+    def window_factors(self, peak: Array, total: Array) -> tuple[Array, Array]:
         counts = self.counts()
         exponent, logs = self._root_in_parts(peak, _over(total, counts))
         rest, is_empty = jnp.exp(logs), (peak == np.finfo(self.wide).min) & (total == 0)

@@ -34,7 +34,7 @@ def fits_a_network(plan: Plan) -> bool:
 
 
 def _exchanges(count: int) -> Iterator[tuple[int, int]]:
-    """Batcher's merge exchange sort: Knuth, volume 3, algorithm 5.2.2M."""
+    """Yields the pairs of Batcher's merge exchange: Knuth, volume 3, algorithm 5.2.2M."""
     steps = [2**power for power in reversed(range((count - 1).bit_length()))]
     for step in steps:
         rounds = [(step, 0), *((larger - step, step) for larger in steps if larger > step)]
@@ -43,7 +43,7 @@ def _exchanges(count: int) -> Iterator[tuple[int, int]]:
 
 
 def _sorted(keys: Sequence[Array]) -> list[Array]:
-    """XLA drops the exchanges that no result needs."""
+    """Sorts elementwise. XLA drops the exchanges on which the middles do not depend."""
     keys = list(keys)
     for i, j in _exchanges(len(keys)):
         keys[i], keys[j] = lax.min(keys[i], keys[j]), lax.max(keys[i], keys[j])
@@ -55,29 +55,34 @@ class _Cells(NamedTuple):
     presence: Array | int
 
 
-class _Shares(NamedTuple):
+class _Cotangents(NamedTuple):
     half: Array
     lower: Array
     upper: Array
 
 
 class ShortMedians(Medians):
-    """A middle is an offset within its window."""
+    """The residuals are the offsets of the two middles."""
 
     def _stage(self, task: Task) -> Sliding:
         windows = _trimmed(self.job.plan)
         stage = Sliding(self.x.ndim, windows, tuple(offset_strides(windows)), 1)
         return self.merger.tuning.tune_stage(task, stage, self.x.shape)
 
-    def _middles(self, keys: list[Array], gaps: list[Array] | None) -> tuple[Array, Array]:
-        """Absent taps go to the top and the bottom by turns, which keeps the middle in place."""
+    def _middles(self, keys: list[Array], absent: list[Array] | None) -> tuple[Array, Array]:
+        """Returns the keys of the middles. `absent` is 1 for each tap that has no cell.
+
+        Absent taps take the highest and the lowest key by turns. If `a` of the `K` taps are absent,
+        rank `r` then sorts to `r + a // 2`. So the middles sort to `(K - 1) // 2` and `K // 2` if
+        `a` is even, and to `K // 2 - 1` and `(K - 1) // 2` if it is odd.
+        """
         middle = len(keys) // 2
-        if gaps is None:
+        if absent is None:
             ranked = _sorted(keys)
             return ranked[(len(keys) - 1) // 2], ranked[middle]
-        parities = list(itertools.accumulate(gaps, lax.bitwise_xor))
-        # One under the lowest key wraps around to the highest.
-        floors = (self.lowest - up.astype(self.key_dtype) for up in map(lax.mul, gaps, parities))
+        parities = list(itertools.accumulate(absent, lax.bitwise_xor))
+        # One less than the lowest key wraps around to the highest.
+        floors = (self.lowest - up.astype(self.key_dtype) for up in map(lax.mul, absent, parities))
         ranked = _sorted(list(map(lax.max, keys, floors)))
         either = jnp.where(parities[-1] > 0, ranked[middle - 1], ranked[middle])
         return (either, ranked[middle]) if len(keys) % 2 else (ranked[middle - 1], either)
@@ -85,7 +90,11 @@ class ShortMedians(Medians):
     def _offset(
         self, keys: list[Array], present: Sequence[Array | int], key: Array, rank: Array | int
     ) -> Array:
-        """Of the cell that has this `key` and `rank`."""
+        """Returns the offset of the cell that has this `key` and `rank`.
+
+        If `lesser` cells have lower keys, `rank - lesser` equal cells come before it. So its offset
+        is the number of taps at which the running count of equal cells is no more than that.
+        """
 
         def counted(is_so: Array, presence: Array | int) -> Array:
             return is_so.astype(np.int32) * presence
@@ -100,21 +109,21 @@ class ShortMedians(Medians):
         presence = merger.presence(self.mask, np.dtype(np.int32))
         cells = _Cells(self.masked(self.keys(), self.lowest), presence)
         stage, padded = merger.with_padding(self._stage(Task.MERGE), cells, (lowest, 0))
-        cells = merger.written(cells, (lowest, 0)) if padded is cells else padded
+        cells = merger.stored(cells, (lowest, 0)) if padded is cells else padded
         keys = stage.taps(cells.key, lowest)
         present: Sequence[Array | int] = [1] * len(keys)
-        gaps = None
+        absent = None
         if isinstance(cells.presence, Array):
             present = stage.taps(cells.presence, 0)
-            gaps = [1 - each for each in present]
+            absent = [1 - each for each in present]
         count, is_nan = sum(present), self.is_nan(Reduction.MAX.fold(keys, ()))
-        lower, upper = self._middles(keys, gaps)
-        if self.needs_middles and lower is upper:  # or the network would run for each result
+        lower, upper = self._middles(keys, absent)
+        if self.is_differentiated and lower is upper:  # or the network would run for each result
             lower = upper = merger.tuning.materialize(lower)
-        elif self.needs_middles:
+        elif self.is_differentiated:
             lower, upper = merger.tuning.materialize((lower, upper))
         values = jnp.where(count == 0, 0, jnp.where(is_nan, np.nan, self.between(lower, upper)))
-        if not self.needs_middles:
+        if not self.is_differentiated:
             return values, []
         ranks = [(lower, (count - 1) // 2), (upper, count // 2)]
         offsets = [self._offset(keys, present, *pair) for pair in ranks]
@@ -123,15 +132,16 @@ class ShortMedians(Medians):
     def jvp(self, residuals: Sequence[Array], tangent: Array) -> Array:
         stage = self._stage(Task.MERGE)
         taps = zip(stage.tap_ranges(), stage.taps(tangent, 0), strict=True)
-        return Reduction.SUM.fold((_share(span, tap / 2, *residuals) for span, tap in taps), ())
+        return Reduction.SUM.fold(
+            (_contribution(span, tap / 2, *residuals) for span, tap in taps), ()
+        )
 
     def vjp(self, residuals: Sequence[Array], cotangent: Array) -> Array:
-        shares = _Shares(cotangent / 2, *residuals)
-        stage, shares = self.merger.with_padding(
-            self._stage(Task.MERGE_BACK), shares, (0, 0, 0), is_back=True
-        )
-        return stage.spread(_share, shares, Reduction.SUM, self.wide)
+        state = _Cotangents(cotangent / 2, *residuals)
+        stage = self._stage(Task.MERGE_BACK)
+        stage, state = self.merger.with_padding(stage, state, (0, 0, 0), is_back=True)
+        return stage.spread(_contribution, state, Reduction.SUM, self.wide)
 
 
-def _share(span: OffsetRange, half: Array, lower: Array, upper: Array) -> Array:
+def _contribution(span: OffsetRange, half: Array, lower: Array, upper: Array) -> Array:
     return jnp.where(span.holds(lower), half, 0) + jnp.where(span.holds(upper), half, 0)

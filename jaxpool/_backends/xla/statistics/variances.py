@@ -1,13 +1,26 @@
 """The variance and the standard deviation, by merging means and squared deviations.
 
-A mean is held as its gap from an *anchor*. That lies within the range of the cells, so data far
-from zero loses nothing, and flat data has no variance at all. The anchor is usually the highest
-cell. But an outlier can lie `n` times as far from the mean of `n` cells as the others do, and
-rounding so long a gap would cost their slopes a factor of `n` in accuracy. So the derivatives of a
-long window are *centred*: their anchor is the rounded mean.
+A mean is held as an *anchor* `a` less a *gap* `g`. The anchor lies within the range of the cells,
+so data far from zero loses no digits, and constant data has a variance of exactly 0. Let part `k`
+have `n_k` cells, and squared deviations that add up to `M_k`. Relative to a common anchor `a`, its
+gap is `G_k = (a - a_k) + g_k`, and the parts merge as
 
-A standard deviation measures floats in a *unit*, a power of two near the largest of them, so that
-no square leaves their range.
+    n = sum(n_k)        g = sum(n_k * G_k) / n        M = sum(M_k + n_k * (G_k - g) ** 2)
+
+The result is `y = M / d` or its root, where `d = n - ddof`. Deviations add up to 0, so the mean's
+own derivative drops out of `dM / dx_i = 2 * (x_i - mean)`, and
+
+    dy / dx_i = f * (x_i - a + g),  where f = 2 / d, or for the root f = 1 / (d * y)
+
+For a tangent `v`, that gives `dy = f * (sum(v * (x - a)) + g * sum(v))`: see `_Tangents`. For a
+cotangent, what a window gives its cells is a straight line in `x`, and lines add up: see `_Line`.
+
+The anchor is usually the highest cell. But an outlier can lie `n` times as far from the mean as the
+other cells do, and rounding so long a gap would cost their slopes a factor of `n` in accuracy. So
+the derivatives of a long window are *centred*: their anchor is the rounded mean.
+
+A standard deviation of floats measures `x - a`, `g` and `y` in a *unit*, a power of two near the
+largest cell, so that no square overflows or underflows.
 """
 
 import math
@@ -21,7 +34,7 @@ from jax.export import is_symbolic_dim
 
 from jaxpool._backends.xla.statistics.floats import binary_unit, finite, reciprocal, unfused
 from jaxpool._backends.xla.statistics.formula import Formula
-from jaxpool._backends.xla.statistics.merging import Count, counted, each_part, extreme
+from jaxpool._backends.xla.statistics.merging import Count, each_part, extreme
 from jaxpool._dtypes import constant, is_float, mean_dtype
 from jaxpool._geometry.bins import resolve
 from jaxpool._geometry.counts import as_real
@@ -29,47 +42,53 @@ from jaxpool._jobs import Variance
 from jaxpool._reductions import Reduction
 from jaxpool._types import Axes, Table
 
-_MOST_UNCENTRED = 128  # taps, with which a float32 slope is still within 1e-5
+_MOST_UNCENTRED = 128  # with so many taps, an uncentred float32 slope is still within 1e-5
 
 
 class _Moments(NamedTuple):
     anchor: Array
     size: Array | None  # the largest magnitude, which sets the unit
     cells: Count
-    gap: Array | None  # the anchor minus the mean. None is 0
-    squares: Array | None  # of the deviations from the mean
+    gap: Array | None  # `g`. None stands for 0
+    squares: Array | None  # `M`. None stands for 0
 
 
 class _Tangents(NamedTuple):
-    """Sums of the tangents `v` of some cells `x`."""
+    """Sums over some cells `x` and their tangents `v`.
+
+    A new anchor `b` changes the moment to `sum(v * (x - b)) = moment + (anchor - b) * total`.
+    """
 
     anchor: Array
     unit: Array | None
     cells: Count
-    total: Array  # of `v`
-    moment: Array | None  # of `v * (x - anchor) / unit`. None is 0
+    total: Array  # `sum(v)`
+    moment: Array | None  # `sum(v * (x - anchor) / unit)`. None stands for 0
 
 
 class _Line(NamedTuple):
-    """The gradient `level + slope * (x - anchor) / unit` that some windows give a cell `x`.
+    """The gradient `value + slope * (x - anchor) / unit` that some windows give a cell `x`.
 
-    Merged lines take the anchor with the lowest `key`, which is the nearest to the cells that they
-    share. The key of a centred window is its result. Otherwise the anchor is its own key.
+    A window with cotangent `c` has `slope = c * f` and `value = slope * g`. To merge lines, add
+    their slopes, and their values at one anchor. That must be near their common cells, or the two
+    terms would cancel, so the line of least `distance` supplies it. Uncentred anchors lie above
+    those cells, and serve as their own `distance`. A centred window's `distance` is its result,
+    since none of its cells lies further than `sqrt(M)` from its mean.
     """
 
-    key: Array
+    distance: Array
     unit: Array | None
     slope: Array
-    level: Array
+    value: Array
     centre: Array | None
 
     @property
     def anchor(self) -> Array:
-        return self.key if self.centre is None else self.centre
+        return self.distance if self.centre is None else self.centre
 
     def at(self, x: Array) -> Array:
         run = jnp.where(self.anchor == np.inf, 0, _difference(x, self.anchor, self.unit))
-        return self.level + self.slope * run
+        return self.value + self.slope * run
 
 
 def _difference(a: Array, b: Array, unit: Array | None) -> Array:
@@ -79,7 +98,7 @@ def _difference(a: Array, b: Array, unit: Array | None) -> Array:
 
 
 def _restated(amount: Array, own: Array | None, unit: Array | None) -> Array:
-    """`amount * own / unit`."""
+    """Returns `amount * own / unit`. Without units it returns `amount`."""
     return amount if own is None or unit is None else amount * (own * reciprocal(unit))
 
 
@@ -98,30 +117,30 @@ def _extreme(reduction: Reduction, arrays: Sequence[Array | None], stacked: Axes
 def _merge_lines(parts: Sequence[_Line], stacked: Axes) -> _Line:
     if len(parts) == 1 and not stacked:
         return parts[0]
-    key, centre = extreme(Reduction.MIN, (part.key for part in parts), stacked), None
+    distance, centre = extreme(Reduction.MIN, (part.distance for part in parts), stacked), None
     if parts[0].centre is not None:
-        lowest = lax.expand_dims(key, stacked)
-        centres = (jnp.where(part.key > lowest, np.inf, part.anchor) for part in parts)
+        lowest = lax.expand_dims(distance, stacked)
+        centres = (jnp.where(part.distance > lowest, np.inf, part.anchor) for part in parts)
         centre = extreme(Reduction.MIN, centres, stacked)
     unit = _extreme(Reduction.MIN, [part.unit for part in parts], stacked)
-    anchor = lax.expand_dims(key if centre is None else centre, stacked)
+    anchor = lax.expand_dims(distance if centre is None else centre, stacked)
     slopes = (_restated(part.slope, _stacked(unit, stacked), part.unit) for part in parts)
     slope = Reduction.SUM.fold(slopes, stacked)
-    level = Reduction.SUM.fold((part.at(anchor) for part in parts), stacked)
-    return _Line(key, unit, slope, level, centre)
+    value = Reduction.SUM.fold((part.at(anchor) for part in parts), stacked)
+    return _Line(distance, unit, slope, value, centre)
 
 
 class Variances(Formula[Variance]):
-    """The residuals are each window's anchor, gap and result. A root adds that result's unit."""
+    """The residuals are `a`, `g` and `y`. A standard deviation adds the unit of the last two."""
 
     @property
     def _is_centred(self) -> bool:
         taps = math.prod(window.size for window in resolve(self.job.plan))
         is_long = is_symbolic_dim(taps) or taps > _MOST_UNCENTRED
-        return is_long and (self.job.with_residuals or self.job.is_derivative)
+        return is_long and self.is_differentiated
 
     def _cells(self) -> Array:
-        if is_float(self.x.dtype):  # `-inf` stands for no cell
+        if is_float(self.x.dtype):  # `-inf` marks an absent cell, so a real one becomes NaN
             x = self.x.astype(self.wide)
             x = jnp.where(x == -np.inf, np.nan, x)
         else:  # narrow integers are exact as floats
@@ -131,11 +150,16 @@ class Variances(Formula[Variance]):
     def _anchor(self, parts: Sequence[_Moments | _Tangents], stacked: Axes) -> tuple[Array, Count]:
         """Returns the anchor of all the parts together, and the number of their cells."""
         highest = extreme(Reduction.MAX, (part.anchor for part in parts), stacked)
-        cells = counted((part.cells for part in parts), parts[0].anchor, stacked)
+        if isinstance(cells := parts[0].cells, Array):
+            cells = Reduction.SUM.fold((cast(Array, part.cells) for part in parts), stacked)
+        else:  # the count of each entry along the stacked axes
+            entries = math.prod(parts[0].anchor.shape[axis] for axis in stacked)
+            cells = sum(part.cells for part in parts) * entries
         if not self._is_centred:
             return highest, cells
 
-        # XLA may compute the mean once for each use, so every product must be rounded.
+        # The mean is `highest - sum(n_k * (highest - a_k)) / n`. XLA may compute it once for each
+        # use, so every product is rounded, or the copies could differ.
         def drop(part: _Moments | _Tangents) -> Array:
             each = lax.expand_dims(highest, stacked) - lax.stop_gradient(part.anchor)
             return jnp.where(part.cells > 0, unfused(each * as_real(part.cells, self.wide)), 0)
@@ -189,7 +213,7 @@ class Variances(Formula[Variance]):
         return _Tangents(anchor, unit, cells, total, moments)
 
     def _divisors(self, counts: int | Table) -> Array:
-        """0 for a window of too few cells."""
+        """Returns `d`, or 0 for a window of too few cells."""
         ddof = constant(min(self.job.ddof, float(np.finfo(self.wide).max)), self.wide)
         return jnp.maximum(as_real(counts, self.wide) - ddof, 0)
 
@@ -209,7 +233,7 @@ class Variances(Formula[Variance]):
         return root * unit, [anchor, gap, root, unit]
 
     def _factors(self, residuals: Sequence[Array]) -> tuple[Array, Array]:
-        """Whether each window has no slope, and else its slope for a deviation of one unit."""
+        """Returns where the slope is taken to be 0, and `f` for the other windows."""
         divisors = self._divisors(self.merger.counts(self.mask, self.wide))
         if self.job.is_root:
             return residuals[2] == 0, 1 / (divisors * residuals[2])
@@ -222,7 +246,7 @@ class Variances(Formula[Variance]):
         presence = self.merger.presence(self.mask, self.wide) if self._is_centred else 1
         cells = _Tangents(x, units, presence, tangent, None)
         sums = self.merger.merged(cells, (-np.inf, 0, 0, 0, 0), self._merge_tangents)
-        gap += _difference(sums.anchor, anchor, more[0] if more else None)  # they may round apart
+        gap += _difference(sums.anchor, anchor, more[0] if more else None)  # means may differ
         return jnp.where(is_flat, 0, factor * (cast(Array, sums.moment) + gap * sums.total))
 
     def vjp(self, residuals: Sequence[Array], cotangent: Array) -> Array:
@@ -230,7 +254,7 @@ class Variances(Formula[Variance]):
         unit, slope = more[0] if more else None, factor * cotangent
         line = _Line(anchor, unit, slope, slope * gap, None)
         if self._is_centred:
-            line = line._replace(key=result if unit is None else result * unit, centre=anchor)
+            line = line._replace(distance=result if unit is None else result * unit, centre=anchor)
         absent = np.inf, 1 / np.finfo(self.wide).tiny, 0, 0, np.inf
         line = each_part(lambda part, fill: jnp.where(is_flat, fill, part), line, absent)
         line = self.merger.tuning.materialize(line)
