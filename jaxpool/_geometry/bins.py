@@ -1,4 +1,4 @@
-"""Windows that are placed one by one: adaptive, fractional, and fixed ones that dwarf the input."""
+"""Windows whose starts are listed: adaptive, fractional, and fixed ones that are mostly padding."""
 
 import abc
 import dataclasses
@@ -29,14 +29,14 @@ from jaxpool._types import Table
 class Bins(abc.ABC):
     """Bin `i` holds cells `starts(i) + dilation * arange(sizes(i))`, all inside the input.
 
-    Formulas, not tables, so that a program need not grow with the number of cells.
+    The methods are formulas in `i`, so that a program need not hold a constant for each bin.
     """
 
     axis: int
     length: int
     outputs: int
-    size: int  # no bin is larger...
-    least_size: int  # ...or smaller
+    size: int  # of the largest bin
+    least_size: int  # no bin is smaller
     # The bins that hold a cell are among `first_covers(cell) + cover_stride * arange(covers)`.
     covers: int
     cover_stride: int
@@ -83,7 +83,7 @@ class _AdaptiveBins(Bins):
 
 
 def _taps_before(window: Window, cell: int, i: Table) -> Table:
-    """How many taps of window `i` lie before `cell`, modulo 2**32."""
+    """Returns how many taps of window `i` lie before `cell`, modulo 2**32."""
     rounded_up = cell + window.low + window.dilation - 1
     return ramp(i, -window.stride, rounded_up, window.dilation, window.size)
 
@@ -99,12 +99,15 @@ def _first_real_cell(window: Window, i: Table) -> Table:
 
 
 def real_cell_run(window: Window, i: Table) -> tuple[Table, Table]:
-    """The first cell of window `i`, and how many it has."""
+    """Returns the first cell of window `i` that is not padding, and the number of such cells."""
     return _first_real_cell(window, i), _real_taps(window, i)[1]
 
 
 def first_in_step(window: Window, cells: Table) -> Table:
-    """The least `i` for which `i * stride = cell + low`, modulo the dilation."""
+    """Returns the least `i` for which `i * stride = cell + low`, modulo the dilation.
+
+    Divided by `grid`, the stride has an inverse modulo `period`, which solves the equation.
+    """
     grid, period = math.gcd(window.stride, window.dilation), window.period
     inverse = pow(window.stride // grid, -1, period)
     steps, offset = line(cells, 1, window.low % grid, grid), window.low // grid * inverse
@@ -113,7 +116,7 @@ def first_in_step(window: Window, cells: Table) -> Table:
 
 @dataclasses.dataclass(frozen=True)
 class _ClippedBins(Bins):
-    """Fixed windows, less their padding."""
+    """Fixed windows, clipped to the input."""
 
     window: Window
 
@@ -138,13 +141,13 @@ class _ClippedBins(Bins):
 
 @dataclasses.dataclass(frozen=True)
 class FractionalBins(Bins):
-    sample: Array  # has the rank of the input, and varies along its carried axes
+    sample: Array  # has the rank of the input, and varies along the axes that are not pooled
     slack: int  # how far a start may be from the even spacing
 
     @classmethod
     def of(cls, plan: Fractional, sample: Array) -> Bins:
         axis, length, outputs, size = plan
-        # A cell, and what rounding adds.
+        # Truncation moves a start by up to a cell, and the rounding of floats adds the rest.
         slack = 1 + math.floor(4 * length * float(np.finfo(sample.dtype).eps))
         covers = ceil_div((size + 2 * slack) * (outputs - 1), max(1, length - size))
         return cls(axis, length, outputs, size, size, min(covers, outputs), 1, 1, sample, slack)
@@ -166,7 +169,7 @@ class FractionalBins(Bins):
         return jnp.where(i == self.outputs - 1, last, jnp.clip(starts, *bounds))
 
     def starts(self, i: Table) -> Table:
-        """`i` must count all the bins. A backward pass gathers from `every_start`."""
+        """Ignores `i`, which must list all the bins. A backward pass gathers from `every_start`."""
         return self.every_start
 
     def first_covers(self, cells: Table) -> Table:
@@ -176,7 +179,7 @@ class FractionalBins(Bins):
 
 
 def placed(window: WindowEntry) -> Window | Bins | Fractional:
-    """The form that an axis is computed in. Fractional windows still wait for their samples."""
+    """Returns the form in which an axis is computed. `Fractional` stays, until it has samples."""
     if isinstance(window, Adaptive):
         return _AdaptiveBins.of(window)
     if isinstance(window, Fractional) or window.is_symbolic:
@@ -192,7 +195,7 @@ def placed(window: WindowEntry) -> Window | Bins | Fractional:
 
 
 def resolve(plan: Plan, samples: Array | None = None) -> Geometry:
-    """`samples` has the rank of the input, and then an axis with an entry for each pooled axis."""
+    """Returns each axis as it is computed. The last axis of `samples` runs over the plan."""
     forms = [placed(window) for window in plan if isinstance(window, WindowEntry)]
     return tuple(
         FractionalBins.of(form, cast(Array, samples)[..., position])
@@ -203,7 +206,7 @@ def resolve(plan: Plan, samples: Array | None = None) -> Geometry:
 
 
 def offset_strides(geometry: Geometry) -> list[int]:
-    """What one tap along each axis adds to an offset."""
+    """Returns what a step of one tap along each axis adds to an offset."""
     sizes = [window.size for window in geometry]
     return [math.prod(sizes[position + 1 :]) for position in range(len(sizes))]
 
@@ -217,13 +220,13 @@ def every_output(window: Window | Bins, ndim: int) -> Table:
 
 
 def starts_of(window: Window | Bins, ndim: int) -> Table:
-    """The cell under the first tap of each window."""
+    """Returns the cell under the first tap of each window."""
     i = every_output(window, ndim)
     return window.starts(i) if isinstance(window, Bins) else line(i, window.stride, -window.low)
 
 
 def real_taps(window: Window | Bins, ndim: int) -> tuple[int | Table, int | Table]:
-    """The first tap of each window that is not padding, and how many are not."""
+    """Returns each window's first tap that is not padding, and the number of such taps."""
     if isinstance(window, Bins):
         return 0, window.sizes(every_output(window, ndim))
     if not window.is_padded:

@@ -1,4 +1,4 @@
-"""Which cell each place in the padding copies, with `numpy.pad`'s meanings."""
+"""Boundaries fill the padding with copies of cells, as the modes of `numpy.pad` do."""
 
 import jax.numpy as jnp
 from jax import Array
@@ -15,7 +15,7 @@ def has_boundary(plan: Plan) -> bool:
 
 
 def separated(plan: Plan) -> tuple[tuple[Extension, ...], Plan]:
-    """How to extend the input, and the same windows over the result."""
+    """Returns the extensions that `plan`'s boundaries need, and its windows over their result."""
     extensions, windows = [], []
     for window in plan:
         if isinstance(window, Window) and window.boundary:
@@ -30,7 +30,7 @@ def separated(plan: Plan) -> tuple[tuple[Extension, ...], Plan]:
 
 
 def sources(extension: Extension, places: Array) -> Array:
-    """The cell at each of these places along the extended axis, or -1 for a constant."""
+    """Returns the cell that each of `places` on the extended axis copies, or -1 for a constant."""
     low, length = (cast_count(n, places.dtype) for n in (extension.low, extension.length))
     cells, last = places - low, length - 1
     match extension.boundary:

@@ -1,4 +1,4 @@
-"""How many cells each window holds: an int if they all agree, or else floats."""
+"""Counts each window's cells. A count is an int if all windows agree, or else a table of floats."""
 
 import math
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ from jaxpool._types import DType, Table
 
 
 def as_real(count: int | Table, dtype: DType) -> Table:
-    """An int of any size, a symbolic size or an array of counts, as floats."""
+    """Converts an int of any size, a symbolic size or an array of counts to the float `dtype`."""
     if not isinstance(count, int):
         return jnp.asarray(count).astype(dtype)
     is_finite = abs(count) <= float(np.finfo(dtype).max)
@@ -31,12 +31,12 @@ def _product(counts: Iterable[int | Table], dtype: DType) -> int | Table:
 
 
 def real_cells(plan: Plan, ndim: int, dtype: DType) -> int | Table:
-    """The cells that are not padding."""
+    """Counts the cells that are not padding."""
     return _product((real_taps(window, ndim)[1] for window in resolve(plan)), dtype)
 
 
 def declared_cells(plan: Plan, ndim: int, dtype: DType) -> int | Table:
-    """Real cells and declared padding. Only a last window under `ceil_mode` can fall short."""
+    """Counts cells and declared padding. Only a last window under `ceil_mode` can fall short."""
 
     def along_axis(window: Window) -> int | Array:
         room = window.span + window.high - window.overhang
@@ -58,13 +58,13 @@ def unmasked_divisors(plan: Plan, ndim: int, count_include_pad: bool, dtype: DTy
 
 
 def rounds_sums(dtype: DType, real: DType, plan: Plan) -> bool:
-    """Whether a window of `dtype` holds integers whose sum may have no equal in `real`."""
+    """Whether `dtype` is an integer whose sum over a window may not be exact in `real`."""
     is_integer = not jnp.issubdtype(dtype, jnp.inexact)
     return is_integer and largest_sum(dtype, plan) > 2 ** (np.finfo(real).nmant + 1)
 
 
 def largest_sum(dtype: DType, plan: Plan) -> float:
-    """Of integers, in magnitude."""
+    """Returns the largest magnitude that a window's sum of the integer `dtype` can have."""
     is_segments = isinstance(plan[0], Segments)
     taps = plan[0].length if is_segments else math.prod(window.size for window in resolve(plan))
     lowest, highest = map(int, extremes(dtype))
@@ -76,5 +76,5 @@ def has_exact_reciprocal(count: int | Table) -> bool:
 
 
 def binomials(size: int) -> list[float]:
-    """The weights of a blur's taps."""
+    """Returns the weights of a blur's taps."""
     return [math.comb(size - 1, tap) / 2 ** (size - 1) for tap in range(size)]

@@ -1,4 +1,4 @@
-"""Cells and taps are numbered in 32 bits. These refuse what would not fit, as a call is traced."""
+"""Checks, made while a call is traced, that its cells and taps can be numbered in 32 bits."""
 
 import math
 
@@ -27,9 +27,9 @@ def check_positions(plan: Plan) -> None:
 
 
 def check_strides(plan: Plan) -> None:
-    """For a derivative."""
+    """Raises if a stride is too long for a derivative."""
     for each in _computed(plan):
-        # A lone run of cells is taken in short runs, each with a short stride.
+        # A single window without dilation is split into short runs, whose strides are short.
         if not isinstance(each, Window) or each.outputs == each.dilation == 1:
             continue
         if each.stride > MOST_POSITIONS:
@@ -40,7 +40,7 @@ def check_strides(plan: Plan) -> None:
 
 
 def check_counts(plan: Plan) -> None:
-    """For a count of each window's real cells."""
+    """Raises if the cells of each window cannot be counted."""
     for each in _computed(plan):
         if isinstance(each, Window) and each.is_padded:
             what = f"the length of axis {each.axis} with the padding before it"
@@ -54,7 +54,7 @@ def check_counts(plan: Plan) -> None:
 
 
 def offset_dtype(plan: Plan) -> DType:
-    """The narrowest that numbers every tap, and has its highest value to spare for no winner."""
+    """Returns the narrowest dtype that numbers every tap, and keeps its maximum for no winner."""
     if isinstance(plan[0], Segments):
         return np.dtype(np.int32)  # these offsets are the indices
     taps = math.prod(each.size for each in _computed(plan))

@@ -27,36 +27,33 @@ def along(vector: Table, axis: int, ndim: int) -> Table:
 
 
 def counting(count: int, tables: int = 1) -> Table:
-    """0, 1, 2..., from which the caller will derive so many `tables`."""
+    """Returns `arange(count)`, in NumPy if so many `tables` of that length are small in all."""
     if is_symbolic_dim(count) or count * tables > MOST_TABULATED:
         return lax.iota(np.int32, count)
     return np.arange(count, dtype=np.int32)
 
 
 def where(condition: ArrayLike, chosen: ArrayLike, other: ArrayLike) -> Table:
-    """`np.where`, unless an argument is computed by the program."""
+    """Calls `np.where`, or `jnp.where` if an argument is a JAX array."""
     if not any(isinstance(argument, Array) for argument in (condition, chosen, other)):
         return np.where(condition, chosen, other)  # an array: a scalar would warn as it wraps
     return jnp.where(condition, chosen, other)
 
 
 def wrapped(number: int) -> np.int32:
-    """`number` modulo 2**32, as an int32."""
+    """Returns `number` modulo 2**32, as an int32."""
     return np.uint32(number % 2**32).astype(np.int32)
 
 
 def _high_word(a: Array, b: np.uint32) -> Array:
-    """Of a product of uint32s. JAX 0.10.2 cannot partition `lax.mulhi`."""
+    """Returns the high 32 bits of `a * b`. JAX 0.10.2 cannot partition `lax.mulhi`."""
     a_high, a_low, b_high, b_low = a >> 16, a & 0xFFFF, b >> 16, b & 0xFFFF
     middle = a_high * b_low + (a_low * b_low >> 16)
     return a_high * b_high + (middle >> 16) + (a_low * b_high + (middle & 0xFFFF) >> 16)
 
 
 def line(i: Table, slope: int, intercept: int, denominator: int = 1) -> Table:
-    """`(slope * i + intercept) // denominator` for positions `i`, modulo 2**32.
-
-    The coefficients may have any size.
-    """
+    """Returns `(slope * i + intercept) // denominator` modulo 2**32, for ints of any size."""
     if is_symbolic_dim(intercept):
         return (i * slope + jnp.asarray(intercept).astype(np.int32)) // denominator
     if isinstance(i, np.ndarray | np.generic):
@@ -67,12 +64,12 @@ def line(i: Table, slope: int, intercept: int, denominator: int = 1) -> Table:
     return cast(Array, _long_line(i, slope, intercept, denominator))
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2, 3))  # all the covers then share its text
+@functools.partial(jax.jit, static_argnums=(1, 2, 3))  # so that the program holds one copy of it
 def _long_line(i: Array, slope: int, intercept: int, denominator: int) -> Table:
-    """`line`, by long multiplication, which carries from the last 32 places to the whole part.
+    """Computes `line` in fixed point, by long multiplication in words of 32 bits.
 
-    Both fractions are rounded up to enough binary places that together they gain less than
-    `1 / denominator`, which cannot change the floor.
+    `slope / denominator` and `intercept / denominator` are rounded up to binary `places`. As
+    `i < 2**31`, the sum gains less than `2**(31 - places) < 1 / denominator`, so its floor stays.
     """
     places = 32 * ceil_div(31 + denominator.bit_length(), 32)
     slope, intercept = (ceil_div(n << places, denominator) for n in (slope, intercept))
@@ -86,7 +83,7 @@ def _long_line(i: Array, slope: int, intercept: int, denominator: int) -> Table:
 
 
 def ramp(i: Table, slope: int, intercept: int, denominator: int, top: int) -> Table:
-    """`line`, clipped to `[0, top]` before it wraps. The slope is not 0."""
+    """Returns `line`, clipped to `[0, top]` before it wraps around. `slope` must not be 0."""
     values = line(i, slope, intercept, denominator)
     if is_symbolic_dim(intercept) or is_symbolic_dim(top):
         return values.clip(0, top)

@@ -1,26 +1,26 @@
 """The static side of regions of interest: the shapes of maps, boxes and results.
 
-With channels first, and with `groups` for leading axes along which all of them differ:
+*Groups* are leading axes that all three have, as `vmap` makes. With channels first:
 
 - each map is `(*groups, images, channels, height, width)`
 - the boxes are `(*groups, *others, 5)`
 - the result is `(*groups, *others, channels, *output_size)`
 
-If each group has one image, the maps lack that axis, and the boxes lack its number.
+If each group has one image, the maps have no axis of images, and a box has no image number.
 """
 
 from typing import NamedTuple
 
 from jaxpool._types import Shape
 
-LONGEST_SIDE = 2**24  # float32 cannot tell further cells apart
+LONGEST_SIDE = 2**24  # past this, float32 cannot tell neighbouring cells apart
 
 
 class Map(NamedTuple):
     height: int
     width: int
-    scale: float  # its cells for each unit of a box's coordinates
-    least_area: float = 0  # of the boxes that it serves, if it is not the finest
+    scale: float  # cells for each unit of a box's coordinates
+    least_area: float = 0  # of the boxes that this map serves, unless it is the finest
 
 
 class Layout(NamedTuple):
@@ -28,7 +28,7 @@ class Layout(NamedTuple):
     images: int | None
     output_size: tuple[int, ...]
     channels_last: bool
-    groups: int = 0  # how many such axes
+    groups: int = 0  # the number of their axes
 
     @property
     def channel_axis(self) -> int:
@@ -46,6 +46,6 @@ class Layout(NamedTuple):
         return [leading + self._planes(channels, each[:2]) for each in self.maps]
 
     def cells(self) -> list[int]:
-        """Of each map, in one channel of one group."""
+        """Returns the number of cells of each map, in one channel of one group."""
         images = 1 if self.images is None else self.images
         return [images * each.height * each.width for each in self.maps]

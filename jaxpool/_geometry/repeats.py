@@ -1,4 +1,4 @@
-"""Fixed windows that dwarf the input are mostly empty or alike. Only the others are computed."""
+"""Leaves out the windows that are empty or repeat others, as most are under a huge padding."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ class Repeats(NamedTuple):
     axis: int
     empty_before: int
     empty_after: int
-    # `period` results, from the one at `start`, stand `copies` times.
+    # The `period` results from `start` on appear `copies` times in a row.
     start: int
     period: int
     copies: int
@@ -25,8 +25,8 @@ def _condensed(window: Window) -> tuple[Window, Repeats]:
     if window.size == 0:
         stop = first + 1
     low, outputs = window.low - first * stride, stop - first
-    # Those that pass both ends of the input hold the same cells once a period. Shortening all the
-    # windows by whole periods leaves out the repeats, and takes only padding from the others.
+    # Windows that pass both ends of the input repeat with the period. Shortening every window by
+    # whole periods leaves those repeats out, and takes only padding from the other windows.
     start = max(0, ceil_div(length + low - window.span, stride))
     spare = max(0, (min(outputs, low // stride + 1) - start) // period - 1)
     shift = spare * period * stride
@@ -40,7 +40,7 @@ def _condensed(window: Window) -> tuple[Window, Repeats]:
 
 
 def without_repeats(plan: Plan) -> tuple[Plan, list[Repeats]]:
-    """The plan to compute, and how to get the results of `plan` from its results."""
+    """Returns the plan to compute, and how to get the results of `plan` from its results."""
     computed, repeats = list(plan), []
     for position, window in enumerate(plan):
         if isinstance(window, Window) and not window.is_symbolic:

@@ -1,4 +1,4 @@
-"""Where the windows lie along one axis. Plain Python; lengths may be symbolic."""
+"""The entries of a plan, each of which describes one pooled axis. Lengths may be symbolic."""
 
 import math
 from typing import NamedTuple, TypeAlias
@@ -7,7 +7,7 @@ from jax.export import is_symbolic_dim
 
 from jaxpool._types import Shape
 
-# More taps or covers than this along one axis are split into stages or stacked, not unrolled.
+# The most taps or covers to unroll along one axis. More are split into stages, or stacked.
 MOST_UNROLLED = 8
 
 
@@ -25,8 +25,8 @@ class Window(NamedTuple):
     stride: int
     dilation: int = 1
     low: int = 0
-    high: int = 0  # as declared, which matters only to the divisor of an average
-    boundary: str | None = None  # what the padding holds. A kernel sees only None: no cells
+    high: int = 0  # the padding after the input, which matters only to an average's divisor
+    boundary: str | None = None  # what the padding copies. A kernel sees only None: absent cells
 
     @property
     def span(self) -> int:
@@ -34,7 +34,7 @@ class Window(NamedTuple):
 
     @property
     def reach(self) -> int:
-        """The cells from the first tap of the first window to the last tap of the last."""
+        """The number of cells from the first window's first tap to the last window's last."""
         return (self.outputs - 1) * self.stride + self.span
 
     @property
@@ -68,16 +68,16 @@ class Window(NamedTuple):
 
     @property
     def is_mostly_padding(self) -> bool:
-        """Whether writing out the padding would cost far more than the input and the output."""
+        """Whether the padded input would be far longer than the input and the output together."""
         return not self.is_symbolic and self.reach > 4 * (self.length + self.outputs) + 64
 
     @property
     def period(self) -> int:
-        """After how many windows the taps fall on the same cells, as far as they reach."""
+        """The least shift, in windows, that moves the taps by a whole number of dilations."""
         return self.dilation // math.gcd(self.stride, self.dilation)
 
     def trimmed(self) -> "Window":
-        """The same windows, less the taps at either end that never touch the input."""
+        """Returns the same windows without the taps, at either end, that never touch the input."""
         first = max(0, ceil_div(self.low - (self.outputs - 1) * self.stride, self.dilation))
         last = min(self.size - 1, (self.length - 1 + self.low) // self.dilation)
         window = self._replace(
@@ -88,14 +88,14 @@ class Window(NamedTuple):
         return window if self.outputs > 1 else window._replace(stride=max(1, window.span))
 
     def without_padding(self) -> tuple["Window", "Window"]:
-        """A window of one tap that only pads, and these windows over its result."""
+        """Returns windows of one tap that only pad the input, and these windows over the result."""
         pad = Window(self.axis, self.length, self.reach, 1, 1, low=self.low)
         return pad, self._replace(length=self.reach, low=0, high=0)
 
     def split(self, blocks: int, block_size: int) -> tuple["Window", "Window"]:
-        """Pooling by the first window and then the second joins `blocks` runs of taps.
+        """Returns windows that pool runs of `block_size` taps, and windows that join the runs.
 
-        The runs start `size // blocks` taps apart, and each holds `block_size` taps.
+        Each of the latter joins `blocks` runs, which start `size // blocks` taps apart.
         """
         gap = self.size // blocks * self.dilation
         stride = gap if self.outputs == 1 else self.stride  # a lone window has any stride
@@ -123,7 +123,7 @@ class Fractional(NamedTuple):
 
 
 class Resize(NamedTuple):
-    """No windows: indices say where each of `length` values goes, among `outputs` cells."""
+    """An axis of unpooling: indices say where `length` values go, among `outputs` cells."""
 
     axis: int
     length: int
@@ -131,7 +131,7 @@ class Resize(NamedTuple):
 
 
 class Segments(NamedTuple):
-    """No windows: ids say to which of the `outputs` each cell belongs."""
+    """An axis whose ids say to which of the `outputs` each cell belongs."""
 
     axis: int
     length: int
@@ -139,7 +139,7 @@ class Segments(NamedTuple):
 
 
 class Extension(NamedTuple):
-    """No windows: the axis grows to `outputs` cells, `low` of them before it."""
+    """An axis that a boundary extends to `outputs` cells, with `low` new ones at its start."""
 
     axis: int
     length: int
@@ -149,15 +149,12 @@ class Extension(NamedTuple):
 
 
 class Growth(NamedTuple):
-    """The `shortest` axis that has any has so many `windows`.
+    """How the number of windows grows with the length of an axis."""
 
-    The length `following` has one more, as has each `stride` after that.
-    """
-
-    shortest: int
-    windows: int
-    following: int
-    stride: int
+    shortest: int  # the least length that has any window
+    windows: int  # how many that length has
+    following: int  # the least length that has one more
+    stride: int  # how many further cells add each further window
 
 
 WindowEntry: TypeAlias = Window | Adaptive | Fractional
@@ -178,7 +175,7 @@ def unpooled_shape(shape: Shape, plan: Plan) -> Shape:
 
 
 def is_whole_axis(entry: Entry) -> bool:
-    """Whether it is one window of every cell, and nothing else."""
+    """Whether `entry` is a single window that holds every cell of its axis, and no padding."""
     if isinstance(entry, Window):
         return (entry.outputs, entry.size, entry.dilation, entry.low) == (1, entry.length, 1, 0)
     return isinstance(entry, Adaptive) and entry.outputs == 1
