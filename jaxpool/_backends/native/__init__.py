@@ -1,1 +1,1 @@
-"""The argmax path in C++, for CPU. It is optional: `xla/` can do every job that it does."""
+"""C++ kernels for winners, their gradients and unpooling on CPU. `xla/` can do every job too."""

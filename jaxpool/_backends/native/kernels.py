@@ -1,4 +1,4 @@
-"""Which jobs the library takes."""
+"""Decides which jobs the C++ library takes."""
 
 import functools
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from jaxpool._tracing import ShapedArray
 
 _MOST_AXES = 3
 _MOST_SPANNED = 2**16  # cells under one window, which a thread may have to copy for each lane
-_MOST_TAPS = 16  # along one axis, for each cell. Past that XLA's runs win, since windows share them
+_MOST_TAPS = 16  # reads of each cell along one axis. Past that, XLA's shared work is faster
 
 
 def _takes_windows(plan: Plan) -> bool:

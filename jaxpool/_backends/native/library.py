@@ -22,7 +22,7 @@ class Status(NamedTuple):
 
 @functools.cache
 def load(platform: str) -> Status:
-    """Registers the kernels with the platform that runs on this processor."""
+    """Registers the kernels with `platform`, JAX's name for this processor, and says which run."""
     setting = os.environ.get("JAXPOOL_NATIVE") or "1"
     if setting not in ("0", "1", *INSTRUCTION_SETS):
         names = ", ".join(INSTRUCTION_SETS)
@@ -35,7 +35,7 @@ def load(platform: str) -> Status:
         return Status(why_none=f"{_LIBRARY} is missing; `pip install .` builds it")
     try:
         library = ctypes.CDLL(str(_LIBRARY))
-        # Start the backend first. One that refuses a handler while it starts is lost altogether.
+        # Start the backend first: if it refused a handler while starting, JAX could not use it.
         jax.devices(platform)
         for name in _HANDLERS:
             jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(getattr(library, name)), platform)

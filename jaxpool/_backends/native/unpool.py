@@ -12,7 +12,7 @@ from jaxpool._types import Axes, Shape
 
 
 def _three_axes(shape: Shape, index_axes: Axes) -> Shape:
-    """Planes, what an index runs over, and channels."""
+    """Joins the axes before `index_axes`, those axes, and the axes after them."""
     first, stop = index_axes[0], index_axes[-1] + 1
     return math.prod(shape[:first]), math.prod(shape[first:stop]), math.prod(shape[stop:])
 
@@ -20,11 +20,11 @@ def _three_axes(shape: Shape, index_axes: Axes) -> Shape:
 def unpool(job: Unpool, x: Array, indices: Array) -> Array:
     shape = job.result_shape(x.shape)
     indices = jnp.broadcast_to(indices, shape if job.transposed else x.shape)
-    spoiled = np.asarray(np.nan if job.spoils_mistakes else 0, x.dtype).view(f"u{x.dtype.itemsize}")
+    fill = np.asarray(np.nan if job.spoils_mistakes else 0, x.dtype).view(f"u{x.dtype.itemsize}")
     result = jax.ShapeDtypeStruct(_three_axes(shape, job.index_axes), x.dtype)
     y = jax.ffi.ffi_call("jaxpool_unpool", result)(
         *(array.reshape(_three_axes(array.shape, job.index_axes)) for array in (x, indices)),
         backward=job.transposed,
-        spoiled=np.int64(spoiled),
+        spoiled=np.int64(fill),
     )
     return y.reshape(shape)

@@ -23,13 +23,13 @@ _Job = TypeVar("_Job", bound=Job)
 
 
 def _without_single_cells(job: _Job) -> _Job:
-    """As the last axis, one of a single cell would make every row that short."""
+    """Drops pooled axes of one cell. If one came last, every row would be one cell long."""
     plan = tuple(each for each in job.plan if max(each.length, each.outputs) > 1)
     return dataclasses.replace(job, plan=plan or job.plan)
 
 
 def _windows(plan: Plan, index_strides: Sequence[int]) -> HostArray:
-    """The first pooled axis. Then each one's size, stride, dilation, padding, and two strides."""
+    """Returns the first pooled axis, then six numbers for each: see `Axis` in `src/links.h`."""
     geometry, numbers = resolve(plan), [_first_axis(plan)]
     for each, placed, *strides in zip(
         plan, geometry, offset_strides(geometry), index_strides, strict=True
@@ -49,9 +49,9 @@ def _first_axis(plan: Plan) -> int:
 def _call(
     target: str, job: Job, arrays: Sequence[Array], dtypes: Sequence[DType], **attributes: object
 ) -> list[Array]:
-    """Brings the pooled axes together, in the order of the plan. They mostly are so already.
+    """Calls the library with the pooled axes adjacent and in the plan's order, as most are already.
 
-    There is no reshape, which would keep XLA from reusing a buffer in place.
+    The other axes are not joined, since a reshape would keep XLA from reusing a buffer in place.
     """
     shape, pooled = job.result_shape(arrays[0].shape), [each.axis for each in job.plan]
     order = [axis for axis in range(len(shape)) if axis not in pooled]
@@ -62,7 +62,7 @@ def _call(
 
 
 def _as_float(x: Array) -> Array:
-    """The library reads three floats. Any other dtype that it is given is exact in float32."""
+    """Converts `x` to a float that the library reads. `kernel_for` ensures that this is exact."""
     return x.astype(x.dtype if x.dtype in (jnp.bfloat16, np.float16) else np.float32)
 
 
@@ -98,7 +98,7 @@ def find(instruction_set: int, job: Winners, x: Array, mask: Array | None = None
         cells if mask is None else jnp.where(mask, cells, worst), job.reduction
     )
     if mask is not None:
-        # Where nothing beats the masked cells, the first of the others wins, if there is one.
+        # Where the best value ties with the masked cells, the first unmasked cell wins, if any.
         found, *firsts = search(jnp.broadcast_to(mask, x.shape).astype(jnp.bfloat16), Reduction.MAX)
         firsts = [jnp.where(found > 0, first, ~jnp.zeros_like(first)) for first in firsts]
         places = [jnp.where(values == worst, *pair) for pair in zip(firsts, places, strict=True)]

@@ -1,14 +1,15 @@
-// What a kernel is given.
+// The arguments of a call, and the memory in which a thread runs its tiles. A *row* is the targets
+// that differ only in width and channel. links.h and tiles.h define the other terms.
 #pragma once
 
 #include <memory>
 
-#include "stretches.h"
+#include "strips.h"
 #include "tiles.h"
 
 namespace jaxpool {
 
-enum class Type { kWord, kByte, kBFloat16, kFloat16 };  // a word may be a float32
+enum class Type { kWord, kByte, kBFloat16, kFloat16 };  // a word has 32 bits, of any type
 enum class BFloat16 : uint16_t {};
 enum class Float16 : uint16_t {};
 
@@ -17,12 +18,12 @@ struct Array {
   Type type = Type::kWord;
 };
 
-// Values, then any offsets, then any indices, all of one shape; and a box within them.
+// A box within up to three arrays of one shape: values, then any offsets, then any indices.
 struct View {
   std::array<Array, 3> arrays;
   Shape shape;
   Box box;
-  Size spare = 0;  // cells after each array that may be read
+  Size spare = 0;  // how many cells past the end of each array may be read
 
   Shape size() const {
     Shape size;
@@ -48,13 +49,13 @@ struct View {
     return last;
   }
 
-  // Whether its values are whole cache lines, and too many to stay in a cache anyway.
+  // Whether the values fill whole cache lines, and are too many to stay in a cache anyway.
   bool is_worth_streaming() const {
     return volume(shape) >= 1 << 22 && shape[kChannels] % kMostLanes == 0 &&
            reinterpret_cast<uintptr_t>(arrays[0].data) % (4 * kMostLanes) == 0;
   }
 
-  // The first axis of those that the box holds in one piece of memory.
+  // Returns the first axis from which the box is contiguous in memory.
   int contiguous_from() const {
     int i = kChannels;
     while (i > kPlanes && box[i].size() == shape[i]) --i;
@@ -69,12 +70,12 @@ struct Call {
   std::array<Array, 3> sources, targets;
 };
 
-// The rows of one plane of a tile, each with its links along both of the other pooled axes.
+// The rows of one plane of a tile. Each has a link for every pair of a depth and a height link.
 class Rows {
  public:
   struct Row {
     List<Link> links;
-    Size target, room;  // where it begins, and how far the tile goes on from there in one piece
+    Size target, room;  // where the row begins, and how far the tile is contiguous from there
   };
   std::vector<Row> all;
 
@@ -102,7 +103,7 @@ class Rows {
 
 class Scratch {
  public:
-  // Uninitialised arrays of words, which last until the next call.
+  // Returns uninitialised arrays of words, which last until the next call.
   View view(const Shape& shape, int arrays) {
     const Size lines = ceil_div(volume(shape), kMostLanes) + 2;
     if (lines * arrays > lines_) memory_.reset(new Line[lines * arrays]), lines_ = lines * arrays;
@@ -124,13 +125,13 @@ class Scratch {
 struct Workspace {
   struct Pass {
     std::array<Links, 5> links;
-    Stretches stretches;
+    Strips strips;
   } pooling, identity;
   Rows rows;
   Scratch sources, between, targets;
 };
 
-// Compiled for each instruction set, which its number of lanes names.
+// Runs `tiles` with the instruction set whose vectors have `kLanes` lanes. kernel.cc defines it.
 template <int kLanes>
 void run(const Call& call, Range tiles, Workspace& work);
 

@@ -1,6 +1,6 @@
-// What a target makes of its links. `results` are its value, and then any offset and index.
-// `fetch(array)` gives what a link names in one of the source's arrays. A stretch picks its
-// lanes from up to `kMostLoads` vectors, or with 0 takes them as they lie.
+// A *fold* combines the links of a vector of targets, one `add` for each, into `results`: values,
+// then any offsets and indices. `fetch(array)` loads what the link names in an array of `Sources`.
+// A strip picks its lanes from up to `kMostLoads` vectors. With 0, one load has them in order.
 #pragma once
 
 #include "vectors.h"
@@ -8,10 +8,10 @@
 struct Sources {
   const void *values, *offsets;
   const uint32_t* indices;
-  uint32_t row_size;  // of a window
+  uint32_t row_size;  // the taps in one row of a window
 };
 
-// The first best cell wins, or else the last NaN. A `kSecond` pass chooses among rows' winners.
+// Finds the last NaN, or else the first best cell. A `kSecond` pass chooses among rows' winners.
 template <class Value, bool kIsMin, bool kWithIndices, bool kSecond>
 struct Search {
   static constexpr int kResults = 2 + kWithIndices;
@@ -37,8 +37,8 @@ struct Search {
   }
 };
 
-// A cell adds the cotangents of the windows whose offsets name it. A pass `kToRows` goes only as
-// far as the winner of each row, and leaves the rest of the offset to the next.
+// Gives each cell the sum of the cotangents of the windows whose offsets name it. A `kToRows` pass
+// sends them only to the winner's row, and keeps the offset within that row for the next pass.
 template <class Value, class Offset, bool kToRows>
 struct SendBack {
   static constexpr int kResults = 1 + kToRows;
@@ -55,8 +55,8 @@ struct SendBack {
     const Floats cotangent = (Floats)fetch(static_cast<const Value*>(from.values));
     const Words named = fetch(static_cast<const Offset*>(from.offsets));
     const Ints is_named = kToRows ? named - offset < from.row_size : named == offset;
-    const Floats share = is_named ? cotangent : Floats{};
-    results[0] = (Words)(kIsFirst ? share : (Floats)results[0] + share);
+    const Floats contribution = is_named ? cotangent : Floats{};
+    results[0] = (Words)(kIsFirst ? contribution : (Floats)results[0] + contribution);
     if constexpr (kToRows) results[1] = is_named ? named - offset : results[1];
   }
 };

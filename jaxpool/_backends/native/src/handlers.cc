@@ -1,4 +1,5 @@
-// What XLA calls. Every length comes from a buffer, and a call that does not fit them is refused.
+// The functions that XLA calls. They take every length from a buffer, and refuse windows that do
+// not fit the buffers.
 #include <variant>
 
 #include "call.h"
@@ -16,12 +17,12 @@ struct InstructionSet {
   void (*run)(const Call&, Range, Workspace&);
 };
 
-// Those that this processor has, narrowest first.
+// Returns the instruction sets that this processor has, narrowest first.
 std::vector<InstructionSet> instruction_sets() {
   std::vector<InstructionSet> sets{{4, run<4>}};
 #ifdef __x86_64__
   __builtin_cpu_init();
-  if (!__builtin_cpu_supports("avx2")) return sets;  // F16C is older
+  if (!__builtin_cpu_supports("avx2")) return sets;  // AVX2 implies F16C
   sets.push_back({8, run<8>});
   if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
       __builtin_cpu_supports("avx512vl"))
@@ -36,7 +37,7 @@ ffi::Future refused() {
   return finished(ffi::Error::InvalidArgument("jaxpool's kernel does not fit these buffers"));
 }
 
-// Its data is null unless it has one of the dtypes that its place in a view allows.
+// Returns null data unless the dtype suits `place`: 0 for values, 1 for offsets, 2 for indices.
 Array array_of(const AnyBuffer& buffer, int place) {
   const ffi::DataType dtype = buffer.element_type(), words[] = {ffi::F32, ffi::U32, ffi::S32};
   if (dtype == words[place]) return {buffer.untyped_data(), Type::kWord};
@@ -46,7 +47,7 @@ Array array_of(const AnyBuffer& buffer, int place) {
   return {};
 }
 
-// `windows` has the first pooled axis of the buffers, and then the rest of an `Axis` for each.
+// `windows` has the first pooled axis of the buffers, then each `Axis` from its `size` on.
 std::optional<Pool> pool_of(Numbers from, Numbers to, Numbers windows, bool backward) {
   constexpr Size kMost = Size{1} << 31;  // so that no product of two overflows
   const Size ndim = from.size(), rank = windows.size() / 6;
@@ -63,14 +64,8 @@ std::optional<Pool> pool_of(Numbers from, Numbers to, Numbers windows, bool back
       continue;
     }
     const int64_t* const rest = windows.begin() + 1 + 6 * (i - first);
-    const Axis axis{from[i],
-                    to[i],
-                    rest[0],
-                    rest[1],
-                    rest[2],
-                    rest[3],
-                    static_cast<uint32_t>(rest[4]),
-                    static_cast<uint32_t>(rest[5])};
+    const uint32_t per_tap = rest[4], per_cell = rest[5];
+    const Axis axis{from[i], to[i], rest[0], rest[1], rest[2], rest[3], per_tap, per_cell};
     for (const Size count : {axis.length, axis.outputs, axis.size, axis.dilation})
       if (count < 1 || count > kMost) return {};
     if (axis.stride < 0 || axis.stride > kMost || axis.low < -kMost || axis.low > kMost ||
@@ -95,10 +90,10 @@ ffi::Future launch(ffi::ThreadPool& threads, Size instruction_set, Numbers windo
   std::optional<Pool> pool = pool_of(cells.dimensions(), pooled[0].dimensions(), windows, backward);
   if (!pool || cells.element_type() != pooled[0].element_type()) return refused();
   for (Axis& axis : pool->axes) axis.indexes_alone = indexes_alone;
-  // The program may have been compiled on a processor that has more.
+  // The program may have been compiled on a processor with wider vectors.
   Size number = std::clamp<Size>(instruction_set, 0, kInstructionSets.size() - 1);
   const Size channels = pool->axes[kChannels].length;
-  if (channels > 8 && channels < kInstructionSets[number].lanes) --number;  // those lanes they fill
+  if (channels > 8 && channels < kInstructionSets[number].lanes) --number;  // so they fill a vector
   const InstructionSet set = kInstructionSets[number];
   const Call call{*pool, Tiling(*pool, set.lanes, std::max<Size>(1, threads.num_threads())), is_min,
                   backward ? small : large, backward ? large : small};
@@ -120,7 +115,7 @@ ffi::Future send_back(ffi::ThreadPool threads, int64_t instruction_set, Numbers 
   return launch(threads, instruction_set, windows, true, false, *gradient, {cotangents, offsets});
 }
 
-ffi::Future unpool(ffi::ThreadPool threads, bool backward, int64_t spoiled, AnyBuffer x,
+ffi::Future unpool(ffi::ThreadPool threads, bool backward, int64_t error_fill, AnyBuffer x,
                    ffi::BufferR3<ffi::S32> indices, ffi::Result<AnyBuffer> y) {
   const Numbers values = (backward ? *y : x).dimensions(), cells = (backward ? x : *y).dimensions();
   if (!(values == indices.dimensions()) || cells.size() != 3 || cells[0] != values[0] ||
@@ -128,21 +123,16 @@ ffi::Future unpool(ffi::ThreadPool threads, bool backward, int64_t spoiled, AnyB
     return refused();
   const auto launch = [&](auto bits) {
     using Bits = decltype(bits);
-    Unpool<Bits> job{values[0],
-                     values[1],
-                     cells[1],
-                     values[2],
-                     static_cast<const Bits*>(x.untyped_data()),
-                     indices.typed_data(),
-                     static_cast<Bits*>(y->untyped_data()),
-                     bits,
-                     backward};
-    job.share_among(std::max<Size>(1, threads.num_threads()));
+    const auto from = static_cast<const Bits*>(x.untyped_data());
+    const auto to = static_cast<Bits*>(y->untyped_data());
+    const int32_t* const places = indices.typed_data();
+    Unpool<Bits> job{values[0], values[1], cells[1], values[2], from, places, to, bits, backward};
+    job.split_among(std::max<Size>(1, threads.num_threads()));
     return in_parallel<std::monostate>(threads, job.count(), x.size_bytes() + y->size_bytes(),
                                        [job](Range tasks, std::monostate) { job.run(tasks); });
   };
-  return x.element_type() == ffi::F32 ? launch(static_cast<uint32_t>(spoiled))
-                                      : launch(static_cast<uint16_t>(spoiled));
+  return x.element_type() == ffi::F32 ? launch(static_cast<uint32_t>(error_fill))
+                                      : launch(static_cast<uint16_t>(error_fill));
 }
 
 auto with_threads() { return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>(); }

@@ -9,7 +9,8 @@
 #define PRAGMA(text) _Pragma(#text)
 #define UNROLL PRAGMA(GCC unroll 16)
 
-// A flag would apply to the standard library's functions too, which the linker shares out.
+// Pragmas set the instruction set. A flag would apply to the standard library's inline functions
+// too, and the linker could then give their wide copies to the baseline.
 #ifdef __clang__
 #define BEGIN_TARGET(names) \
   PRAGMA(clang attribute push(__attribute__((target(names))), apply_to = function))
@@ -30,7 +31,7 @@ BEGIN_TARGET("avx2,f16c")
 namespace jaxpool {
 namespace {
 
-// These take the instruction set, so they come after it.
+// These headers must be compiled for the instruction set, so they come after its pragma.
 #include "sweep.h"
 #include "transposes.h"
 
@@ -57,21 +58,16 @@ void run_pass(Pass pass, const Call& call, const View& from, const View& to, Wor
   Workspace::Pass& rows = pass == Pass::kAlongRows ? work.identity : work.pooling;
   Workspace::Pass& columns = across ? work.identity : work.pooling;
   const Size loads = across ? 1 : call.tiling.loads;
-  const bool in_stretches = call.tiling.lanes == Lanes::kStretch;
-  if (in_stretches)
-    columns.stretches.make(columns.links[kWidth], backward, to.shape[kChannels], kLanes, loads);
+  const bool in_strips = call.tiling.lanes == Lanes::kStrip;
+  if (in_strips)
+    columns.strips.make(columns.links[kWidth], backward, to.shape[kChannels], kLanes, loads);
   work.rows.make(rows.links[kDepth], rows.links[kHeight], from, to);
   const Sources sources{from.arrays[0].data, from.arrays[1].data,
                         static_cast<uint32_t*>(from.arrays[2].data),
                         static_cast<uint32_t>(call.pool.axes[kWidth].size)};
-  const Sweep sweep{from,
-                    to,
-                    work.rows,
-                    columns.links[kWidth],
-                    in_stretches ? &columns.stretches : nullptr,
-                    loads,
-                    call.tiling.flies_planes,
-                    sources};
+  const Strips* const strips = in_strips ? &columns.strips : nullptr;
+  const bool by_planes = call.tiling.unrolls_across_planes;
+  const Sweep sweep{from, to, work.rows, columns.links[kWidth], strips, loads, by_planes, sources};
   typed(0, from.arrays[0], [&](auto* values) {
     using Value = std::remove_pointer_t<decltype(values)>;
     if constexpr (!std::is_same_v<Value, uint8_t>) {
@@ -83,7 +79,8 @@ void run_pass(Pass pass, const Call& call, const View& from, const View& to, Wor
 
 int count_arrays(const View& view) { return 1 + !!view.arrays[1].data + !!view.arrays[2].data; }
 
-// Separate passes meet at the winner of each row of each window. Backward they run in reverse.
+// Of two passes, the first finds the winner of each row of each window, and the second chooses
+// among those. A gradient runs them in reverse.
 void run_passes(const Call& call, const View& from, const View& to, Workspace& work) {
   if (!call.tiling.is_separate) return run_pass(Pass::kWhole, call, from, to, work);
   const bool backward = call.pool.backward;

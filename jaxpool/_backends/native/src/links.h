@@ -1,4 +1,6 @@
-// Which cells each window holds along one axis, or which windows hold each cell.
+// Lists what a kernel reads along one axis. It writes *targets* and reads *sources*: going forward
+// those are windows and their cells, and going backward they are cells and the windows over them.
+// A *link* joins a target to one of its sources.
 #pragma once
 
 #include <algorithm>
@@ -22,7 +24,7 @@ struct Range {
 struct Axis {
   Size length, outputs, size, stride, dilation, low;
   uint32_t offset_stride, index_stride;  // what a tap adds to an offset, and a cell to an index
-  bool indexes_alone = false;            // no offset is wanted, so the index travels in its place
+  bool indexes_alone = false;            // no offset is wanted, so the index takes its place
 
   bool is_adaptive() const { return stride == 0; }
   Size span() const { return (size - 1) * dilation + 1; }
@@ -31,7 +33,7 @@ struct Axis {
     return dilation <= length && extent(0).end > 0 && extent(outputs - 1).begin < length;
   }
 
-  // From a window's first tap to its last, padding included.
+  // Returns the cells from window `i`'s first tap to its last, padding included.
   Range extent(Size i) const {
     if (is_adaptive()) return {i * length / outputs, ceil_div((i + 1) * length, outputs)};
     return {i * stride - low, i * stride - low + span()};
@@ -56,11 +58,9 @@ struct Axis {
   }
 };
 
-// One thing that a target reads. Going forward the targets are windows, and read their cells.
-// Going backward they are cells, and read the windows over them.
 struct Link {
   Size source;
-  uint32_t offset, index;
+  uint32_t offset, index;  // what this axis adds to those of the cell
 };
 
 template <class T>
@@ -82,7 +82,7 @@ class Links {
 
   Size count() const { return links_.size(); }
 
-  // For the same axis as last time, if any. A link's source counts from `sources.begin`.
+  // Every call must pass the same axis. A link's source counts from `sources.begin`.
   void make(const Axis& axis, bool backward, Range wanted) {
     if (wanted == targets) return;
     targets = wanted;
@@ -106,7 +106,7 @@ class Links {
     });
   }
 
-  // For a pass that does not pool this axis.
+  // Links each target to itself, for a pass that does not pool this axis.
   void make_identity(Size count) { make({count, count, 1, 1, 1, 0, 0, 0}, false, {0, count}); }
 
  private:

@@ -1,5 +1,6 @@
-// The kernel: each target folds its links, and is stored once. So threads share nothing, sums have
-// one order, and no value in an array ever becomes an address.
+// The inner loops. A *sweep* is one pass over a tile, in which each target folds its links and is
+// stored once. So threads share nothing, sums have one order, and no value in an array ever becomes
+// an address. `rows` are the links in depth and height, and `columns` are those in width.
 #pragma once
 
 #include "folds.h"
@@ -8,9 +9,9 @@ struct Sweep {
   const View &from, &to;
   const Rows& rows;
   const Links& columns;
-  const Stretches* stretches;  // of the columns, unless the lanes are channels
+  const Strips* strips;  // of the columns, unless the lanes are channels
   Size loads;
-  bool flies_planes;
+  bool unrolls_across_planes;
   Sources sources;
 };
 
@@ -48,20 +49,20 @@ INLINE void fold(const Sources& from, const std::array<Array, 3>& to, List<Link>
     });
 }
 
-template <bool kLooksAhead>
+template <bool kPrefetches>
 struct ChannelLink {
   Words offset, index;
   Size at, step;
 
   template <class T>
   INLINE Words fetch(const T* array, int i) const {
-    // A large window is too many streams for the processor to foresee its next channels.
-    if (kLooksAhead) prefetch(array + at + i * step, kInFlight * kLanes);
+    // A large window is too many streams for the processor's own prefetcher.
+    if (kPrefetches) prefetch(array + at + i * step, kUnrolled * kLanes);
     return load(array + at + i * step);
   }
 };
 
-// Goes through so many `planes` from `start`, and with each through those `apart` from it.
+// Sweeps `planes` planes from `start`. With each it folds `kCount - 1` more, at steps of `apart`.
 template <class Fold, int kCount>
 void sweep_channels(const Sweep& sweep, Place start, Size planes, Place apart, Size) {
   const Sources from = sweep.sources;
@@ -76,11 +77,11 @@ void sweep_channels(const Sweep& sweep, Place start, Size planes, Place apart, S
         const List<Link> rows = row.links, columns = sweep.columns[w];
         const Size target = start.target + row.target + w * cell.target;
         const auto fold_from = [&](auto count, Size c, Place step) ALWAYS {
-          constexpr bool kLooksAhead = Fold::kReadsCells && decltype(count)::value != kCount;
+          constexpr bool kPrefetches = Fold::kReadsCells && decltype(count)::value != kCount;
           fold<Fold, count>(
               from, to, rows, columns,
               [&](const Link& a, const Link& b) ALWAYS {
-                return ChannelLink<kLooksAhead>{
+                return ChannelLink<kPrefetches>{
                     splat(a.offset + b.offset), splat(a.index + b.index),
                     start.source + c + a.source + b.source * cell.source, step.source};
               },
@@ -91,8 +92,8 @@ void sweep_channels(const Sweep& sweep, Place start, Size planes, Place apart, S
         };
         Size c = 0;
         if constexpr (kCount == 1)
-          for (; c + kInFlight * kLanes <= channels; c += kInFlight * kLanes)
-            fold_from(std::integral_constant<int, kInFlight>(), c, {kLanes, kLanes});
+          for (; c + kUnrolled * kLanes <= channels; c += kUnrolled * kLanes)
+            fold_from(std::integral_constant<int, kUnrolled>(), c, {kLanes, kLanes});
         for (; c < channels; c += kLanes)  // the last overlaps the one before
           fold_from(std::integral_constant<int, kCount>(), std::min(c, channels - kLanes), apart);
       }
@@ -101,7 +102,7 @@ void sweep_channels(const Sweep& sweep, Place start, Size planes, Place apart, S
 
 #if LANES > 4
 template <int kLoads, bool kIsNearEnd>
-struct StretchLink {
+struct StripLink {
   Words offset, index;
   Ints picks;
   Size at, step, end;
@@ -118,34 +119,34 @@ struct StretchLink {
   }
 };
 
-// Spare lanes are stored too, wherever the targets that they spill into are still to come.
+// Does the same for strips. It stores spare lanes too, if they land on targets still to be written.
 template <class Fold, int kCount, int kLoads>
-void sweep_stretches(const Sweep& sweep, Place start, Size planes, Place apart, Size end) {
+void sweep_strips(const Sweep& sweep, Place start, Size planes, Place apart, Size end) {
   const Sources from = sweep.sources;
   const std::array<Array, 3> to = sweep.to.arrays;
-  const LaneLinks* const links = sweep.stretches->links.data();
+  const LaneLinks* const links = sweep.strips->links.data();
   const Place plane{volume(sweep.from.shape, kDepth), volume(sweep.to.shape, kDepth)};
   const Size adjoining = sweep.to.contiguous_from() == kPlanes ? plane.target : 0;
   for (; planes--; start.source += plane.source, start.target += plane.target)
     for (const Rows::Row& row : sweep.rows.all)
-      for (const Stretch& stretch : sweep.stretches->all) {
-        const Size source = start.source + stretch.source,
-                   target = start.target + row.target + stretch.target;
-        const bool may_spill = stretch.target + kLanes <= row.room + planes * adjoining;
+      for (const Strip& strip : sweep.strips->all) {
+        const Size source = start.source + strip.source,
+                   target = start.target + row.target + strip.target;
+        const bool may_spill = strip.target + kLanes <= row.room + planes * adjoining;
         fold<Fold, kCount>(
             from, to, row.links,
-            List<LaneLinks>{links + stretch.links.begin, links + stretch.links.end},
+            List<LaneLinks>{links + strip.links.begin, links + strip.links.end},
             [&](const Link& a, const LaneLinks& b) ALWAYS {
-              return StretchLink<kLoads, kCount == 1>{load(b.offsets) + (a.offset + stretch.offset),
-                                                      load(b.indices) + (a.index + stretch.index),
-                                                      read<Ints>(b.picks),
-                                                      source + a.source + b.source,
-                                                      apart.source,
-                                                      end};
+              return StripLink<kLoads, kCount == 1>{load(b.offsets) + (a.offset + strip.offset),
+                                                    load(b.indices) + (a.index + strip.index),
+                                                    read<Ints>(b.picks),
+                                                    source + a.source + b.source,
+                                                    apart.source,
+                                                    end};
             },
             [&](auto* array, int i, Words v) ALWAYS {
               auto* const at = array + target + i * apart.target;
-              __builtin_expect(may_spill, true) ? store(at, v) : store_first(at, v, stretch.count);
+              __builtin_expect(may_spill, true) ? store(at, v) : store_first(at, v, strip.count);
             });
       }
 }
@@ -153,25 +154,25 @@ void sweep_stretches(const Sweep& sweep, Place start, Size planes, Place apart, 
 
 template <class Fold>
 void run_sweep(const Sweep& sweep) {
-  auto alone = sweep_channels<Fold, 1>, together = sweep_channels<Fold, kInFlight>;
+  auto alone = sweep_channels<Fold, 1>, together = sweep_channels<Fold, kUnrolled>;
   const Place start{sweep.from.origin(), sweep.to.origin()};
   const Place plane{volume(sweep.from.shape, kDepth), volume(sweep.to.shape, kDepth)};
   const Size planes = sweep.to.box[kPlanes].size(), end = volume(sweep.from.shape);
-  Size each = sweep.flies_planes ? planes / kInFlight : 0;
+  Size each = sweep.unrolls_across_planes ? planes / kUnrolled : 0;
 #if LANES > 4
-  if (sweep.stretches) {
+  if (sweep.strips) {
     constexpr int kMost = Fold::kMostLoads, kLeast = std::min(kMost, 1);
-    alone = sweep.loads == 1 ? sweep_stretches<Fold, 1, kLeast> : sweep_stretches<Fold, 1, kMost>;
-    together = sweep.loads == 1 ? sweep_stretches<Fold, kInFlight, kLeast>
-                                : sweep_stretches<Fold, kInFlight, kMost>;
-    // Only a plane that goes alone looks out for the end of its array.
+    alone = sweep.loads == 1 ? sweep_strips<Fold, 1, kLeast> : sweep_strips<Fold, 1, kMost>;
+    together = sweep.loads == 1 ? sweep_strips<Fold, kUnrolled, kLeast>
+                                : sweep_strips<Fold, kUnrolled, kMost>;
+    // Only `alone` checks its loads against the end of the array, so it takes the last planes.
     const Size excess = sweep.from.last() + sweep.loads * kLanes - end - sweep.from.spare;
     if (excess > 0 && plane.source)
-      each = std::max<Size>(0, planes - ceil_div(excess, plane.source)) / kInFlight;
+      each = std::max<Size>(0, planes - ceil_div(excess, plane.source)) / kUnrolled;
   }
 #endif
   if (each) together(sweep, start, each, {each * plane.source, each * plane.target}, end);
-  const Size done = each * kInFlight;
+  const Size done = each * kUnrolled;
   if (done < planes)
     alone(sweep, {start.source + done * plane.source, start.target + done * plane.target},
           planes - done, {}, end);

@@ -1,4 +1,4 @@
-// Shares tasks out among XLA's threads.
+// Runs numbered *tasks*, such as tiles, on XLA's threads. Each thread claims a batch at a time.
 #pragma once
 
 #include <atomic>
@@ -21,17 +21,17 @@ inline ffi::Future finished(ffi::Error error) {
 // This thread works too, and waits for no other: whichever ends the last task completes the future.
 template <class State, class Run>
 ffi::Future in_parallel(ffi::ThreadPool& pool, Size count, Size bytes, Run run) {
-  constexpr Size kLeastBytes = 1 << 17, kTurns = 16;  // for each thread
+  constexpr Size kLeastBytes = 1 << 17, kBatches = 16;  // for each thread
   if (count == 0) return finished(ffi::Error::Success());
   const Size threads =
       std::max<Size>(1, std::min({pool.num_threads(), count, bytes / kLeastBytes}));
-  const Size turn = ceil_div(count, threads * kTurns);
+  const Size batch = ceil_div(count, threads * kBatches);
   ffi::CountDownPromise promise(count);
   ffi::Future future(promise);
   auto work = [=, next = std::make_shared<std::atomic<Size>>(0)]() mutable {
     State state;
-    for (Size first; (first = next->fetch_add(turn)) < count;) {
-      const Range tasks{first, std::min(first + turn, count)};
+    for (Size first; (first = next->fetch_add(batch)) < count;) {
+      const Range tasks{first, std::min(first + batch, count)};
       ffi::Error error;
       try {
         run(tasks, state);

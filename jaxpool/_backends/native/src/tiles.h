@@ -1,4 +1,5 @@
-// Chooses how to run a pool, and cuts it into tiles that fit a core's cache and share no target.
+// Chooses how to run a pool, and cuts its targets into *tiles*: disjoint boxes that fit a core's
+// cache with their sources. Here a *plane* is one entry of the first axis, with all its channels.
 #pragma once
 
 #include <array>
@@ -30,10 +31,10 @@ struct Pool {
   Shape sources() const { return shape(backward); }
   Shape targets() const { return shape(!backward); }
 
-  // How many links a target has along an axis, on average.
+  // Returns how many links a target has along axis `i`, on average.
   double links(int i) const { return 1.0 * axes[i].size * axes[i].outputs / targets()[i]; }
 
-  // How many sources so many targets along an axis may read.
+  // Returns the most sources that `count` neighbouring targets read along axis `i`.
   Size reach(int i, Size count) const {
     const Axis& axis = axes[i];
     const Size all = sources()[i];
@@ -43,15 +44,15 @@ struct Pool {
   }
 };
 
-constexpr int kInFlight = 4;  // vectors that are folded at once
+constexpr int kUnrolled = 4;  // vectors that are folded at once
 
-constexpr Size kSmallPlane = 512;  // a vector's worth of such planes fits the first cache
+constexpr Size kSmallPlane = 512;  // values. One such plane for each lane fits the L1 cache
 
 // What the lanes of a vector hold.
 enum class Lanes {
   kChannels,
-  kStretch,  // neighbours in a row
-  kPlanes,   // of a transposed copy
+  kStrip,   // neighbours in a row: see strips.h
+  kPlanes,  // see transposes.h
 };
 
 class Tiling {
@@ -59,27 +60,25 @@ class Tiling {
   // Whether rows are pooled in a pass of their own, whose results several windows then share.
   // It sets the order of a gradient's sums, so it must not depend on the processor.
   const bool is_separate;
-  const Size loads;  // for each link of a stretch
+  const Size loads;  // for each link of a strip
   const Lanes lanes;
-  // Whether the vectors in flight come from different planes, or else from neighbouring channels.
-  const bool flies_planes;
+  // Whether the `kUnrolled` vectors come from different planes, or else from neighbouring channels.
+  const bool unrolls_across_planes;
 
   Tiling(const Pool& pool, Size width, Size threads)
       : is_separate(pays_to_separate(pool)),
         loads(!pool.backward && pool.axes[kWidth].stride != 1 ? 2 : 1),
         lanes(cheapest_lanes(pool, width)),
-        flies_planes(pays_to_fly_planes(pool, width)),
+        unrolls_across_planes(pays_to_unroll_planes(pool, width)),
         targets_(pool.targets()),
         tile_(targets_) {
-    // A tile of planes has one for each lane. Other tiles keep their rows or channels long.
+    // A transposed tile needs a plane for each lane. Other tiles keep their rows or channels long.
     const bool transposes = lanes == Lanes::kPlanes;
     const Size step = ceil_div(pool.sources()[kWidth], targets_[kWidth]) * targets_[kChannels];
-    const Shape least{transposes     ? width
-                      : flies_planes ? kInFlight
-                                     : 1,
-                      1, 1, ceil_div(transposes ? 128 : 512, step), is_separate ? 64 : 256};
-    const Size share = (volume(targets_) + volume(pool.sources())) / (2 * threads);
-    while (halve(pool, least, std::clamp(share, kMostValues / 8, kMostValues))) continue;
+    const Size planes = transposes ? width : unrolls_across_planes ? kUnrolled : 1;
+    const Shape least{planes, 1, 1, ceil_div(transposes ? 128 : 512, step), is_separate ? 64 : 256};
+    const Size per_thread = (volume(targets_) + volume(pool.sources())) / (2 * threads);
+    while (halve(pool, least, std::clamp(per_thread, kMostValues / 8, kMostValues))) continue;
     for (int i = 0; i < 5; ++i) pieces_[i] = ceil_div(targets_[i], tile_[i]);
   }
 
@@ -117,12 +116,12 @@ class Tiling {
 
   // Long planes make several streams, which memory serves faster than one. A wide window has
   // enough of its own.
-  static bool pays_to_fly_planes(const Pool& pool, Size width) {
-    if (pool.axes[kChannels].length < kInFlight * width) return true;
+  static bool pays_to_unroll_planes(const Pool& pool, Size width) {
+    if (pool.axes[kChannels].length < kUnrolled * width) return true;
     return volume(pool.shape(false), kDepth) > kMostValues && pool.links(kWidth) < 5;
   }
 
-  // By rough counts of cycles for each target.
+  // Compares rough counts of the cycles for each target.
   Lanes cheapest_lanes(const Pool& pool, Size width) const {
     const Shape targets = pool.targets(), sources = pool.sources();
     const Size channels = targets[kChannels];
@@ -131,21 +130,22 @@ class Tiling {
     if (width < 8 || !pool.axes[kWidth].fills_every_window()) return Lanes::kPlanes;
     const double rows = pool.links(kDepth) * pool.links(kHeight), columns = pool.links(kWidth);
     const double links = is_separate ? rows + columns + 3 : rows * columns;
-    Size stretch = width / channels;
-    while (stretch > 1 &&
-           (pool.reach(kWidth, stretch) - pool.reach(kWidth, 1) + 1) * channels > loads * width)
-      --stretch;
+    Size strip = width / channels;
+    while (strip > 1 &&
+           (pool.reach(kWidth, strip) - pool.reach(kWidth, 1) + 1) * channels > loads * width)
+      --strip;
     const double pick = loads == 2 && width == 8 ? 6 : 4;  // AVX2 cannot pick from two at once
-    const double in_stretches =
-        (pick * links + 8) * ceil_div(targets[kWidth], stretch) / targets[kWidth] / channels;
+    const double in_strips =
+        (pick * links + 8) * ceil_div(targets[kWidth], strip) / targets[kWidth] / channels;
     const double copy_in = 12.0 * volume(sources, kDepth) / volume(targets, kDepth);
     const double copy_out = volume(targets, kDepth) <= kSmallPlane ? 14 : 28;
     const double in_planes =
         (3 * links + copy_in + copy_out) * ceil_div(targets[kPlanes], width) / targets[kPlanes];
-    return in_stretches < in_planes ? Lanes::kStretch : Lanes::kPlanes;
+    return in_strips < in_planes ? Lanes::kStrip : Lanes::kPlanes;
   }
 
-  // Halves too large a tile along the axis that spares it the most reading, if one spares enough.
+  // Halves a tile that is too large, along the axis that most reduces its reading. Returns false
+  // if the tile is small enough, or no axis reduces that enough.
   bool halve(const Pool& pool, const Shape& least, Size most) {
     Shape read;
     for (int i = 0; i < 5; ++i) read[i] = pool.reach(i, tile_[i]);
@@ -158,15 +158,15 @@ class Tiling {
       return tile_[i] < 2 * least[i] ? tile_[i] : ceil_div(tile_[i], 2);
     };
     int best = -1;
-    // What two tiles both read, a separate pass also pools twice.
-    double least_share = is_separate && values < 4 * most ? 0.62 : 0.8;
+    // A separate pass pools twice whatever two tiles both read, so it must gain more.
+    double best_score = is_separate && values < 4 * most ? 0.62 : 0.8;
     for (int i = 0; i < 5; ++i) {
       const Size half = half_of(i);
       if (half >= tile_[i]) continue;
-      const double share = 1.0 * pool.reach(i, half) / read[i] * tile_[i] / (2 * half);
-      const double score = (tile_[i] >= 2 * read[i] ? 0.5 : share) +
-                           (i >= kWidth ? 0.06 : 0);  // long runs are worth a little
-      if (score < least_share - 0.01) best = i, least_share = score;
+      const double fraction = 1.0 * pool.reach(i, half) / read[i] * tile_[i] / (2 * half);
+      const double score = (tile_[i] >= 2 * read[i] ? 0.5 : fraction) +
+                           (i >= kWidth ? 0.06 : 0);  // prefer to keep rows long
+      if (score < best_score - 0.01) best = i, best_score = score;
     }
     if (best >= 0) tile_[best] = half_of(best);
     return best >= 0;

@@ -1,4 +1,5 @@
-// Copies a box between an array and scratch space in which its planes are the lanes.
+// Copies a box between an array and *scratch*, a thread's own memory, in which neighbouring planes
+// are the lanes of a vector. Short rows can then be pooled as if they had many channels.
 #pragma once
 
 #include "vectors.h"
@@ -28,7 +29,7 @@ void transpose_cells(T* array, const Size (&starts)[kLanes], Size count, Size en
     const Size at = std::min(done, count - kLanes);  // the last square overlaps the one before
     UNROLL
     for (int i = 0; i < kLanes; ++i) {
-      // The processor does not foresee so many streams.
+      // The processor's own prefetcher cannot follow so many streams.
       prefetch(array + starts[i] + at, next);
       rows[i] = kToScratch ? load(array + starts[i] + at) : load(scratch + (at + i) * kLanes);
     }

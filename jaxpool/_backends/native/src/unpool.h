@@ -1,4 +1,5 @@
-// Unpooling. An index becomes an address only after it is checked.
+// Unpooling writes each *value* to the *cell* that its index names, and its gradient reads it back.
+// A task is a block of channels of one plane. An index is checked before it becomes an address.
 #pragma once
 
 #include <utility>
@@ -16,11 +17,11 @@ struct Unpool {
   const Bits* sources;
   const int32_t* indices;
   Bits* targets;
-  Bits spoiled;  // fills a channel in which an index is out of range
+  Bits error_fill;  // fills a channel in which an index is out of range
   bool backward;
   Size blocks = 1;  // of channels
 
-  void share_among(Size threads) {
+  void split_among(Size threads) {
     blocks = std::clamp<Size>(channels / kLeastChannels, 1,
                               ceil_div(2 * threads, std::max<Size>(1, planes)));
   }
@@ -28,31 +29,31 @@ struct Unpool {
   Size count() const { return planes * blocks; }
 
   void run(Range tasks) const {
-    std::vector<uint8_t> is_spoiled, is_taken;
+    std::vector<uint8_t> has_error, is_taken;
     for (Size task = tasks.begin; task < tasks.end; ++task) {
       const Size plane = task / blocks, block = task % blocks;
       const Size first = channels / blocks * block;
       const Size width = block + 1 < blocks ? channels / blocks : channels - first;
       const Size value = plane * values * channels + first, cell = plane * cells * channels + first;
-      is_spoiled.assign(width, false);
+      has_error.assign(width, false);
       if (backward) {
         is_taken.assign(cells * width, false);
-        read_back(sources + cell, indices + value, targets + value, width, is_spoiled.data(),
-                  is_taken.data());
+        gather(sources + cell, indices + value, targets + value, width, has_error.data(),
+               is_taken.data());
       } else {
-        write_out(sources + value, indices + value, targets + cell, width, is_spoiled.data());
+        scatter(sources + value, indices + value, targets + cell, width, has_error.data());
       }
       for (Size c = 0; c < width; ++c)
-        for (Size i = 0; is_spoiled[c] && i < (backward ? values : cells); ++i)
-          targets[(backward ? value : cell) + i * channels + c] = spoiled;
+        for (Size i = 0; has_error[c] && i < (backward ? values : cells); ++i)
+          targets[(backward ? value : cell) + i * channels + c] = error_fill;
     }
   }
 
  private:
-  // In order, so the last of a repeated index stays. Cells are zeroed just ahead of the indices,
-  // which mostly rise, so they are still in the cache when they are written.
-  void write_out(const Bits* from, const int32_t* places, Bits* to, Size width,
-                 uint8_t* is_spoiled) const {
+  // Goes in order, so the last of a repeated index stays. Cells are zeroed just ahead of the
+  // indices, which mostly rise, so they are still in the cache when they are written.
+  void scatter(const Bits* from, const int32_t* places, Bits* to, Size width,
+               uint8_t* has_error) const {
     Size zeroed = 0;
     const auto zero_up_to = [&](Size end) {
       if (width == channels)
@@ -65,7 +66,7 @@ struct Unpool {
     each_value(width, false, [&](Size at, Size c) {
       const Size index = places[at];
       if (static_cast<uint64_t>(index) >= static_cast<uint64_t>(zeroed)) {
-        if (index < 0 || index >= cells) return void(is_spoiled[c] |= index != -1);
+        if (index < 0 || index >= cells) return void(has_error[c] |= index != -1);
         zero_up_to(std::min(cells, index + ahead));
       }
       to[index * pitch + c] = from[at];
@@ -73,13 +74,13 @@ struct Unpool {
     zero_up_to(cells);
   }
 
-  // In reverse, so the first to take a cell is the one that was kept.
-  void read_back(const Bits* from, const int32_t* places, Bits* to, Size width, uint8_t* is_spoiled,
-                 uint8_t* is_taken) const {
+  // Goes in reverse, so the first value to take a cell is the one that `scatter` kept.
+  void gather(const Bits* from, const int32_t* places, Bits* to, Size width, uint8_t* has_error,
+              uint8_t* is_taken) const {
     const Size limit = cells, pitch = channels;
     each_value(width, true, [&](Size at, Size c) {
       const Size index = places[at];
-      if (index < 0 || index >= limit) return void((to[at] = 0, is_spoiled[c] |= index != -1));
+      if (index < 0 || index >= limit) return void((to[at] = 0, has_error[c] |= index != -1));
       to[at] = from[index * pitch + c] & (std::exchange(is_taken[index * width + c], 1) - Bits{1});
     });
   }

@@ -1,4 +1,5 @@
-// Vectors of LANES 32-bit lanes: loads that widen, stores that narrow, and shuffles.
+// SIMD vectors of LANES *lanes*, each a 32-bit *word*: loads that widen, stores that narrow, and
+// shuffles. No other file names an instruction.
 #pragma once
 
 constexpr Size kLanes = LANES;
@@ -67,7 +68,7 @@ INLINE Halves to_float16(Words v) {
 }
 #endif
 
-// A float of any width travels as the bits of a float32.
+// In a vector, a float of any width is held as the bits of a float32.
 INLINE Words load(const uint32_t* from) { return read<Words>(from); }
 INLINE Words load(const uint8_t* from) { return widen(read<Bytes>(from)); }
 INLINE Words load(const Float16* from) { return from_float16(read<Halves>(from)); }
@@ -80,14 +81,14 @@ INLINE void store(BFloat16* to, Words v) {
   write(to, to_halves((v + 0x7FFF + (v >> 16 & 1)) >> 16));
 }
 
-// So many cells further on, which may lie past the array.
+// Prefetches `from + cells`, which may lie past the array.
 template <class T>
 INLINE void prefetch(const T* from, Size cells) {
   __builtin_prefetch(
       reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(from) + cells * sizeof(T)));
 }
 
-// A store that passes the caches by, and so need not read its line first. It must be aligned.
+// Stores without reading the cache line first, by bypassing the caches. `to` must be aligned.
 template <class T>
 INLINE void stream(T* to, Words v) {
 #if LANES == 16
@@ -104,7 +105,7 @@ INLINE void finish_streams() {
 #endif
 }
 
-// Calls `use` with a pointer of the array's own type. Its place in a view narrows those down.
+// Calls `use` with a pointer of the array's own type. Its `place` in a view limits the types.
 template <class Use>
 INLINE void typed(int place, Array array, Use use) {
   if (place == 2 || array.type == Type::kWord) return use(static_cast<uint32_t*>(array.data));
@@ -120,7 +121,7 @@ __attribute__((noinline, cold)) Words load_first(const T* array, Size at, Size c
   return load(lanes);
 }
 
-// Lanes from `end` on are zero.
+// Loads the cells from `at` on, with zeros for those from `end` on.
 template <class T>
 INLINE Words load_before(const T* array, Size at, Size end) {
   return at + kLanes <= end ? load(array + at) : load_first(array, at, end - at);
@@ -157,7 +158,7 @@ INLINE Words choose(Ints wins, Words later, Words earlier) {
 }
 #endif
 
-// Picks count modulo the number of lanes, and a negative one is from `second`.
+// Returns the lanes that `picks` name, modulo their number. A negative pick is from `second`.
 #if LANES == 16
 INLINE Words pick(Words v, Ints picks) {
   return (Words)_mm512_maskz_permutexvar_epi32(-1, (__m512i)picks, (__m512i)v);
@@ -175,8 +176,8 @@ INLINE Words pick(Words first, Words second, Ints picks) {
 }
 #endif
 
-// Which lane of two vectors goes to lane `i`, in a step of a transpose. The steps of one and two
-// lanes interleave within each four, and the longer ones swap blocks, as single instructions do.
+// Returns the lane of two vectors that goes to lane `i` in a step of a transpose. Steps 1 and 2
+// interleave within each four lanes, and longer ones swap blocks, as single instructions do.
 constexpr int lane_for(int step, int half, int i) {
   if (step >= 4) return (i & step ? kLanes : 0) + (i & ~step) + half * step;
   return (i & step ? kLanes : 0) + (i & ~3) + 2 * half + (step == 1 ? i >> 1 & 1 : i & 1);

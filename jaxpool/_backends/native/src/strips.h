@@ -1,4 +1,5 @@
-// Links for vectors whose lanes are neighbouring targets of a row.
+// A *strip* is a run of neighbouring targets in a row, which with their channels fill the lanes of
+// one vector. This file cuts a row into strips, and finds the shuffles that fetch their sources.
 #pragma once
 
 #include <cstddef>
@@ -10,7 +11,7 @@ namespace jaxpool {
 
 constexpr Size kMostLanes = 16;
 
-// One link of each lane. Their sources lie close together, so one or two loads fetch them all.
+// One link for each lane. Their sources lie close together, so one or two loads fetch them all.
 struct alignas(64) LaneLinks {
   int32_t picks[kMostLanes];  // from `source` on; negative, modulo 32, for the second load
   uint32_t offsets[kMostLanes], indices[kMostLanes];
@@ -21,17 +22,17 @@ struct alignas(64) LaneLinks {
   }
 };
 
-// The targets of one vector. Its links count from its own source, offset and index, so that the
-// stretches away from the ends of a row can share them.
-struct Stretch {
+// A strip's links count from its own source, offset and index, so that the strips away from the
+// ends of a row can share one list.
+struct Strip {
   Size source, target, count;
   uint32_t offset, index;
   Range links;
 };
 
-class Stretches {
+class Strips {
  public:
-  std::vector<Stretch> all;
+  std::vector<Strip> all;
   std::vector<LaneLinks> links;
 
   // `loads` vectors of `lanes` lanes are loaded for each link.
@@ -51,7 +52,7 @@ class Stretches {
  private:
   static constexpr uint32_t kNoOffset = 1u << 31;
 
-  // False if the sources lie too far apart, which those of a single target never do.
+  // Adds a strip, or returns false if its sources lie too far apart. One target's never do.
   bool add(const Links& row, Range targets, bool backward, Size channels, Size lanes, Size loads) {
     const Size known = links.size();
     Link origin{};
@@ -61,7 +62,7 @@ class Stretches {
       longest = std::max(longest, row[i].size());
     }
     for (Size step = 0; step < longest; ++step) {
-      // A window with fewer links repeats its last, which changes no winner. A cell must not.
+      // A window with fewer links repeats its last, which changes no winner. A sum must not.
       const auto link_of = [&](Size i) -> const Link* {
         if (step < row[i].size()) return row[i].first + step;
         return backward || !row[i].size() ? nullptr : row[i].last - 1;
