@@ -95,11 +95,13 @@ __all__ = [
     "var_pool",
 ]
 
-# A pickled function names the module that held it, and saved models name these. Each is answered by
-# this package, which has every public function. A module that moves must be added.
-_FORMER_MODULES = [
+# Pickles made before 0.2.0 name the private module that defined a function. This package stands in
+# for each one that no longer exists. Later pickles name only public modules, so this list is final.
+_TORCH = ("", ".adaptive", ".averages", ".fractional", ".maxima", ".unpool")
+for _name in (
     *("_masked_fill", "_max_pool", "_output_shape", "_sized_pool", "_sum_pool", "_unpool"),
-    *("_torch", "_torch.adaptive", "_torch.averages", "_torch.fractional", "_torch.maxima"),
-    "_torch.unpool",
-]
-_sys.modules.update({f"{__name__}.{name}": _sys.modules[__name__] for name in _FORMER_MODULES})
+    *("_api", "_api.cells", "_api.layer", "_api.maxima", "_api.regions", "_api.segments"),
+    *("_api.shapes", "_api.sized", "_api.statistics", "_api.sums", "_api.whole"),
+    *(package + module for package in ("_torch", "_api.torch") for module in _TORCH),
+):
+    _sys.modules.setdefault(f"{__name__}.{_name}", _sys.modules[__name__])

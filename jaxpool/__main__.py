@@ -1,4 +1,4 @@
-"""`python -m jaxpool`: checks and times a ResNet stem's pooling against stock JAX."""
+"""`python -m jaxpool` checks and times a ResNet stem's max pooling against stock JAX."""
 
 import functools
 import statistics

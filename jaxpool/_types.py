@@ -1,4 +1,4 @@
-"""The types in the public signatures."""
+"""Type aliases: first those of the public signatures, and then internal ones."""
 
 from collections.abc import Sequence
 from typing import Any, SupportsIndex, TypeAlias
@@ -14,6 +14,7 @@ ExplicitPadding: TypeAlias = SupportsIndex | Sequence[SupportsIndex | Sequence[S
 Padding: TypeAlias = str | ExplicitPadding
 OutputSize: TypeAlias = SupportsIndex | Sequence[SupportsIndex | None] | None
 KernelSize: TypeAlias = OutputSize  # None is a whole axis
+Ratio: TypeAlias = float | Sequence[float]
 Boundary: TypeAlias = str | Sequence[str | None] | None
 Boxes: TypeAlias = Input | Sequence[Input]
 WithIndices: TypeAlias = tuple[jax.Array, jax.Array]
@@ -21,6 +22,6 @@ WithIndices: TypeAlias = tuple[jax.Array, jax.Array]
 Shape: TypeAlias = tuple[int, ...]
 Axes: TypeAlias = tuple[int, ...]
 DType: TypeAlias = np.dtype[Any]
-Fill: TypeAlias = float | HostArray  # one number, for cells that are not there
-# Numbers known from the plan alone: in NumPy if they are few, or else computed by the program.
+Fill: TypeAlias = float | HostArray  # the number that stands in for padding and masked cells
+# An array that follows from the plan alone. A small one is NumPy's; the program computes others.
 Table: TypeAlias = jax.Array | HostArray

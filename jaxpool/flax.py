@@ -1,13 +1,4 @@
-"""Replacements for Flax's `max_pool`, `min_pool` and `avg_pool`. Flax itself is not imported.
-
-They pool `(*batch, *spatial, features)`, with a spatial axis for each entry of `window_shape`, and
-the stride defaults to 1. The rules are those of `jaxpool.max_pool` and `jaxpool.avg_pool`.
-
-Example:
-    >>> import jax.numpy as jnp, jaxpool
-    >>> jaxpool.flax.max_pool(jnp.ones((8, 28, 28, 3)), (2, 2), strides=(2, 2)).shape
-    (8, 14, 14, 3)
-"""
+"""Replacements for Flax's `max_pool`, `min_pool` and `avg_pool`. Flax itself is not imported."""
 
 from collections.abc import Sequence
 from typing import SupportsIndex, cast
@@ -15,6 +6,7 @@ from typing import SupportsIndex, cast
 from jax import Array
 
 from jaxpool._api import calls
+from jaxpool._api.publishing import public
 from jaxpool._arguments import checks, plans
 from jaxpool._arguments.shown import shown
 from jaxpool._geometry.windows import Plan
@@ -45,6 +37,7 @@ def _plan(inputs: Input, window_shape: object, strides: object, padding: object)
     return plans.fixed(shape, window_shape, strides, padding, axes, 1, False, _NAMES)
 
 
+@public()
 def max_pool(
     inputs: Input,
     window_shape: Sequence[SupportsIndex],
@@ -56,17 +49,24 @@ def max_pool(
         y[i, f] = max(inputs[taps(i), f])
         taps(i) = i * stride - low + arange(size)
 
-    That holds along each spatial axis, with its `size` from `window_shape` and its `stride` from
-    `strides`, or 1. `low` is the padding before the axis, and taps outside the input are left out.
-    The rules are those of `jaxpool.max_pool`.
+    The formula holds along each spatial axis, with its `size` from `window_shape` and its `stride`
+    from `strides`. `low` is the padding before the axis, and positions outside the input are left
+    out. NaN beats everything, and the first of equal elements gets the whole gradient.
 
     Shapes:
-        `(*batch, *spatial, features)`, with a spatial axis for each entry of `window_shape`, keeps
-        its layout. The spatial lengths become those of `jaxpool.output_shape`.
+        `(*batch, *spatial, features)` keeps its layout, and the spatial lengths become those of
+        `jaxpool.output_shape`.
+
+    Args:
+        inputs: A real array of any dtype, with zero or more batch axes.
+        window_shape: The window size, as a sequence with an int for each spatial axis.
+        strides: The step between windows along each spatial axis. `None` means 1.
+        padding: `"VALID"`, `"SAME"`, `"SAME_LOWER"` or `"CAUSAL"`; or an int, or a sequence with an
+            int or a `(low, high)` pair for each spatial axis.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
-        >>> x = jnp.array([[2.0], [6.0], [4.0], [8.0]])  # four cells of one feature
+        >>> x = jnp.array([[2.0], [6.0], [4.0], [8.0]])  # four elements of one feature
         >>> jaxpool.flax.max_pool(x, (2,)).tolist()  # the stride defaults to 1
         [[6.0], [6.0], [8.0]]
     """
@@ -74,6 +74,7 @@ def max_pool(
     return cast(Array, calls.winners("max_pool", inputs, plan, x_name="inputs"))
 
 
+@public(like=max_pool)
 def min_pool(
     inputs: Input,
     window_shape: Sequence[SupportsIndex],
@@ -85,26 +86,18 @@ def min_pool(
         y[i, f] = min(inputs[taps(i), f])
         taps(i) = i * stride - low + arange(size)
 
-    That holds along each spatial axis, with its `size` from `window_shape` and its `stride` from
-    `strides`, or 1. `low` is the padding before the axis, and taps outside the input are left out.
-    The rules are those of `jaxpool.min_pool`.
-
-    Shapes:
-        `(*batch, *spatial, features)`, with a spatial axis for each entry of `window_shape`, keeps
-        its layout. The spatial lengths become those of `jaxpool.output_shape`.
-
     Example:
         >>> import jax.numpy as jnp, jaxpool
-        >>> x = jnp.array([[2.0], [6.0], [4.0], [8.0]])  # four cells of one feature
+        >>> x = jnp.array([[2.0], [6.0], [4.0], [8.0]])  # four elements of one feature
         >>> jaxpool.flax.min_pool(x, (2,), strides=(2,)).tolist()
         [[2.0], [4.0]]
     """
     plan = _plan(inputs, window_shape, strides, padding)
-    return cast(
-        Array, calls.winners("min_pool", inputs, plan, reduction=Reduction.MIN, x_name="inputs")
-    )
+    minima = calls.winners("min_pool", inputs, plan, reduction=Reduction.MIN, x_name="inputs")
+    return cast(Array, minima)
 
 
+@public(like=max_pool)
 def avg_pool(
     inputs: Input,
     window_shape: Sequence[SupportsIndex],
@@ -117,21 +110,21 @@ def avg_pool(
         y[i, f] = sum(inputs[taps(i), f]) / n
         taps(i) = i * stride - low + arange(size)
 
-    That holds along each spatial axis, with its `size` from `window_shape` and its `stride` from
-    `strides`, or 1. `low` is the padding before the axis, and taps outside the input are left out.
-    `n` is `prod(window_shape)`, or without `count_include_pad` the number of taps on the input. The
-    rules are those of `jaxpool.avg_pool`.
+    The formula holds along each spatial axis, with its `size` from `window_shape` and its `stride`
+    from `strides`. `low` is the padding before the axis, and positions outside the input are left
+    out. `n` is `prod(window_shape)`, or without `count_include_pad` the number of positions on the
+    input.
 
-    Shapes:
-        `(*batch, *spatial, features)`, with a spatial axis for each entry of `window_shape`, keeps
-        its layout. The spatial lengths become those of `jaxpool.output_shape`.
+    Args:
+        inputs: An array with zero or more batch axes. Floats keep their dtype, and integers and
+            bool promote as in `jnp.mean`.
+        count_include_pad: Whether the divisor counts the padding too.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
-        >>> x = jnp.array([[2.0], [6.0], [4.0], [8.0]])  # four cells of one feature
+        >>> x = jnp.array([[2.0], [6.0], [4.0], [8.0]])  # four elements of one feature
         >>> jaxpool.flax.avg_pool(x, (2,), padding="SAME").tolist()  # the padding counts
         [[4.0], [5.0], [6.0], [4.0]]
     """
-    return calls.average(
-        "avg_pool", inputs, _plan(inputs, window_shape, strides, padding), count_include_pad
-    )
+    plan = _plan(inputs, window_shape, strides, padding)
+    return calls.average("avg_pool", inputs, plan, count_include_pad)

@@ -1,1 +1,1 @@
-"""Signatures and docstrings, one family a file."""
+"""The public functions, with their signatures and docstrings. Each family has a file."""

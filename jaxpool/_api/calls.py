@@ -1,6 +1,7 @@
-"""Checks the arguments that go with a plan, and calls its operator. All three ways in meet here.
+"""The steps that jaxpool's, PyTorch's and Flax's names for an operator have in common.
 
-Each takes the name of the public function, and `x_name` is what that calls its input.
+Each function checks the arguments that a plan does not cover, and calls into `_ops`. `name` is the
+name of the public function, and `x_name` is what that function calls its input.
 """
 
 import math
@@ -29,11 +30,12 @@ def winners(
     return_indices: bool = False,
     index_axes: Ints | None = None,
     where: Input | None = None,
+    empty_value: ArrayLike | None = None,
     placing: Input | None = None,
     reduction: Reduction = Reduction.MAX,
     x_name: str = "x",
-    empty_value: ArrayLike | None = None,
 ) -> Array | WithIndices:
+    """Returns the maxima or minima. `placing` holds fractional samples, or segment ids."""
     checks.real(x_name, x)
     return_indices = checks.flag("return_indices", return_indices)
     if return_indices or index_axes is not None:
@@ -45,10 +47,6 @@ def winners(
     return best(
         name, x, mask, placing, empty_value, plan, reduction, index_axes if return_indices else ()
     )
-
-
-def total(name: str, x: Input, plan: Plan, where: Input | None) -> Array:
-    return sums.total(name, x, operands.mask(where), plan)
 
 
 def average(
@@ -93,7 +91,7 @@ def unpool(
     output_size: Ints,
     axes: Ints,
     index_axes: Ints | None,
-    keeps_all: bool = False,
+    adds_repeats: bool = False,
 ) -> Array:
     axes = plans.pooled_axes(checks.shape_of(x_name, x), axes, x_name)
     operands.integers("indices", indices)
@@ -101,9 +99,10 @@ def unpool(
     plan = indexing.unpooling(x.shape, output_size, axes)
     shape = pooled_shape(x.shape, plan)
     index_axes = indexing.index_axes(shape, axes, index_axes)
-    values, room = (math.prod(each[axis] for axis in index_axes) for each in (x.shape, shape))
-    checks.fits_int32(f"the last position of {x_name} over index_axes={index_axes}", values - 1)
-    given = f"output_size={tuple(each.outputs for each in plan)}"
+    last = math.prod(x.shape[axis] for axis in index_axes) - 1
+    checks.fits_int32(f"the last position of {x_name} over index_axes={index_axes}", last)
     if x.size != 0:
+        room = math.prod(shape[axis] for axis in index_axes)
+        given = f"output_size={tuple(each.outputs for each in plan)}"
         operands.index_range(indices, room, given, "the lengths from before pooling as output_size")
-    return cells.unpool(name, x, indices, plan, index_axes, keeps_all)
+    return cells.unpool(name, x, indices, plan, index_axes, adds_repeats)

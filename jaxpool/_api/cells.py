@@ -8,6 +8,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxpool._api import calls
+from jaxpool._api.publishing import public
 from jaxpool._arguments import checks, fills, indexing, operands
 from jaxpool._arguments.shown import shown
 from jaxpool._geometry.windows import pooled_shape
@@ -16,6 +17,7 @@ from jaxpool._ops.entry import computed_dtype
 from jaxpool._types import Input, Ints
 
 
+@public()
 def max_unpool(
     x: Input,
     indices: Input,
@@ -29,21 +31,23 @@ def max_unpool(
 
         y[indices[i]] = x[i]
 
-    That holds in each plane over `index_axes`, flattened. An index of -1 is skipped. Any other
-    index out of range raises a `ValueError`; under a trace, where nothing can raise, its plane is
-    NaN instead (an integer value is dropped).
+    An index is a position in the `index_axes` of the result, flattened. An index of -1 is skipped.
+    Any other index out of range raises a `ValueError`. Under a trace, where nothing can raise, it
+    fills its whole slice over `index_axes` with NaN instead, or is dropped if `x` holds integers.
 
     Shapes:
         The result is shaped as `x`, with `output_size` along `axes`.
 
     Args:
         x: The values, of any dtype.
-        indices: Integers that broadcast to `x`, as `max_pool` returns them.
+        indices: Integers that broadcast to `x`, such as those that `max_pool` returns.
         output_size: The lengths of `axes` before pooling.
         axes: The axes that were pooled.
-        index_axes: The axes that the indices run over, as given to `max_pool`.
-        repeated: Among equal indices, `"last"` keeps the last in the row-major order of `x`, which
-            alone gets the gradient. `"sum"` adds them up, and is the transpose of `take_winners`.
+        index_axes: The axes that the indices run over, which the pooling was given. They default to
+            `axes`.
+        repeated: What to do with equal indices. `"last"` keeps the last value in the row-major
+            order of `x`, which alone gets the gradient. `"sum"` adds them up, and is the transpose
+            of `take_winners`.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -58,6 +62,7 @@ def max_unpool(
     return calls.unpool("max_unpool", "x", x, indices, output_size, axes, index_axes, adds)
 
 
+@public(like=max_unpool)
 def take_winners(
     x: Input,
     indices: Input,
@@ -66,13 +71,13 @@ def take_winners(
     index_axes: Ints | None = None,
     empty_value: ArrayLike = 0,
 ) -> Array:
-    """Reads `x` where the indices of a pool point. That pool may have been of another array::
+    """Reads `x` at the indices from a pool, which may have been of another array::
 
         y[i] = x[indices[i]]
 
-    That holds in each plane over `index_axes`, flattened. An index of -1 gives `empty_value`. Any
-    other index out of range raises a `ValueError`; under a trace it gives NaN instead, or 0 from
-    integers.
+    An index is a position in the `index_axes` of `x`, flattened. An index of -1 gives
+    `empty_value`. Any other index out of range raises a `ValueError`; under a trace it gives NaN
+    instead, or 0 if `x` holds integers.
 
     Shapes:
         The result has the lengths of `indices` along `axes`. Along the other axes, `x` and
@@ -80,10 +85,8 @@ def take_winners(
 
     Args:
         x: An array of any dtype, whose `axes` are as long as they were before pooling.
-        indices: Integers, as `max_pool` returns them.
-        axes: The axes that were pooled.
-        index_axes: The axes that the indices run over, as given to `max_pool`.
-        empty_value: A scalar that fits the dtype of `x`.
+        indices: Integers, such as those that `max_pool` returns.
+        empty_value: What an index of -1 gives: a scalar that fits the dtype of `x`.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -103,6 +106,7 @@ def take_winners(
     return cells.take("take_winners", x, indices, empty_value, shape, plan, index_axes)
 
 
+@public()
 def masked_fill(x: Input, mask: Input, value: ArrayLike) -> Array:
     """Replaces `x` by `value` where `mask` is true::
 
@@ -115,7 +119,7 @@ def masked_fill(x: Input, mask: Input, value: ArrayLike) -> Array:
 
     Args:
         x: An array of any dtype.
-        mask: A bool array.
+        mask: A bool array, which is true where `x` is to be replaced.
         value: A scalar. One that the dtype cannot hold raises a `ValueError`, though floats may
             round. A traced one cannot be checked, and is cast.
 

@@ -16,18 +16,19 @@ _Result = TypeVar("_Result")
 
 def _name(function: object) -> str:
     name = getattr(function, "__name__", None) or shown(function)
-    module = getattr(function, "__module__", None) or ""
-    if module.startswith("jaxpool."):
-        return f"jaxpool.flax.{name}" if module == "jaxpool.flax" else f"jaxpool.{name}"
-    return name
+    module = getattr(function, "__module__", None)
+    return f"{module}.{name}" if module in ("jaxpool", "jaxpool.flax") else name
 
 
-def _plain(leaf: object) -> object:
+def _as_python_int(leaf: object) -> object:
     return int(leaf) if isinstance(leaf, np.integer) else leaf
 
 
 def _identity(name: str, value: object) -> Hashable:
-    """`jit` shares a program among equal layers, so 1, 1.0 and True differ. NaN equals itself."""
+    """Returns what stands for an argument when layers are compared and hashed.
+
+    `jit` reuses one program for equal layers, so 1, 1.0 and True must differ, and NaN equal itself.
+    """
     if isinstance(value, jax.Array | np.ndarray):
         raise TypeError(
             f"a Layer holds no arrays, but {name} has {shown(value)}; pass Python numbers, "
@@ -50,7 +51,7 @@ class Layer(Generic[_Result]):
 
         Layer(function, *args, **kwargs)(x) = function(x, *args, **kwargs)
 
-    It is a value: immutable, equal and hashable by its arguments, picklable, and a pytree with no
+    A layer is immutable, equal and hashable by its arguments, picklable, and a pytree with no
     leaves. Arrays, and arguments that do not fit the function's signature, are a `TypeError`.
 
     A call also takes `key`, or NNX's `rngs`, and draws from its `dropout` stream, or else from
@@ -71,7 +72,7 @@ class Layer(Generic[_Result]):
         Layer(jaxpool.max_pool, 2, axes=0) [5 4]
     """
 
-    # Equinox would print a dataclass's fields instead of the call. `jit` needs the weak reference.
+    # Not a dataclass, whose fields Equinox would print instead of `repr`. `jit` needs weak refs.
     __slots__ = ("__weakref__", "_args", "_function", "_identity", "_kwargs", "_takes_key")
 
     def __init__(self, function: Callable[..., _Result], *args: Any, **kwargs: Any) -> None:
@@ -81,7 +82,7 @@ class Layer(Generic[_Result]):
             )
         for leaf in jax.tree.leaves(function):  # a module's weights would be hidden from training
             _identity("function", leaf)
-        args, values = jax.tree.map(_plain, (args, [*kwargs.values()]))  # which copies any list
+        args, values = jax.tree.map(_as_python_int, (args, [*kwargs.values()]))  # copies lists too
         kwargs = dict(zip(kwargs, values, strict=True))
         signature = inspect.signature(function)
         key = {"key": None} if "key" in signature.parameters else {}
@@ -111,9 +112,12 @@ class Layer(Generic[_Result]):
         return hash(self._identity)
 
     def __reduce__(self) -> tuple[Callable[..., object], tuple[Any, ...]]:
-        """A pickle holds the call that made it, and nothing private."""
+        """Pickles a layer as the call that made it, so that no private attribute is stored."""
         return functools.partial(type(self), **self._kwargs), (self._function, *self._args)
 
     def __repr__(self) -> str:
         keywords = (f"{name}={value!r}" for name, value in self._kwargs.items())
         return f"Layer({', '.join([_name(self._function), *map(repr, self._args), *keywords])})"
+
+
+Layer.__module__ = "jaxpool"  # a pickle names this module, so it must be a public one

@@ -1,65 +1,18 @@
 """Max and min pooling with fixed windows, over any axes."""
 
-from typing import Literal, overload
-
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxpool._api import calls
+from jaxpool._api import calls, overloads
+from jaxpool._api.publishing import public
 from jaxpool._arguments.checks import shape_of
 from jaxpool._arguments.windows import sliding
 from jaxpool._reductions import Reduction
 from jaxpool._types import Boundary, Input, Ints, KernelSize, Padding, WithIndices
 
 
-@overload
-def max_pool(
-    x: Input,
-    kernel_size: KernelSize,
-    stride: Ints | None = None,
-    padding: Padding = 0,
-    *,
-    axes: Ints,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-    where: Input | None = None,
-    return_indices: Literal[False] = False,
-    index_axes: Ints | None = None,
-    boundary: Boundary = None,
-    empty_value: ArrayLike | None = None,
-) -> Array: ...
-@overload
-def max_pool(
-    x: Input,
-    kernel_size: KernelSize,
-    stride: Ints | None = None,
-    padding: Padding = 0,
-    *,
-    axes: Ints,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-    where: Input | None = None,
-    return_indices: Literal[True],
-    index_axes: Ints | None = None,
-    boundary: Boundary = None,
-    empty_value: ArrayLike | None = None,
-) -> WithIndices: ...
-@overload
-def max_pool(
-    x: Input,
-    kernel_size: KernelSize,
-    stride: Ints | None = None,
-    padding: Padding = 0,
-    *,
-    axes: Ints,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-    where: Input | None = None,
-    return_indices: bool,
-    index_axes: Ints | None = None,
-    boundary: Boundary = None,
-    empty_value: ArrayLike | None = None,
-) -> Array | WithIndices: ...
+@public()
+@overloads.fixed
 def max_pool(
     x: Input,
     kernel_size: KernelSize,
@@ -80,38 +33,39 @@ def max_pool(
         y[i] = max(window(i))
         window(i) = x[i * stride - low + dilation * arange(kernel_size)]
 
-    That holds along each of `axes`, where `low` is the padding before the axis. A window leaves out
-    its masked taps, and those outside `x` that no `boundary` fills.
+    The formula holds along each of `axes`, where `low` is the padding before the axis. A window
+    leaves out masked elements, and padding that no `boundary` fills.
 
-    The winner of a window is its first best cell, in row-major order over `axes`. NaN beats
+    The winner of a window is its first largest element, in row-major order over `axes`. NaN beats
     everything, and the last NaN wins. The value, the index and every derivative come from that one
-    cell. A window with no real cell gives `-inf` (or the lowest value of a dtype without it), index
-    -1 and no gradient.
+    element. An empty window gives `-inf` (or the lowest value of a dtype without it), index -1 and
+    no gradient.
 
     Shapes:
-        The result is shaped as `x`, with the lengths of `output_shape` along `axes`. It has the
-        dtype of `x`. With `return_indices` it is a pair of that and int32 indices of the same
-        shape.
+        The result has the dtype of `x` and its shape, but with the lengths of `output_shape` along
+        `axes`. Indices have the shape of the result.
 
     Args:
         x: A real array of any rank and dtype.
-        kernel_size: The taps of a window: an int, or one for each of `axes`. `None` is the whole
+        kernel_size: The window size: an int, or one for each pooled axis. `None` is the whole
             length of an axis.
-        stride: The step between windows, likewise. `None` means `kernel_size`.
-        padding: Cells added at both ends: an int, or an int or a `(low, high)` pair for each
-            axis. Or `"VALID"`; or, with an explicit `stride`, `"SAME"`, `"SAME_LOWER"` or
-            `"CAUSAL"`.
-        axes: The axes to pool, in any order. The others are carried along.
-        dilation: The step between the taps of a window.
-        ceil_mode: Keep a last, partial window, unless it would start past the input.
-        where: A bool mask that broadcasts to `x`. Cells where it is false are absent.
-        return_indices: Also return where the winners are.
-        index_axes: The axes of `x` that an index runs over, row-major. They default to `axes`,
-            and must contain them.
-        boundary: Fill the padding with cells, as `numpy.pad` does: `"wrap"`, `"reflect"`,
-            `"symmetric"`, `"edge"` or `"constant"`, or one of those or `None` for each axis.
-            An index, and the gradient, go to the cell that was copied.
-        empty_value: What a window with no real cell gives, instead of `-inf`.
+        stride: The step between windows: an int, or one for each pooled axis. `None` means
+            `kernel_size`.
+        padding: How much to add at both ends of an axis: an int, or a sequence with an int or a
+            `(low, high)` pair for each pooled axis. Or `"VALID"` for none; or, with an explicit
+            `stride`, `"SAME"`, `"SAME_LOWER"` or `"CAUSAL"`.
+        axes: The axis to pool, or several in any order. The other axes pass through.
+        dilation: The step between the elements of a window: an int, or one for each pooled axis.
+        ceil_mode: Whether to keep a last, partial window, unless it would start past the input.
+        where: A bool mask that broadcasts to `x`. Elements where it is false are left out.
+        return_indices: Whether to return a pair: the values, and the int32 indices of the winners.
+        index_axes: The axes of `x` that an index runs over, in row-major order. They default to
+            `axes`, and must contain them.
+        boundary: How to fill the padding, as in `numpy.pad`: `"wrap"`, `"reflect"`, `"symmetric"`,
+            `"edge"` or `"constant"` (zeros). `None` leaves it empty. Each pooled axis may have its
+            own. The gradient of a copy, and any index of it, go to its source.
+        empty_value: What to give instead of `-inf` where there is no element to take. It is a
+            scalar that fits the dtype of `x`.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -122,59 +76,11 @@ def max_pool(
     """
     shape = shape_of("x", x, where)
     plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
-    return calls.winners(
-        "max_pool", x, plan, return_indices, index_axes, where, empty_value=empty_value
-    )
+    return calls.winners("max_pool", x, plan, return_indices, index_axes, where, empty_value)
 
 
-@overload
-def min_pool(
-    x: Input,
-    kernel_size: KernelSize,
-    stride: Ints | None = None,
-    padding: Padding = 0,
-    *,
-    axes: Ints,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-    where: Input | None = None,
-    return_indices: Literal[False] = False,
-    index_axes: Ints | None = None,
-    boundary: Boundary = None,
-    empty_value: ArrayLike | None = None,
-) -> Array: ...
-@overload
-def min_pool(
-    x: Input,
-    kernel_size: KernelSize,
-    stride: Ints | None = None,
-    padding: Padding = 0,
-    *,
-    axes: Ints,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-    where: Input | None = None,
-    return_indices: Literal[True],
-    index_axes: Ints | None = None,
-    boundary: Boundary = None,
-    empty_value: ArrayLike | None = None,
-) -> WithIndices: ...
-@overload
-def min_pool(
-    x: Input,
-    kernel_size: KernelSize,
-    stride: Ints | None = None,
-    padding: Padding = 0,
-    *,
-    axes: Ints,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-    where: Input | None = None,
-    return_indices: bool,
-    index_axes: Ints | None = None,
-    boundary: Boundary = None,
-    empty_value: ArrayLike | None = None,
-) -> Array | WithIndices: ...
+@public(like=max_pool)
+@overloads.fixed
 def min_pool(
     x: Input,
     kernel_size: KernelSize,
@@ -194,12 +100,12 @@ def min_pool(
 
         y[i] = min(window(i))
 
-    `window`, the arguments and the rules are those of `max_pool`, mirrored. NaN still beats
-    everything. A window with no real cell gives `inf`, or the highest value.
+    `window` and the choice of a winner are as in `max_pool`, so NaN still beats everything. An
+    empty window gives `inf` (or the highest value of a dtype without it), index -1 and no gradient.
 
-    Shapes:
-        The result is shaped as `x`, with the lengths of `output_shape` along `axes`. So are the
-        indices.
+    Args:
+        empty_value: What an empty window gives instead of `inf`: a scalar that fits the dtype of
+            `x`.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -209,12 +115,5 @@ def min_pool(
     shape = shape_of("x", x, where)
     plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
     return calls.winners(
-        "min_pool",
-        x,
-        plan,
-        return_indices,
-        index_axes,
-        where,
-        reduction=Reduction.MIN,
-        empty_value=empty_value,
+        "min_pool", x, plan, return_indices, index_axes, where, empty_value, reduction=Reduction.MIN
     )

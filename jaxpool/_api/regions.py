@@ -5,12 +5,14 @@ from typing import SupportsFloat, SupportsIndex
 
 from jax import Array
 
+from jaxpool._api.publishing import public
 from jaxpool._arguments import checks
 from jaxpool._arguments import regions as arguments
 from jaxpool._ops import regions
 from jaxpool._types import Boxes, Input, Ints
 
 
+@public()
 def roi_align(
     input: Input,
     boxes: Boxes,
@@ -28,26 +30,27 @@ def roi_align(
         w = (x2 - x1) * spatial_scale, but at least 1 unless aligned
         g = sampling_ratio if sampling_ratio > 0 else ceil(w / O)
 
-    That holds for the `O` bins along the width, and likewise along the height. `sample`
-    interpolates linearly between the cells of the box's image. It is 0 below -1 and above `W`, and
-    otherwise clamps to the map. A bin with no samples is 0. From He et al., "Mask R-CNN" (2017).
+    The formula holds for the `O` bins along the width, and likewise along the height. `sample`
+    interpolates linearly between the elements of the box's feature map. It is 0 below -1 and above
+    `W`, and otherwise clamps to the map. A bin with no samples is 0. From He et al., "Mask R-CNN"
+    (2017).
 
     Shapes:
         `(N, C, H, W)` becomes `(K, C, *output_size)` for `K` boxes in all, or
         `(N, K, C, *output_size)` for boxes of shape `(N, K, 4)`.
 
     Args:
-        input: The maps, which are floats.
-        boxes: Corners `x1, y1, x2, y2`, which may be traced and get no gradient. They are
-            `(K, 5)` with each image's number first, a list of `(K, 4)` for each image, or
-            `(N, K, 4)`. A box of image -1 only fills the shape, and gives zeros.
-        output_size: The number of bins, or a pair of height and width.
-        spatial_scale: Multiplies the corners, such as 1 / 16 for a map of stride 16.
-        sampling_ratio: The samples along each axis of a bin. Unless it is above 0, a box takes
-            as many as its bins are long, rounded up.
-        aligned: Whether cell `i` covers `[i, i + 1]`, as it does in an image. Otherwise its
-            centre is at `i`, and a box is at least one cell long.
-        channels_last: Moves `C` to the end of both the input and the result.
+        input: The feature maps, which are floats.
+        boxes: Corners `x1, y1, x2, y2`, which may be traced and get no gradient. They are `(K, 5)`
+            with each image's number first, a list of `(K, 4)` for each image, or `(N, K, 4)`. A box
+            of image -1 is a placeholder, and gives zeros.
+        output_size: The number of bins along each side, or a pair of height and width.
+        spatial_scale: What to multiply the corners by, such as 1 / 16 for a map of stride 16.
+        sampling_ratio: The number of samples along each axis of a bin. Unless it is above 0, a box
+            takes as many as its bins are long, rounded up.
+        aligned: Whether element `i` covers `[i, i + 1]`, as a pixel does. Otherwise its centre is
+            at `i`, and a box is at least one element long.
+        channels_last: Whether `C` is the last axis, in both the maps and the result.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -62,6 +65,7 @@ def roi_align(
     return regions.align("roi_align", [input], boxes, layout, ratio, aligned)
 
 
+@public(like=roi_align)
 def roi_pool(
     input: Input,
     boxes: Boxes,
@@ -70,19 +74,15 @@ def roi_pool(
     *,
     channels_last: bool = False,
 ) -> Array:
-    """Rounds each box to whole cells, and takes the maxima of its adaptive bins::
+    """Rounds each box to whole elements, and takes the maxima of its adaptive bins::
 
         y[i] = max(input[a + arange(floor(i * w / O), ceil((i + 1) * w / O))])
         a = round(x1 * spatial_scale)
         w = max(round(x2 * spatial_scale) - a + 1, 1)
 
-    That holds for the `O` bins along the width, and likewise along the height. Halves round away
-    from zero. Cells off the map are left out, and a bin with none left gives 0. The arguments are
-    those of `roi_align`, and the winners those of `max_pool`. From Girshick, "Fast R-CNN" (2015).
-
-    Shapes:
-        `(N, C, H, W)` becomes `(K, C, *output_size)` for `K` boxes in all, or
-        `(N, K, C, *output_size)` for boxes of shape `(N, K, 4)`.
+    The formula holds for the `O` bins along the width, and likewise along the height. Halves round
+    away from zero. Positions off the map are left out, and a bin with none left gives 0. The winner
+    is chosen as in `max_pool`. From Girshick, "Fast R-CNN" (2015).
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -96,6 +96,7 @@ def roi_pool(
     return regions.pool("roi_pool", input, boxes, layout)
 
 
+@public(like=roi_align)
 def multiscale_roi_align(
     features: Sequence[Input],
     boxes: Boxes,
@@ -114,17 +115,18 @@ def multiscale_roi_align(
         area = (x2 - x1) * (y2 - y1)
 
     A map's level is `-log2(scale)`, and a box takes the one nearest to its own. A box with no area,
-    or turned inside out, takes the finest. The other arguments are those of `roi_align`. From Lin
-    et al., "Feature Pyramid Networks for Object Detection" (2017).
+    or turned inside out, takes the finest. From Lin et al., "Feature Pyramid Networks for Object
+    Detection" (2017).
 
     Shapes:
         A list of maps `(N, C, H, W)`, each with its own `H` and `W`, becomes `(K, C, *output_size)`
         for `K` boxes in all, or `(N, K, C, *output_size)` for boxes of shape `(N, K, 4)`.
 
     Args:
-        features: Maps of the same images, channels and dtype, finest first.
-        spatial_scales: The `spatial_scale` of each. They are successive powers of a half.
+        features: Float maps of the same images, channels and dtype, finest first.
+        spatial_scales: What to multiply the corners by for each map: successive powers of a half.
         canonical_scale: The side of the smallest square box that takes `canonical_level`.
+        canonical_level: The level of a box whose side is `canonical_scale`.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool

@@ -1,11 +1,13 @@
-"""Pooling by segments, whose cells are named by ids and not by their places."""
+"""Pooling by segments: groups of cells that have the same id, wherever they lie."""
 
-from typing import Literal, SupportsIndex, overload
+from typing import SupportsIndex
 
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxpool._api import calls
+from jaxpool._api import calls, overloads
+from jaxpool._api.publishing import public
+from jaxpool._api.sums import avg_pool
 from jaxpool._arguments import checks, operands
 from jaxpool._geometry.windows import Plan, Segments
 from jaxpool._ops import sums
@@ -23,6 +25,7 @@ def _plan(
     return (Segments(axis, shape[axis], count),), operands.segment_ids(ids, shape, axis)
 
 
+@public(like=avg_pool)
 def segment_avg_pool(
     x: Input,
     segment_ids: Input,
@@ -31,22 +34,20 @@ def segment_avg_pool(
     axis: SupportsIndex,
     where: Input | None = None,
 ) -> Array:
-    """Averages the cells of each segment::
+    """Averages the elements of each segment::
 
         y[i] = mean(x[segment_ids == i])
 
-    That holds along `axis`. A segment with no cell gives 0.
+    The formula holds along `axis`. An empty segment gives 0.
 
     Shapes:
         The result is shaped as `x`, with `num_segments` along `axis`.
 
     Args:
-        x: An array of any rank. Dtypes are treated as in `avg_pool`.
-        segment_ids: Integers in any order, of shape `(x.shape[axis],)`, or `x.shape[:axis + 1]`
-            if each row has its own. A cell whose id is negative or too high is absent.
+        segment_ids: Integers in any order, of shape `(x.shape[axis],)`, or `x.shape[:axis + 1]` if
+            each row has its own. An element whose id is negative or too high is left out.
         num_segments: The static length that `axis` has in the result.
         axis: The axis to pool.
-        where: A bool mask that broadcasts to `x`. Cells where it is false are absent.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -58,39 +59,8 @@ def segment_avg_pool(
     return sums.segment_average("segment_avg_pool", x, operands.mask(where), ids, plan)
 
 
-@overload
-def segment_max_pool(
-    x: Input,
-    segment_ids: Input,
-    num_segments: SupportsIndex,
-    *,
-    axis: SupportsIndex,
-    where: Input | None = None,
-    return_indices: Literal[False] = False,
-    empty_value: ArrayLike | None = None,
-) -> Array: ...
-@overload
-def segment_max_pool(
-    x: Input,
-    segment_ids: Input,
-    num_segments: SupportsIndex,
-    *,
-    axis: SupportsIndex,
-    where: Input | None = None,
-    return_indices: Literal[True],
-    empty_value: ArrayLike | None = None,
-) -> WithIndices: ...
-@overload
-def segment_max_pool(
-    x: Input,
-    segment_ids: Input,
-    num_segments: SupportsIndex,
-    *,
-    axis: SupportsIndex,
-    where: Input | None = None,
-    return_indices: bool,
-    empty_value: ArrayLike | None = None,
-) -> Array | WithIndices: ...
+@public(like=segment_avg_pool)
+@overloads.segment
 def segment_max_pool(
     x: Input,
     segment_ids: Input,
@@ -105,11 +75,17 @@ def segment_max_pool(
 
         y[i] = max(x[segment_ids == i])
 
-    That holds along `axis`, and an index is the winner's place along it. The segments are those of
-    `segment_avg_pool`. The other arguments and the rules are those of `max_pool`.
+    The formula holds along `axis`. The winner is chosen as in `max_pool`. An empty segment gives
+    `-inf` (or the lowest value of a dtype without it) and index -1.
 
     Shapes:
         The result is shaped as `x`, with `num_segments` along `axis`. So are the indices.
+
+    Args:
+        x: A real array of any rank and dtype.
+        return_indices: Whether to return a pair: the values, and the winners' int32 positions along
+            `axis`.
+        empty_value: What an empty segment gives instead: a scalar that fits the dtype of `x`.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -118,6 +94,4 @@ def segment_max_pool(
         [5 0 4] [ 1 -1  0]
     """
     plan, ids = _plan(x, segment_ids, num_segments, axis, where)
-    return calls.winners(
-        "segment_max_pool", x, plan, return_indices, None, where, ids, empty_value=empty_value
-    )
+    return calls.winners("segment_max_pool", x, plan, return_indices, None, where, empty_value, ids)

@@ -1,10 +1,12 @@
-"""The shape and the lengths of a pooled array, without the array."""
+"""Computes the shape and the sequence lengths that pooling would give, without pooling."""
 
 from collections.abc import Sequence
 from typing import SupportsIndex
 
 from jax import Array
 
+from jaxpool._api.maxima import max_pool
+from jaxpool._api.publishing import public
 from jaxpool._arguments import checks, operands, plans
 from jaxpool._arguments.shown import shown
 from jaxpool._arguments.windows import sliding
@@ -13,6 +15,7 @@ from jaxpool._ops.lengths import window_counts
 from jaxpool._types import Input, Ints, KernelSize, Padding
 
 
+@public(like=max_pool)
 def output_shape(
     shape: Sequence[SupportsIndex],
     kernel_size: KernelSize,
@@ -28,12 +31,14 @@ def output_shape(
         O = floor((L + low + high - span) / stride) + 1
         span = dilation * (kernel_size - 1) + 1
 
-    `low` and `high` are the padding before and after an axis. `ceil_mode` rounds up instead, and
-    then drops the last window if it would start past the input. The arguments are those of
-    `max_pool`, and are checked as it checks them.
+    `low` and `high` are the padding before and after an axis. `ceil_mode` rounds up instead. The
+    arguments are checked as `max_pool` checks them.
 
     Shapes:
         The result is `shape` as a tuple, with `O` in place of the length `L` of each of `axes`.
+
+    Args:
+        shape: The shape of the input, as a sequence of ints.
 
     Example:
         >>> import jaxpool
@@ -50,6 +55,7 @@ def output_shape(
     return pooled_shape(lengths, plan)
 
 
+@public(like=output_shape)
 def output_lengths(
     lengths: Input | Ints,
     kernel_size: Ints,
@@ -64,14 +70,15 @@ def output_lengths(
         y = floor((lengths + low + high - span) / stride) + 1
         span = dilation * (kernel_size - 1) + 1
 
-    The padding and `ceil_mode` are those of `output_shape`, for one axis. A sequence gives 0 if it
-    is empty, or if no window fits it.
+    `low` and `high` are the padding before and after the one pooled axis. `ceil_mode` rounds up
+    instead. A sequence gives 0 if it is empty, or if no window fits it.
 
     Shapes:
         The result is an array shaped as `lengths`.
 
     Args:
-        lengths: Integers of any shape, which may be traced.
+        lengths: An array, a list or an int. It holds integers, which may be traced.
+        kernel_size: The window size, an int.
 
     Example:
         >>> import jaxpool

@@ -1,16 +1,18 @@
 """Pooling to a given output size: adaptive and fractional."""
 
-from typing import Literal, overload
-
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxpool._api import calls
+from jaxpool._api import calls, overloads
+from jaxpool._api.maxima import max_pool
+from jaxpool._api.publishing import public
+from jaxpool._api.sums import avg_pool
 from jaxpool._arguments import operands, plans
 from jaxpool._arguments.checks import shape_of
 from jaxpool._types import Input, Ints, OutputSize, WithIndices
 
 
+@public(like=avg_pool)
 def adaptive_avg_pool(
     x: Input, output_size: OutputSize, *, axes: Ints, where: Input | None = None
 ) -> Array:
@@ -19,18 +21,15 @@ def adaptive_avg_pool(
         y[i] = mean(x[bin(i)])
         bin(i) = range(floor(i * L / O), ceil((i + 1) * L / O))
 
-    That holds along each of `axes`, where `L` cells become `O`.
+    The formula holds along each of `axes`, where `L` elements become `O`. A bin whose elements are
+    all masked gives 0.
 
     Shapes:
         The result is shaped as `x`, with `output_size` along `axes`.
 
     Args:
-        x: An array of any rank. Dtypes are treated as in `avg_pool`.
-        output_size: An int, or an entry for each of `axes`. It may exceed the input's length,
-            and `None` keeps that length.
-        axes: The axes to pool.
-        where: A bool mask that broadcasts to `x`. Cells where it is false are not counted, and
-            a bin with no cell left gives 0.
+        output_size: The number of bins: an int, or one for each pooled axis. It may exceed the
+            input's length, and `None` keeps that length.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -41,39 +40,8 @@ def adaptive_avg_pool(
     return calls.average("adaptive_avg_pool", x, plan, where=where)
 
 
-@overload
-def adaptive_max_pool(
-    x: Input,
-    output_size: OutputSize,
-    *,
-    axes: Ints,
-    where: Input | None = None,
-    return_indices: Literal[False] = False,
-    index_axes: Ints | None = None,
-    empty_value: ArrayLike | None = None,
-) -> Array: ...
-@overload
-def adaptive_max_pool(
-    x: Input,
-    output_size: OutputSize,
-    *,
-    axes: Ints,
-    where: Input | None = None,
-    return_indices: Literal[True],
-    index_axes: Ints | None = None,
-    empty_value: ArrayLike | None = None,
-) -> WithIndices: ...
-@overload
-def adaptive_max_pool(
-    x: Input,
-    output_size: OutputSize,
-    *,
-    axes: Ints,
-    where: Input | None = None,
-    return_indices: bool,
-    index_axes: Ints | None = None,
-    empty_value: ArrayLike | None = None,
-) -> Array | WithIndices: ...
+@public(like=max_pool)
+@overloads.adaptive
 def adaptive_max_pool(
     x: Input,
     output_size: OutputSize,
@@ -89,11 +57,15 @@ def adaptive_max_pool(
         y[i] = max(x[bin(i)])
         bin(i) = range(floor(i * L / O), ceil((i + 1) * L / O))
 
-    That holds along each of `axes`, where `L` cells become `O`. `output_size` is that of
-    `adaptive_avg_pool`. The other arguments and the rules are those of `max_pool`.
+    The formula holds along each of `axes`, where `L` elements become `O`. The winner is chosen as
+    in `max_pool`.
 
     Shapes:
         The result is shaped as `x`, with `output_size` along `axes`. So are the indices.
+
+    Args:
+        output_size: The number of bins: an int, or one for each pooled axis. It may exceed the
+            input's length, and `None` keeps that length.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -102,46 +74,12 @@ def adaptive_max_pool(
     """
     plan = plans.adaptive(shape_of("x", x, where), output_size, axes, "x")
     return calls.winners(
-        "adaptive_max_pool", x, plan, return_indices, index_axes, where, empty_value=empty_value
+        "adaptive_max_pool", x, plan, return_indices, index_axes, where, empty_value
     )
 
 
-@overload
-def fractional_max_pool(
-    x: Input,
-    kernel_size: Ints,
-    *,
-    output_size: Ints,
-    axes: Ints,
-    key: Input | None = None,
-    samples: Input | None = None,
-    return_indices: Literal[False] = False,
-    index_axes: Ints | None = None,
-) -> Array: ...
-@overload
-def fractional_max_pool(
-    x: Input,
-    kernel_size: Ints,
-    *,
-    output_size: Ints,
-    axes: Ints,
-    key: Input | None = None,
-    samples: Input | None = None,
-    return_indices: Literal[True],
-    index_axes: Ints | None = None,
-) -> WithIndices: ...
-@overload
-def fractional_max_pool(
-    x: Input,
-    kernel_size: Ints,
-    *,
-    output_size: Ints,
-    axes: Ints,
-    key: Input | None = None,
-    samples: Input | None = None,
-    return_indices: bool,
-    index_axes: Ints | None = None,
-) -> Array | WithIndices: ...
+@public(like=adaptive_max_pool)
+@overloads.fractional
 def fractional_max_pool(
     x: Input,
     kernel_size: Ints,
@@ -159,23 +97,17 @@ def fractional_max_pool(
         start(i) = trunc((i + u) * a) - trunc(u * a), or L - k for the last
         a = (L - k) / (O - 1)
 
-    That holds along each of `axes`, where `L` cells become `O` and `k` is `kernel_size`. Each plane
-    has a sample `u` for each axis: give one of `key` and `samples`. The rules are those of
-    `max_pool`.
-
-    Shapes:
-        The result is shaped as `x`, with `output_size` along `axes`. So are the indices.
+    The formula holds along each of `axes`, where `L` elements become `O` and `k` is `kernel_size`.
+    Each position along the other axes has its own sample `u` for each pooled axis. The winner is
+    chosen as in `max_pool`.
 
     Args:
-        x: A real array of any rank and dtype.
-        kernel_size: An int, or one for each of `axes`.
-        output_size: Likewise. `output_size + kernel_size - 1` may not exceed the length.
-        axes: The axes to pool.
-        key: A PRNG key to draw the samples with.
+        kernel_size: The window size: an int, or one for each pooled axis.
+        output_size: The number of windows: an int, or one for each pooled axis.
+            `output_size + kernel_size - 1` may not exceed the length of the axis.
+        key: A PRNG key to draw the samples with. Give either this or `samples`.
         samples: Floats in [0, 1), which broadcast to the shape of the other axes plus
             `(len(axes),)`. Any outside that range are clamped.
-        return_indices: Also return where the winners are.
-        index_axes: As in `max_pool`.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool

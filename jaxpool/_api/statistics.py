@@ -1,8 +1,10 @@
-"""Statistics of fixed windows, over any axes. Each takes real input, and has an average's dtype."""
+"""Variance, median, log-sum-exp and GeM pooling with fixed windows, over any axes."""
 
 from jax import Array
 
 from jaxpool._api import calls
+from jaxpool._api.publishing import public
+from jaxpool._api.sums import lp_pool
 from jaxpool._arguments.checks import shape_of
 from jaxpool._arguments.statistics import at_least_zero, mean_power
 from jaxpool._arguments.windows import sliding
@@ -10,6 +12,7 @@ from jaxpool._jobs import LogSumExp, Median, PowerMean, Variance
 from jaxpool._types import Boundary, Input, Ints, KernelSize, Padding
 
 
+@public(like=lp_pool)
 def var_pool(
     x: Input,
     kernel_size: KernelSize,
@@ -28,14 +31,12 @@ def var_pool(
         y[i] = sum((w - mean(w)) ** 2) / (len(w) - ddof)
         w = window(i)
 
-    `window` and the other arguments are those of `max_pool`. It is accurate far from zero, never
-    negative, and exactly 0 on flat data.
-
-    Shapes:
-        The result is shaped as `x`, with the lengths of `output_shape` along `axes`.
+    `window` is defined in `max_pool`. The variance is accurate far from zero, never negative, and
+    exactly 0 on constant data.
 
     Args:
-        ddof: At least 0. A window with no more cells than this gives 0.
+        ddof: What to subtract from the number of elements, at least 0. A window with no more
+            elements than this gives 0.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -48,6 +49,7 @@ def var_pool(
     return calls.statistic(job, x, where)
 
 
+@public(like=var_pool)
 def std_pool(
     x: Input,
     kernel_size: KernelSize,
@@ -66,11 +68,8 @@ def std_pool(
         y[i] = sqrt(sum((w - mean(w)) ** 2) / (len(w) - ddof))
         w = window(i)
 
-    The arguments are those of `var_pool`, and `window` is that of `max_pool`. It is right even
-    where the variance would overflow or underflow. Where it is 0, so is its gradient.
-
-    Shapes:
-        The result is shaped as `x`, with the lengths of `output_shape` along `axes`.
+    `window` is defined in `max_pool`. The result is right even where the variance would overflow or
+    underflow. Where it is 0, so is its gradient.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -84,6 +83,7 @@ def std_pool(
     return calls.statistic(job, x, where)
 
 
+@public(like=var_pool)
 def median_pool(
     x: Input,
     kernel_size: KernelSize,
@@ -101,12 +101,9 @@ def median_pool(
         y[i] = (w[(len(w) - 1) // 2] + w[len(w) // 2]) / 2
         w = sorted(window(i))
 
-    `window` and the arguments are those of `max_pool`. Of an even number of cells, each of the
-    middle two gets half the gradient. Equal cells are ranked in row-major order over `axes`. A
-    window with a NaN gives NaN, and one with no cell gives 0. Neither passes back a gradient.
-
-    Shapes:
-        The result is shaped as `x`, with the lengths of `output_shape` along `axes`.
+    `window` is defined in `max_pool`. Of an even number of elements, each of the middle two gets
+    half the gradient. Equal elements are ranked in row-major order over `axes`. A window with a NaN
+    gives NaN, and an empty one gives 0. Neither passes back a gradient.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -119,6 +116,7 @@ def median_pool(
     return calls.statistic(Median("median_pool", plan), x, where)
 
 
+@public(like=var_pool)
 def logsumexp_pool(
     x: Input,
     kernel_size: KernelSize,
@@ -135,12 +133,9 @@ def logsumexp_pool(
 
         y[i] = log(sum(exp(window(i))))
 
-    `window` and the arguments are those of `max_pool`. A window with no cell, or only `-inf`, gives
-    `-inf`, and passes back no gradient. Cells of `inf` share their window's gradient equally. The
-    result is never below the window's maximum.
-
-    Shapes:
-        The result is shaped as `x`, with the lengths of `output_shape` along `axes`.
+    `window` is defined in `max_pool`. A window that is empty, or holds only `-inf`, gives `-inf`
+    and passes back no gradient. Elements of `inf` share their window's gradient equally. The result
+    is never below the window's maximum.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -153,6 +148,7 @@ def logsumexp_pool(
     return calls.statistic(LogSumExp("logsumexp_pool", plan), x, where)
 
 
+@public(like=var_pool)
 def gem_pool(
     x: Input,
     kernel_size: KernelSize = None,
@@ -171,19 +167,19 @@ def gem_pool(
 
         y[i] = mean(maximum(window(i), eps) ** p) ** (1 / p)
 
-    From Radenovic, Tolias and Chum, "Fine-tuning CNN Image Retrieval with No Human Annotation"
-    (2018). It overflows or underflows only where the result does. A window with no cell gives 0.
-    `window` and the other arguments are those of `max_pool`.
+    `window` is defined in `max_pool`. The mean overflows or underflows only where the result does.
+    An empty window gives 0. From Radenovic, Tolias and Chum, "Fine-tuning CNN Image Retrieval with
+    No Human Annotation" (2018).
 
     Shapes:
         The result is shaped as `x`, with the lengths of `output_shape` along `axes`. By default a
         window is the whole of `axes`, and those lengths are 1.
 
     Args:
-        p: A number, or an array that broadcasts to `x` and has length 1 on `axes`. It may be
-            traced, and has a gradient. It must be above 0 if it is concrete; a traced one may be
-            anything, and 0 gives the geometric mean.
-        eps: The floor of the cells, at least 0. Those under it get no gradient.
+        p: The power: a number, or an array that broadcasts to `x` and has length 1 on `axes`. It
+            may be traced, and has a gradient. It must be above 0 if it is concrete; a traced one
+            may be anything, and 0 gives the geometric mean.
+        eps: The floor of the elements, at least 0. Elements under it get no gradient.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool

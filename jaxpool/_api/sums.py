@@ -5,13 +5,16 @@ from typing import SupportsIndex
 from jax import Array
 
 from jaxpool._api import calls
-from jaxpool._arguments import checks
+from jaxpool._api.maxima import max_pool
+from jaxpool._api.publishing import public
+from jaxpool._arguments import checks, operands
 from jaxpool._arguments.checks import shape_of
 from jaxpool._arguments.windows import blurring, sliding
 from jaxpool._ops import sums
 from jaxpool._types import Boundary, Input, Ints, KernelSize, Padding
 
 
+@public(like=max_pool)
 def sum_pool(
     x: Input,
     kernel_size: KernelSize,
@@ -28,11 +31,14 @@ def sum_pool(
 
         y[i] = sum(window(i))
 
-    `window` and the arguments are those of `max_pool`. Floats are summed in float32 or wider, and
-    keep their dtype. Integers and bool promote as in `jnp.sum`. A window with no real cell gives 0.
+    `window` is defined in `max_pool`. An empty window gives 0.
 
     Shapes:
         The result is shaped as `x`, with the lengths of `output_shape` along `axes`.
+
+    Args:
+        x: An array of any rank. Floats are summed in float32 or wider, and keep their dtype.
+            Integers and bool promote as in `jnp.sum`.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -41,9 +47,10 @@ def sum_pool(
     """
     shape = shape_of("x", x, where)
     plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
-    return calls.total("sum_pool", x, plan, where)
+    return sums.total("sum_pool", x, operands.mask(where), plan)
 
 
+@public(like=sum_pool)
 def avg_pool(
     x: Input,
     kernel_size: KernelSize,
@@ -63,18 +70,14 @@ def avg_pool(
         y[i] = sum(window(i)) / n
         n = len(window(i)) + count_include_pad * padded(i)
 
-    `window` and the other arguments are those of `max_pool`. `padded(i)` counts the taps on padding
-    that no `boundary` fills. Masked cells never count, nor does what `ceil_mode` hangs over the
-    padding. A window with no real cell gives 0.
-
-    Floats are summed in float32 or wider, and keep their dtype. Integers and bool promote as in
-    `jnp.mean`.
-
-    Shapes:
-        The result is shaped as `x`, with the lengths of `output_shape` along `axes`.
+    `window` is defined in `max_pool`. `padded(i)` is how much of the window lies on padding that no
+    `boundary` fills. Masked elements never count, nor does the part of a window that `ceil_mode`
+    lets run past the padding. An empty window gives 0.
 
     Args:
-        count_include_pad: Count declared padding in the divisor too.
+        x: An array of any rank. Floats are summed in float32 or wider, and keep their dtype.
+            Integers and bool promote as in `jnp.mean`.
+        count_include_pad: Whether the divisor counts the padding too.
         divisor_override: A non-zero int to divide by, instead of `n`.
 
     Example:
@@ -88,6 +91,7 @@ def avg_pool(
     return calls.average("avg_pool", x, plan, count_include_pad, divisor_override, where)
 
 
+@public(like=sum_pool)
 def lp_pool(
     x: Input,
     kernel_size: KernelSize,
@@ -105,14 +109,12 @@ def lp_pool(
 
         y[i] = sum(abs(window(i)) ** p) ** (1 / p)
 
-    `window` and the other arguments are those of `max_pool`. It overflows only where the result
-    does, and its gradient on a window of zeros is 0. Dtypes are treated as in `avg_pool`, but `x`
-    must be real.
-
-    Shapes:
-        The result is shaped as `x`, with the lengths of `output_shape` along `axes`.
+    `window` is defined in `max_pool`. The norm overflows only where the result does, and its
+    gradient on a window of zeros is 0. An empty window gives 0.
 
     Args:
+        x: A real array of any rank. Floats are computed on in float32 or wider, and keep their
+            dtype. Integers and bool promote as in `jnp.mean`.
         p: A number above 0, or `math.inf` for the largest magnitude.
 
     Example:
@@ -126,6 +128,7 @@ def lp_pool(
     return calls.norm("lp_pool", x, plan, p, where)
 
 
+@public(like=lp_pool)
 def blur_pool(
     x: Input,
     kernel_size: Ints = 3,
@@ -140,17 +143,19 @@ def blur_pool(
         y[i] = sum(weight(j) * x[i * stride - low + j] for j in range(k))
         weight(j) = comb(k - 1, j) / 2 ** (k - 1)
 
-    That holds along each of `axes`, where `k` is `kernel_size` and `low` is the padding before the
-    axis. From Zhang, "Making Convolutional Networks Shift-Invariant Again" (2019). Dtypes are
-    treated as in `avg_pool`, but `x` must be real. The other arguments are those of `max_pool`.
+    The formula holds along each of `axes`, where `k` is `kernel_size` and `low` is the padding
+    before the axis. From Zhang, "Making Convolutional Networks Shift-Invariant Again" (2019).
 
     Shapes:
-        The result is shaped as `x`, but for `axes`. With the default padding, a length `L` becomes
-        `ceil(L / stride)`.
+        The result is shaped as `x`, except along `axes`. With the default padding, a length `L`
+        becomes `ceil(L / stride)`.
 
     Args:
-        padding: `None` is `(k - 1) // 2` before and `k // 2` after.
-        boundary: `None` pads with zeros.
+        kernel_size: The window size: an int, or one for each pooled axis.
+        padding: An int, a sequence with an int or a `(low, high)` pair for each pooled axis, or a
+            name such as `"SAME"`. `None` is `(k - 1) // 2` before and `k // 2` after.
+        boundary: How to fill the padding, as in `numpy.pad`: `"wrap"`, `"reflect"`, `"symmetric"`
+            or `"edge"`. `"constant"` and `None` give zeros. Each pooled axis may have its own.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool

@@ -1,27 +1,30 @@
-"""Global pooling: one window of whole axes, which the result lacks."""
+"""Global pooling, which reduces whole axes and drops them from the result."""
 
-from typing import Literal, cast, overload
+from typing import cast
 
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxpool._api import calls
+from jaxpool._api import calls, overloads
+from jaxpool._api.maxima import max_pool
+from jaxpool._api.publishing import public
+from jaxpool._api.sums import avg_pool
 from jaxpool._arguments import plans
 from jaxpool._arguments.checks import shape_of
 from jaxpool._ops.cells import without_pooled_axes
 from jaxpool._types import Input, Ints, WithIndices
 
 
+@public(like=avg_pool)
 def global_avg_pool(x: Input, *, axes: Ints, where: Input | None = None) -> Array:
     """Averages over `axes`, and drops them::
 
         y = sum(x, axes, where=where) / n
 
-    `n` counts the cells where `where` is true, or all of them. If there are none, the result is 0.
-    Dtypes are treated as in `avg_pool`.
+    `n` counts the elements that `where` keeps, or all of them. If there are none, the result is 0.
 
     Shapes:
-        The result is shaped as `x` without `axes`. `where` broadcasts to `x`.
+        The result is shaped as `x` without `axes`.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -34,36 +37,8 @@ def global_avg_pool(x: Input, *, axes: Ints, where: Input | None = None) -> Arra
     return cast(Array, without_pooled_axes("global_avg_pool", means, plan))
 
 
-@overload
-def global_max_pool(
-    x: Input,
-    *,
-    axes: Ints,
-    where: Input | None = None,
-    return_indices: Literal[False] = False,
-    index_axes: Ints | None = None,
-    empty_value: ArrayLike | None = None,
-) -> Array: ...
-@overload
-def global_max_pool(
-    x: Input,
-    *,
-    axes: Ints,
-    where: Input | None = None,
-    return_indices: Literal[True],
-    index_axes: Ints | None = None,
-    empty_value: ArrayLike | None = None,
-) -> WithIndices: ...
-@overload
-def global_max_pool(
-    x: Input,
-    *,
-    axes: Ints,
-    where: Input | None = None,
-    return_indices: bool,
-    index_axes: Ints | None = None,
-    empty_value: ArrayLike | None = None,
-) -> Array | WithIndices: ...
+@public(like=max_pool)
+@overloads.whole
 def global_max_pool(
     x: Input,
     *,
@@ -77,8 +52,7 @@ def global_max_pool(
 
         y = max(x, axes, where=where)
 
-    The arguments and the rules are those of `max_pool`, so one cell gets the whole gradient of a
-    tie.
+    The winner is chosen as in `max_pool`, so one element gets the whole gradient of a tie.
 
     Shapes:
         The result is shaped as `x` without `axes`. So are the indices.
@@ -90,5 +64,5 @@ def global_max_pool(
         [7 9] [1 0]
     """
     name, plan = "global_max_pool", plans.adaptive(shape_of("x", x, where), 1, axes, "x")
-    best = calls.winners(name, x, plan, return_indices, index_axes, where, empty_value=empty_value)
+    best = calls.winners(name, x, plan, return_indices, index_axes, where, empty_value)
     return without_pooled_axes(name, best, plan)

@@ -1,1 +1,1 @@
-"""Checks on arguments, which turn them into a hashable plan."""
+"""Checks the arguments of the public functions, and turns them into a hashable plan."""

@@ -1,4 +1,4 @@
-"""Checks on single arguments. Each takes the name that the caller used, for its message."""
+"""Checks on single arguments. `name` is the argument's public name, for the error message."""
 
 import functools
 import itertools
@@ -20,12 +20,12 @@ from jaxpool._types import Axes, DType, HostArray, Input, Shape
 
 INT32_MAX = 2**31 - 1
 ARRAY_TYPES = (jax.Array, np.ndarray, np.generic)
-_TOO_MANY_ENTRIES = 10**4  # for any argument; a range could fill the memory
+_TOO_MANY_ENTRIES = 10**4  # a sequence is read only this far, since a range may be huge
 
 
 @functools.cache
 def is_numeric(dtype: DType) -> bool:
-    """Whether JAX holds numbers or bools in `dtype`."""
+    """Returns whether `dtype` is a dtype of numbers or bools that JAX supports."""
     if not (jnp.issubdtype(dtype, jnp.number) or dtype == np.bool_):
         return False
     is_extended = dtype.type in (np.longdouble, np.clongdouble)
@@ -52,7 +52,7 @@ def array(name: str, value: object) -> None:
 
 
 def on_the_host(value: Input) -> HostArray | None:
-    """Returns the numbers in `value`, unless it is traced or lies partly in another process."""
+    """Returns `value` in NumPy, or None if it is traced or lies partly in another process."""
     is_elsewhere = isinstance(value, Tracer) or not getattr(value, "is_fully_addressable", True)
     return None if is_elsewhere else np.asarray(jax.device_get(value))
 
@@ -60,9 +60,9 @@ def on_the_host(value: Input) -> HostArray | None:
 def survives_narrowing(
     name: str, value: Input, flags: Input | None = None, used: bool = True
 ) -> None:
-    """Refuses a number that would wrap around or overflow, as JAX narrows it while x64 is off.
+    """Raises if a number would wrap around or overflow when JAX narrows it to 32 bits.
 
-    If there are concrete `flags`, only the cells where they equal `used` matter.
+    If `flags` is a concrete mask, only the cells where it equals `used` are checked.
     """
     if is_canonical(value.dtype) or (dtype := computed_dtype(value)) == value.dtype:
         return
@@ -82,7 +82,7 @@ def survives_narrowing(
 
 
 def shape_of(name: str, value: Input, where: Input | None = None) -> Shape:
-    """Checks an array whose numbers are computed with, and any mask of it. Returns its shape."""
+    """Returns the shape of an input, after checking its type, its values and its mask."""
     array(name, value)
     if where is not None:
         where = mask("where", where)
@@ -106,8 +106,8 @@ def mask(name: str, value: Input | bool) -> Input:
     array(name, value)
     if name == "where" and jnp.issubdtype(value.dtype, jnp.inexact):
         raise TypeError(
-            f"where must be a bool array, got {value.dtype}: it keeps or drops cells, and does not "
-            "weigh them. For a mean weighted by w, divide the sum_pool of x * w by that of w; "
+            f"where must be a bool array, got {value.dtype}: it keeps or drops elements, and does "
+            "not weigh them. For a mean weighted by w, divide the sum_pool of x * w by that of w; "
             "if it holds only 0 and 1, pass where.astype(bool)"
         )
     if value.dtype != bool:
@@ -144,7 +144,7 @@ def flag(name: str, value: object) -> bool:
 
 
 def _item(value: object) -> object:
-    """What a scalar array holds. Times and PRNG keys would pass for integers."""
+    """Unwraps a scalar array. A time or a PRNG key gives None, so as not to pass for an integer."""
     if not isinstance(value, ARRAY_TYPES) or value.ndim:
         return value
     return value.item() if is_numeric(value.dtype) or value.dtype == object else None
@@ -173,7 +173,7 @@ def integer(name: str, value: object, least: int | None = None) -> int:
 
 
 def length(name: str, value: object, least: int) -> int:
-    """An integer, or a symbolic size taken from a shape under `jax.export`."""
+    """Returns `value` as an int, or unchanged if it is a symbolic size of `jax.export`."""
     is_symbolic = bool(is_symbolic_dim(cast(int, value)))
     return cast(int, value) if is_symbolic else integer(name, value, least)
 
@@ -184,7 +184,8 @@ def is_sequence(value: object) -> bool:
     return isinstance(value, Sequence) and not isinstance(value, str | bytes)
 
 
-def _could_be_sizes(name: str, value: Input | np.generic) -> bool:
+def _could_be_entries(name: str, value: Input | np.generic) -> bool:
+    """Returns whether an array has a rank and a dtype that suit the static argument `name`."""
     if name in ("output_ratio", "spatial_scales"):
         return bool(value.ndim == 1 and (is_numeric(value.dtype) or value.dtype == object))
     holds_integers = jnp.issubdtype(value.dtype, jnp.integer) or value.dtype == object
@@ -193,11 +194,12 @@ def _could_be_sizes(name: str, value: Input | np.generic) -> bool:
 
 
 def entries(name: str, value: object) -> tuple[object, ...]:
+    """Returns the entries of a sequence or a static array. A scalar is one entry."""
     if not is_sequence(value):
         return (value,)
     if not isinstance(value, ARRAY_TYPES):
         return tuple(itertools.islice(cast(Sequence[object], value), _TOO_MANY_ENTRIES))
-    if not _could_be_sizes(name, value):
+    if not _could_be_entries(name, value):
         raise TypeError(
             f"{name} takes an entry for each axis, but got an array of shape {value.shape} and "
             f"dtype {shown(str(value.dtype))}; check the order of the arguments, "
@@ -209,7 +211,7 @@ def entries(name: str, value: object) -> tuple[object, ...]:
 
 
 def per_axis(name: str, value: object, rank: int) -> tuple[object, ...]:
-    """Spreads a scalar, or a sequence of one entry, over `rank` axes."""
+    """Returns an entry for each of `rank` axes, by repeating a single one if need be."""
     items = entries(name, value)
     if len(items) not in (1, rank):
         raise ValueError(

@@ -1,4 +1,4 @@
-"""The check that a value to fill cells with fits the dtype."""
+"""Checks that a fill value, such as `empty_value`, fits the dtype of the input."""
 
 import cmath
 import math
@@ -16,6 +16,7 @@ from jaxpool._types import DType, Input
 
 
 def scalar(name: str, value: object, dtype: DType) -> Input:
+    """Returns `value` as a scalar array of `dtype`. A traced value is returned as it is."""
     if isinstance(value, checks.ARRAY_TYPES):
         checks.array(name, value)
         if value.ndim:
@@ -30,7 +31,7 @@ def scalar(name: str, value: object, dtype: DType) -> Input:
         value = value.item()
     if not isinstance(value, numbers.Complex):
         raise TypeError(f"{name} must be a number or a scalar array, got {shown(value)}")
-    held = _held(value, dtype)
+    held = _cast(value, dtype)
     if held is None:
         raise ValueError(
             f"{name}={shown(value)} does not fit x's dtype, {dtype}, which holds {_range(dtype)}; "
@@ -39,8 +40,8 @@ def scalar(name: str, value: object, dtype: DType) -> Input:
     return _dtypes.constant(held, dtype)
 
 
-def _held(value: Any, dtype: DType) -> Input | None:
-    """`value` in `dtype`, or None if that would do more than round a float."""
+def _cast(value: Any, dtype: DType) -> Input | None:
+    """Returns `value` in `dtype`, or None if the cast would do more than round a float."""
     if dtype.kind != "c":
         if value.imag != 0:
             return None
@@ -60,7 +61,7 @@ def _held(value: Any, dtype: DType) -> Input | None:
 
 
 def _saturates(value: float, dtype: DType) -> bool:
-    """Whether `value` rounds to past the largest float, which the narrowest dtypes give instead."""
+    """Returns whether `value` overflows a float of at most 8 bits, whose cast may just clamp it."""
     if dtype.itemsize > 1:
         return False
     info = jnp.finfo(dtype)

@@ -1,4 +1,4 @@
-"""What indices run over, and the plans that follow them instead of windows."""
+"""Checks `index_axes`, and makes the plans of `max_unpool` and `take_winners`."""
 
 import math
 
@@ -21,7 +21,7 @@ def unpooling(shape: Shape, output_size: object, axes: Axes) -> Plan:
 
 
 def taking(x: Shape, indices: Shape, axes: object) -> tuple[Shape, Plan]:
-    """The shape of what `indices` read from `x`, and the plan that would unpool it."""
+    """Returns the shape of the result of `take_winners`, and the plan that would unpool it."""
     rank = max(len(x), len(indices))
     source, target = ((1,) * (rank - len(shape)) + shape for shape in (x, indices))
     axes = pooled_axes(source, axes, "x")
@@ -43,7 +43,7 @@ def taking(x: Shape, indices: Shape, axes: object) -> tuple[Shape, Plan]:
 
 @cached_plan
 def index_axes(shape: Shape, axes: Axes, given: object) -> Axes:
-    """The axes that an index runs over, in an array of `shape` that is pooled over `axes`."""
+    """Returns the axes that an index runs over, in an array of `shape` pooled over `axes`."""
     result = axes if given is None else checks.axes("index_axes", given, shape, "the input")
     if not set(axes) <= set(result):
         raise ValueError(f"index_axes={shown(given)} must contain all the pooled axes, {axes}")
@@ -55,7 +55,7 @@ def index_axes(shape: Shape, axes: Axes, given: object) -> Axes:
 
 
 def check_boundary(shape: Shape, plan: Plan, index_axes: Axes) -> None:
-    """Winners are first numbered in the extended array."""
+    """Raises if an index overflows in the padded array, where winners are first numbered."""
     if has_boundary(plan):
         extended = pooled_shape(shape, separated(plan)[0])
         checks.fits_int32(

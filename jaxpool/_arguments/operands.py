@@ -18,7 +18,7 @@ from jaxpool._types import Input, Shape
 
 
 def mask(where: Input | None) -> Input | None:
-    """Returns `where` as an array. `checks.shape_of` has held it against the input."""
+    """Returns `where` as an array. `checks.shape_of` has already checked its shape."""
     return None if where is None else checks.mask("where", where)
 
 
@@ -36,7 +36,7 @@ def _one_key(key: object) -> Array:
 
 
 def samples(x: Input, plan: Plan, key: Input | None, samples: Input | None) -> Input:
-    """The samples of fractional pooling: checked if given, or else drawn with `key`."""
+    """Returns the samples of fractional pooling: those given, or else ones drawn with `key`."""
     if (key is None) == (samples is None):
         raise ValueError(
             f"give exactly one of key and samples, got {'neither' if key is None else 'both'}; "
@@ -70,36 +70,36 @@ def segment_ids(ids: Input, shape: Shape, axis: int) -> Input:
         )
     if isinstance(ids, Array) or ids.dtype.itemsize < 8:
         return ids
-    # JAX would wrap these into 32 bits, and so into range.
+    # JAX would wrap a 64-bit id into 32 bits, which could turn it into a valid one.
     return np.where((ids < 0) | (ids > checks.INT32_MAX), -1, ids.astype(np.int32))
 
 
 def concrete_range(array: Input) -> tuple[Any, Any] | None:
-    """Its lowest and highest number, unless it is traced or empty."""
+    """Returns the minimum and the maximum of `array`, or None if it is traced or empty."""
     if isinstance(array, Tracer) or array.size == 0:
         return None
     if not isinstance(array, Array):
         return array.min().item(), array.max().item()
-    # With x64 off, `Array.min` may take a 32-bit identity for 64-bit numbers, and refuse it.
+    # With x64 off, `Array.min` may raise on 64-bit numbers, by using a 32-bit initial value.
     with jax.ensure_compile_time_eval():
         ends = [reduce(array, range(array.ndim)) for reduce in (lax.reduce_min, lax.reduce_max)]
         lowest, highest = jax.device_get(ends)
     return lowest.item(), highest.item()
 
 
-def index_range(indices: Input, cells: int, room: str, advice: str) -> None:
-    """`room` names the argument that says how many `cells` there are."""
+def index_range(indices: Input, cells: int, source: str, advice: str) -> None:
+    """Raises if a concrete index is outside `[-1, cells)`. The argument `source` set `cells`."""
     ends = None if is_symbolic_dim(cells) else concrete_range(indices)
     if ends and (ends[0] < -1 or ends[1] >= cells):
         raise ValueError(
-            f"indices run from {ends[0]} to {ends[1]}, but {room} has room only for 0 to "
+            f"indices run from {ends[0]} to {ends[1]}, but {source} has room only for 0 to "
             f"{cells - 1} (and -1, which is skipped); pass {advice}, and the index_axes that the "
             "pooling used"
         )
 
 
 def lengths(value: object) -> Input:
-    """Takes ints and lists of them too."""
+    """Returns sequence lengths as an integer array. `value` may also be an int, or a list."""
     if not isinstance(value, checks.ARRAY_TYPES):
         leaves = jax.tree.leaves(value, is_leaf=lambda leaf: leaf is None)
         for leaf in leaves:

@@ -11,14 +11,7 @@ from jax.export import is_symbolic_dim
 from jaxpool._arguments import checks
 from jaxpool._arguments.shown import shown
 from jaxpool._exporting import for_onnx
-from jaxpool._geometry.windows import (
-    Adaptive,
-    Fractional,
-    Growth,
-    Plan,
-    Window,
-    ceil_div,
-)
+from jaxpool._geometry.windows import Adaptive, Fractional, Growth, Plan, Window, ceil_div
 from jaxpool._tracing import max_dim, min_dim
 from jaxpool._types import Axes, Shape
 
@@ -27,18 +20,18 @@ _Plan = TypeVar("_Plan")
 
 
 class Names(NamedTuple):
-    """How the caller spells the arguments that have several spellings."""
+    """The names that error messages use for the arguments that PyTorch or Flax name otherwise."""
 
     x: str = "x"
     kernel_size: str = "kernel_size"
     stride: str = "stride"
 
 
-NATIVE_NAMES = Names()
+OUR_NAMES = Names()
 
 
-def _spelling(value: object, depth: int = 0) -> object:
-    """A key that tells 1 from 1.0 and True, which compare equal but are not equally valid."""
+def _hashable(value: object, depth: int = 0) -> object:
+    """Returns a hashable form of `value` in which 1, 1.0 and True differ, as the checks need."""
     if value is None or type(value) is int:
         return value
     if type(value) in (bool, str, range, Names) or (
@@ -46,18 +39,19 @@ def _spelling(value: object, depth: int = 0) -> object:
     ):
         return type(value), value
     if isinstance(value, tuple | list) and depth < 3:  # the arguments, padding, and a pair in it
-        return tuple([item if type(item) is int else _spelling(item, depth + 1) for item in value])
-    raise TypeError  # it may have no hash, or one that does not follow what it holds
+        return tuple([item if type(item) is int else _hashable(item, depth + 1) for item in value])
+    raise TypeError  # not cached: `value` may have no hash, or change while keeping its hash
 
 
 def cached_plan(planner: Callable[..., _Plan]) -> Callable[..., _Plan]:
-    """Caches `planner(shape, *arguments)`: checking costs more than a small eager call."""
+    """Caches `planner(shape, *arguments)`, whose checks cost more than a small eager call."""
+    # Each slot is a list, which is empty until the planner has succeeded.
     slots: Callable[..., list[_Plan]] = functools.lru_cache(1024)(lambda *_: [])
 
     @functools.wraps(planner)
     def lookup(shape: Shape, *arguments: object) -> _Plan:
         try:
-            slot = slots(shape, _spelling(arguments), for_onnx.value)
+            slot = slots(shape, _hashable(arguments), for_onnx.value)
         except TypeError:
             slot = []
         if not slot:
@@ -134,13 +128,13 @@ def _named_padding(mode: str, window: Window) -> tuple[int, int]:
 
 
 def _count_outputs(window: Window, ceil_mode: bool) -> int:
-    slack = window.length + window.low + window.high - window.span
+    spare = window.length + window.low + window.high - window.span
     if not ceil_mode:
-        return slack // window.stride + 1
-    last = ceil_div(slack, window.stride)
-    starts_in_time = ceil_div(window.low + window.length, window.stride)
-    # `last + 1`, less the last window if it starts too late, without a branch on a symbolic size.
-    return cast(int, max_dim(last, min_dim(last + 1, starts_in_time)))
+        return spare // window.stride + 1
+    last = ceil_div(spare, window.stride)
+    valid_starts = ceil_div(window.low + window.length, window.stride)
+    # This drops the last window if it starts past the input, with no branch on a symbolic size.
+    return cast(int, max_dim(last, min_dim(last + 1, valid_starts)))
 
 
 def _check_fit(window: Window, ceil_mode: bool, shape: Shape, names: Names) -> None:
@@ -163,8 +157,8 @@ def _check_fit(window: Window, ceil_mode: bool, shape: Shape, names: Names) -> N
     spread = f" with dilation {shown(window.dilation)}" if window.dilation > 1 else ""
     grown = f" ({shown(padded)} with padding)" if padded != window.length else ""
     raise ValueError(
-        f"{names.kernel_size}={shown(window.size)}{spread} spans {shown(window.span)} cells, "
-        f"but axis {window.axis} of {names.x}, of shape {shown(shape)}, "
+        f"{names.kernel_size}={shown(window.size)}{spread} spans {shown(window.span)} "
+        f"elements, but axis {window.axis} of {names.x}, of shape {shown(shape)}, "
         f"has {shown(window.length)}{grown}{advice}"
     )
 
@@ -177,7 +171,7 @@ def _padded_windows(
     dilation: object,
     names: Names,
 ) -> tuple[list[Window], bool]:
-    """For each axis, with no outputs yet; and whether the padding is a kind of `"SAME"`."""
+    """Returns the windows, with `outputs` left at 0, and whether padding is SAME or SAME_LOWER."""
     sizes = checks.positive_per_axis(names.kernel_size, kernel_size, len(lengths))
     spacings = strides(stride, sizes, names.stride)
     dilations = checks.positive_per_axis("dilation", dilation, len(lengths))
@@ -206,7 +200,7 @@ def fixed(
     axes: object,
     dilation: object,
     ceil_mode: object,
-    names: Names = NATIVE_NAMES,
+    names: Names = OUR_NAMES,
 ) -> Plan:
     lengths = {axis: shape[axis] for axis in pooled_axes(shape, axes, names.x)}
     windows, is_same = _padded_windows(lengths, kernel_size, stride, padding, dilation, names)
@@ -229,13 +223,13 @@ def fixed(
 def growth(
     kernel_size: object, stride: object, padding: object, dilation: object, ceil_mode: object
 ) -> Growth:
-    """How the number of fixed windows follows the length of one axis."""
-    (window,), is_same = _padded_windows({0: 1}, kernel_size, stride, padding, dilation, Names())
+    """Returns the rule that gives the number of fixed windows for any length of one axis."""
+    (window,), is_same = _padded_windows({0: 1}, kernel_size, stride, padding, dilation, OUR_NAMES)
     rounds_up, step = checks.flag("ceil_mode", ceil_mode), window.stride
-    slack = window.low + window.high - window.span + (step - 1) * rounds_up
-    # Every count is `(length + lead) // stride`. These are the terms of `_count_outputs`.
-    lead = max(slack, min(slack + step, window.low + step - 1)) if rounds_up else slack + step
-    shortest, lead = (1, step - 1) if is_same else (max(1, -slack), lead)
+    spare = window.low + window.high - window.span + (step - 1) * rounds_up
+    # `_count_outputs`, rewritten as `(length + lead) // stride` with a `lead` free of the length.
+    lead = max(spare, min(spare + step, window.low + step - 1)) if rounds_up else spare + step
+    shortest, lead = (1, step - 1) if is_same else (max(1, -spare), lead)
     windows, rest = divmod(shortest + lead, step)
     checks.fits_int32(f"with padding={shown(padding)}, the shortest output's length", windows)
     return Growth(shortest, windows, shortest + step - rest, step)
@@ -268,7 +262,7 @@ def adaptive(shape: Shape, output_size: object, axes: object, name: str) -> Plan
         outputs = length if entry is None else _output_length(entry)
         if outputs == length:
             plan.append(Window(axis, length, outputs, 1, 1))
-        elif is_symbolic_dim(length) and for_onnx.value:  # which places its bins as it runs
+        elif is_symbolic_dim(length) and for_onnx.value:  # ONNX places the bins at run time
             plan.append(Adaptive(axis, shape[axis], outputs))
         elif outputs > 1 and concrete_length(shape, axis, name) % outputs == 0:
             plan.append(Window(axis, length, outputs, length // outputs, length // outputs))
@@ -290,7 +284,7 @@ def fractional(
         if outputs + size - 1 > length:
             raise ValueError(
                 f"output_size={outputs} and kernel_size={shown(size)} "
-                f"need {shown(outputs + size - 1)} cells, but axis {axis} of {name}, "
+                f"need {shown(outputs + size - 1)} elements, but axis {axis} of {name}, "
                 f"of shape {shown(shape)}, has {length}; "
                 f"output_size + kernel_size must be at most {length + 1}"
             )

@@ -1,4 +1,4 @@
-"""Checks on maps and boxes, which give the layout of a call on regions."""
+"""Checks feature maps and boxes, and describes a call on regions as a `Layout`."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -28,12 +28,12 @@ def scale(name: str, value: object) -> float:
 
 
 def sampling_ratio(value: object) -> int | None:
-    """None if it follows the size of each box."""
+    """Returns the ratio, or None if the number of samples depends on the size of each box."""
     ratio = checks.integer("sampling_ratio", value)
     if ratio > _MOST_SAMPLES:
         raise ValueError(
             f"sampling_ratio must be at most {_MOST_SAMPLES}, got {shown(ratio)}; "
-            "-1 takes about one sample for each cell"
+            "-1 takes about one sample for each element"
         )
     return ratio if ratio > 0 else None
 
@@ -107,7 +107,7 @@ def pyramid(
     canonical = checks.integer("canonical_level", canonical_level)
 
     def least_area(level: int) -> float:
-        steps = min(max(level - canonical, -400), 400)  # further is 0 or infinity for any box
+        steps = min(max(level - canonical, -400), 400)  # so that the power fits a float
         return float((side * 2 ** (steps - 1e-6)) ** 2)
 
     levels = _levels(spatial_scales, len(features))
@@ -183,12 +183,12 @@ def layout(
     output_size: object,
     channels_last: bool,
 ) -> tuple[Layout, Input | list[Input]]:
-    """`source` names the argument that holds the maps. The boxes come back too, fit for JAX."""
+    """Returns the layout and the checked boxes. `source` names the argument that has the maps."""
     sizes = checks.positive_per_axis("output_size", output_size, 2)
     if max(sizes) > _MOST_BINS:
         raise ValueError(f"output_size must be at most {_MOST_BINS}, got {shown(output_size)}")
     checked = _boxes(boxes, images, source)
     is_grouped = not isinstance(checked, list) and checked.ndim == 3
     result = Layout(maps, None if is_grouped else images, sizes, channels_last, int(is_grouped))
-    checks.fits_int32(f"the number of cells in a channel of {source}", sum(result.cells()))
+    checks.fits_int32(f"the number of elements in a channel of {source}", sum(result.cells()))
     return result, checked

@@ -1,4 +1,4 @@
-"""How an error message quotes an argument: in part of a line, whatever it is."""
+"""Quotes an argument for an error message, in less than a line, however large it is."""
 
 import reprlib
 import textwrap

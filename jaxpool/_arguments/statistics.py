@@ -28,7 +28,10 @@ def positive_power(name: str, value: object) -> float:
 
 
 def mean_power(p: object, shape: Shape, plan: Plan) -> tuple[float | None, Input | None]:
-    """As a static number, or else as an operand. A JAX array may change at every call."""
+    """Returns GeM's `p` as `(number, None)` if it is static, or else as `(None, array)`.
+
+    Even a concrete JAX scalar is not made static, since it may change at every call.
+    """
     if not (isinstance(p, Array) or (isinstance(p, np.ndarray) and p.ndim)):
         return positive_power("p", p), None
     given = checks.shape_of("p", p)

@@ -1,4 +1,4 @@
-"""The plan of fixed windows over any axes, which may be whole axes, or have a boundary."""
+"""Extends `plans.fixed` with what only jaxpool's own names take: whole axes, and boundaries."""
 
 from typing import cast
 
@@ -10,7 +10,7 @@ from jaxpool._geometry.boundaries import BOUNDARIES, separated
 from jaxpool._geometry.windows import Adaptive, Plan, Window, is_whole_axis, resized
 from jaxpool._types import Shape
 
-_OUR_NAMES = {
+_SYNONYMS = {
     "nearest": "edge",  # SciPy's
     "mirror": "reflect",
     "grid-wrap": "wrap",
@@ -31,10 +31,10 @@ def _boundary(entry: object) -> str | None:
             f"pooled axis, got {shown(entry)}"
         )
     name = entry.lower()
-    if name in _OUR_NAMES:
+    if name in _SYNONYMS:
         raise ValueError(
             f"boundary={shown(entry)} is another library's name; pass "
-            f"boundary={_OUR_NAMES[name]!r}, as numpy.pad spells it"
+            f"boundary={_SYNONYMS[name]!r}, as numpy.pad spells it"
         )
     if name not in BOUNDARIES:
         raise ValueError(f"boundary must be one of {BOUNDARIES} or None, got {shown(entry)}")
@@ -51,12 +51,12 @@ def sliding(
     dilation: object,
     ceil_mode: object,
     boundary: object = None,
-    names: plans.Names = plans.NATIVE_NAMES,
+    names: plans.Names = plans.OUR_NAMES,
 ) -> Plan:
     axes = plans.pooled_axes(shape, axes, names.x)
     given = dict(zip(axes, checks.per_axis("kernel_size", kernel_size, len(axes)), strict=True))
     boundaries = map(_boundary, checks.per_axis("boundary", boundary, len(axes)))
-    # A size must be a number, so another length stands in for a symbolic one.
+    # A size of None is the axis's length. A size must be a number, so 2 stands in for a symbol.
     lengths = {a: 2 if is_symbolic_dim(shape[a]) else shape[a] for a in axes if given[a] is None}
     sizes = [lengths.get(axis, size) for axis, size in given.items()]
     stand_in = resized(shape, lengths)

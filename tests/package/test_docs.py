@@ -23,10 +23,7 @@ PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) 
 
 
 def test_the_docstrings():
-    """Only modules with examples are imported, as others may need an optional package."""
-    paths = [path for path in sorted(ROOT.glob("jaxpool/**/*.py")) if ">>>" in path.read_text()]
-    names = [".".join(path.relative_to(ROOT).with_suffix("").parts) for path in paths]
-    results = [doctest.testmod(importlib.import_module(name)) for name in names]
+    results = [doctest.testmod(module) for module in (jaxpool, jaxpool.flax)]
     assert sum(result.attempted for result in results) > 2 * len(jaxpool.__all__)
     assert not any(result.failed for result in results)
 

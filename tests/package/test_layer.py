@@ -84,14 +84,6 @@ def test_it_can_be_transformed_itself(transform):
     np.testing.assert_array_equal(transform(LAYERS[0])(X), LAYERS[0](X))
 
 
-def test_a_stored_layer_keeps_loading():
-    stored = (
-        b"cfunctools\npartial\n(cjaxpool._api.layer\nLayer\ntR(cjaxpool._api.layer\nLayer\n(t"
-        b"(dVstride\nI2\nsNtb(cjaxpool._api.torch.maxima\nmax_pool2d\nI3\ntR."
-    )
-    assert pickle.loads(stored) == Layer(jaxpool.max_pool2d, 3, stride=2)
-
-
 @pytest.mark.parametrize(
     ("make", "words"),
     [

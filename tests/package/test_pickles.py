@@ -1,68 +1,76 @@
 """A saved model holds its functions by module and name, and must keep loading."""
 
+import importlib
 import pickle
+import pickletools
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pytest
+
 import jaxpool
+from tests.package.pickles import write
+
+STORED = Path(write.__file__).parent
+PUBLIC = [(module, name) for module in (jaxpool, jaxpool.flax) for name in module.__all__]
 
 
-def ranks(*families, among=(1, 2, 3)):
-    return [family.format(rank) for family in families for rank in among]
+def load(commit):
+    return pickle.loads((STORED / f"{commit}.pickle").read_bytes())
 
 
-# Where pickles in the wild look for each function. Add to this; never take from it.
-HOMES = {
-    "_masked_fill": ["masked_fill"],
-    "_max_pool": ["max_pool", "min_pool"],
-    "_output_shape": ["output_shape"],
-    "_sized_pool": ["adaptive_avg_pool", "adaptive_max_pool", "fractional_max_pool"],
-    "_sum_pool": ["avg_pool", "lp_pool", "sum_pool"],
-    "_unpool": ["max_unpool"],
-    "_torch.adaptive": ranks("adaptive_avg_pool{}d", "adaptive_max_pool{}d"),
-    "_torch.averages": ranks("avg_pool{}d", "lp_pool{}d"),
-    "_torch.fractional": ranks("fractional_max_pool{}d", among=(2, 3)),
-    "_torch.maxima": ranks("max_pool{}d", "max_pool{}d_with_indices"),
-    "_torch.unpool": ranks("max_unpool{}d"),
-    "flax": ["avg_pool", "max_pool", "min_pool"],
-}
-HOMES |= {
-    "_api.cells": [*HOMES["_masked_fill"], *HOMES["_unpool"], "take_winners"],
-    "_api.layer": ["Layer"],
-    "_api.maxima": HOMES["_max_pool"],
-    "_api.shapes": [*HOMES["_output_shape"], "output_lengths"],
-    "_api.sized": HOMES["_sized_pool"],
-    "_api.sums": [*HOMES["_sum_pool"], "blur_pool"],
-    "_api.regions": ["multiscale_roi_align", "roi_align", "roi_pool"],
-    "_api.segments": ["segment_avg_pool", "segment_max_pool"],
-    "_api.statistics": ["gem_pool", "logsumexp_pool", "median_pool", "std_pool", "var_pool"],
-    "_api.whole": ["global_avg_pool", "global_max_pool"],
-    **{f"_api.{home[1:]}": names for home, names in HOMES.items() if home.startswith("_torch")},
-}
+def modules_named_by(value):
+    # Protocol 2 is the last that spells a module and a name as one argument.
+    opcodes = pickletools.genops(pickle.dumps(value, protocol=2))
+    named = {argument.split()[0] for opcode, argument, _ in opcodes if opcode.name == "GLOBAL"}
+    return {module for module in named if module.startswith("jaxpool")}
 
 
-def pickled(home, name):
-    return f"cjaxpool.{home}\n{name}\n.".encode()
+def test_a_pickle_names_only_public_modules():
+    for module, name in PUBLIC:
+        assert modules_named_by(getattr(module, name)) == {module.__name__}
+    assert modules_named_by(write.layers()) == {"jaxpool", "jaxpool.flax"}
 
 
-def test_every_stored_function_loads_as_todays():
-    for home, names in HOMES.items():
-        public = jaxpool.flax if home == "flax" else jaxpool
-        assert all(pickle.loads(pickled(home, name)) is getattr(public, name) for name in names)
+@pytest.mark.parametrize(("commit", "count"), [("c232fd2", 37), ("fc991bd", 53)])
+def test_old_functions_load_as_todays(commit, count):
+    functions, _ = load(commit)
+    assert len(functions) == count
+    for (module, name), function in functions.items():
+        assert function is getattr(importlib.import_module(module), name)
 
 
-def test_the_table_has_where_each_function_is_pickled_today():
-    for public in (jaxpool, jaxpool.flax):
-        for name in public.__all__:
-            function = pickle.loads(pickle.dumps(getattr(public, name)))
-            assert name in HOMES[function.__module__.removeprefix("jaxpool.")]
+def test_old_layers_load_and_compute_what_they_did():
+    _, results = load("fc991bd")
+    assert len(results) == len(write.layers())
+    assert results[0][0] == write.layers()[0]
+    for layer, expected in results:
+        np.testing.assert_allclose(write.apply(layer), expected, rtol=1e-5, atol=1e-6)
 
 
-def test_a_pickle_loads_in_a_program_that_has_not_imported_the_package():
-    code = f"import pickle; print(pickle.loads({pickled('_torch.maxima', 'max_pool2d')}).__name__)"
-    root = Path(jaxpool.__file__).parents[1]
-    finished = subprocess.run(
-        [sys.executable, "-c", code], cwd=root, capture_output=True, text=True
+def test_no_module_is_hidden_by_a_stand_in_for_old_pickles():
+    package = Path(jaxpool.__file__).parent
+    for path in (package / "_api").rglob("[!_]*.py"):
+        name = ".".join(path.relative_to(package.parent).with_suffix("").parts)
+        assert importlib.import_module(name).__file__ == str(path)
+
+
+@pytest.mark.parametrize("commit", ["c232fd2", "fc991bd"])
+def test_old_pickles_load_in_a_new_process_after_their_modules_have_moved(commit, tmp_path):
+    copy = tmp_path / "jaxpool"
+    shutil.copytree(Path(jaxpool.__file__).parent, copy, ignore=shutil.ignore_patterns("*.pyc"))
+    (copy / "_api").rename(copy / "_moved")
+    for path in copy.rglob("*.py"):
+        path.write_text(path.read_text().replace("from jaxpool._api", "from jaxpool._moved"))
+    code = (
+        "import pickle, sys; functions, _ = pickle.load(sys.stdin.buffer); "
+        "print(functions['jaxpool', 'max_pool2d'].__code__.co_filename)"
     )
-    assert finished.stdout == "max_pool2d\n", finished.stderr
+    stored = (STORED / f"{commit}.pickle").read_bytes()
+    finished = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, input=stored, capture_output=True
+    )
+    assert b"_moved" in finished.stdout, finished.stderr

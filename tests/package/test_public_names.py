@@ -12,6 +12,8 @@ from pathlib import Path
 import pytest
 
 import jaxpool
+from jaxpool._api import overloads
+from jaxpool._api.publishing import public
 from tests.support import operators
 from tests.support.operators import RECORDS
 
@@ -46,14 +48,51 @@ def test_each_docstring_has_a_formula_shapes_and_an_example_of_itself(module):
         assert examples[-1].want, name
 
 
-def test_return_indices_has_overloads_with_the_same_parameters():
+@pytest.mark.parametrize("module", MODULES, ids=lambda module: module.__name__)
+def test_each_docstring_describes_each_of_its_arguments(module):
+    for name in module.__all__:
+        function = getattr(module, name)
+        (section,) = re.findall(r"\n\nArgs:\n(.*?)\n\n", inspect.getdoc(function), re.S)
+        entries = re.findall(r"^    \**(\w+): (.*(?:\n        .*)*)", section, re.M)
+        assert [each for each, _ in entries] == list(inspect.signature(function).parameters), name
+        for argument, text in entries:
+            assert not re.match(r"(As (in|for)|Likewise|See|Th(at|ose) of)\b", text), argument
+
+
+@pytest.mark.parametrize("name", RECORDS)
+def test_the_text_in_the_source_overrides_what_is_inherited(name):
+    function = operators.function(name)
+    (definition,) = ast.parse(inspect.getsource(function)).body
+    written = ast.get_docstring(definition).splitlines()
+    assert set(written) <= set(inspect.getdoc(function).splitlines())
+
+
+@pytest.mark.parametrize("module", MODULES, ids=lambda module: module.__name__)
+def test_help_opens_with_a_short_signature(module):
+    for name in module.__all__:
+        assert len(str(inspect.signature(getattr(module, name)))) < 200, name
+
+
+def test_publishing_wraps_nothing_and_needs_no_docstrings():
+    """`python -OO` drops them all."""
+    model, function = lambda x: x, lambda x: x
+    assert public(like=model)(function) is function
+    assert function.__doc__ is None
+
+
+def test_type_checkers_get_the_true_signature_of_each_function_with_return_indices():
+    """mypy checks each function against its class in `overloads.py`, but lets it accept more."""
+
+    def parameters(function):
+        return [(p.name, p.kind, p.default is p.empty) for p in function.parameters.values()]
+
+    declared = dict(re.findall(r"^(\w+) = _overloads\((\w+)", inspect.getsource(overloads), re.M))
     for name, record in RECORDS.items():
         if "return_indices" in record.signature and not name.endswith("_with_indices"):
-            function = getattr(jaxpool, name)
-            overloads = [inspect.signature(each) for each in typing.get_overloads(function)]
-            assert len({each.return_annotation for each in overloads}) > 1, name
-            for overload in overloads:
-                assert list(overload.parameters) == list(inspect.signature(function).parameters)
+            function = operators.function(name)
+            (decorator,) = re.findall(r"@overloads\.(\w+)", inspect.getsource(function))
+            copy = inspect.signature(getattr(overloads, declared[decorator]))
+            assert parameters(copy) == parameters(inspect.signature(function)), name
 
 
 def imported_names(tree):

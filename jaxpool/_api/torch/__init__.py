@@ -1,1 +1,1 @@
-"""PyTorch's names for the operators. These only translate arguments."""
+"""PyTorch's names for the operators. These functions only translate arguments."""

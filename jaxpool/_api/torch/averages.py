@@ -5,46 +5,13 @@ from typing import SupportsIndex
 from jax import Array
 
 from jaxpool._api import calls
+from jaxpool._api.publishing import public
 from jaxpool._api.torch.layout import fixed_plan
+from jaxpool._api.torch.maxima import max_pool2d
 from jaxpool._types import ExplicitPadding, Input, Ints
 
 
-def avg_pool1d(
-    input: Input,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: ExplicitPadding = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-    *,
-    channels_last: bool = False,
-) -> Array:
-    """PyTorch's average pooling of a sequence::
-
-        y[c, i] = sum(input[c, taps(i)]) / n
-        taps(i) = i * stride - low + arange(kernel_size)
-
-    `low` is the padding before the axis, and taps outside the input are left out. `n` counts the
-    taps on the input, and with `count_include_pad` those on the padding. As in PyTorch, there is no
-    `divisor_override`. The arguments and the rules are those of `avg_pool`, but `padding` cannot be
-    a name.
-
-    Shapes:
-        `(*batch, C, L)` becomes `(*batch, C, O)`, by the rule of `output_shape`. `channels_last`
-        moves `C` to the end of both.
-
-    Example:
-        >>> import jax.numpy as jnp, jaxpool
-        >>> x = jnp.array([[1.0, 5.0, 2.0, 4.0, 3.0]])
-        >>> print(jaxpool.avg_pool1d(x, 2, 2, 1))  # the padding counts
-        [[0.5 3.5 3.5]]
-    """
-    plan = fixed_plan(
-        "avg_pool", 1, input, channels_last, kernel_size, stride, padding, 1, ceil_mode
-    )
-    return calls.average("avg_pool1d", input, plan, count_include_pad)
-
-
+@public(like=max_pool2d)
 def avg_pool2d(
     input: Input,
     kernel_size: Ints,
@@ -56,19 +23,20 @@ def avg_pool2d(
     *,
     channels_last: bool = False,
 ) -> Array:
-    """PyTorch's average pooling of an image::
+    """PyTorch's average pooling of an image, `(*batch, C, H, W)`::
 
         y[c, i, j] = sum(input[c, taps(i), taps(j)]) / n
         taps(i) = i * stride - low + arange(kernel_size)
 
-    The window is the grid of each axis's taps. `low` is the padding before an axis, and taps
-    outside the input are left out. `n` counts the taps on the input, and with `count_include_pad`
-    those on the padding. `divisor_override` replaces it. The arguments and the rules are those of
-    `avg_pool`, but `padding` cannot be a name.
+    A window is the grid of the positions in each axis's `taps`. `low` is the padding before an
+    axis, and positions outside the input are left out. `n` counts the positions of the window that
+    lie on the input, and with `count_include_pad` those on the padding.
 
-    Shapes:
-        `(*batch, C, H, W)` becomes `(*batch, C, Oh, Ow)`, by the rule of `output_shape`.
-        `channels_last` moves `C` to the end of both.
+    Args:
+        input: An array with zero or more batch axes. Floats keep their dtype, and integers and bool
+            promote as in `jnp.mean`.
+        count_include_pad: Whether the divisor counts the padding too.
+        divisor_override: A non-zero int to divide by, instead of `n`.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -76,12 +44,37 @@ def avg_pool2d(
         >>> print(jaxpool.avg_pool2d(x, 2, 1))  # windows that overlap
         [[[5.   6.25 5.  ]]]
     """
-    plan = fixed_plan(
-        "avg_pool", 2, input, channels_last, kernel_size, stride, padding, 1, ceil_mode
-    )
+    plan = fixed_plan("avg_pool", 2, input, channels_last, kernel_size, stride, padding, ceil_mode)
     return calls.average("avg_pool2d", input, plan, count_include_pad, divisor_override)
 
 
+@public(like=avg_pool2d)
+def avg_pool1d(
+    input: Input,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: ExplicitPadding = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    *,
+    channels_last: bool = False,
+) -> Array:
+    """PyTorch's average pooling of a sequence, `(*batch, C, L)`::
+
+        y[c, i] = sum(input[c, taps(i)]) / n
+        taps(i) = i * stride - low + arange(kernel_size)
+
+    Example:
+        >>> import jax.numpy as jnp, jaxpool
+        >>> x = jnp.array([[1.0, 5.0, 2.0, 4.0, 3.0]])
+        >>> print(jaxpool.avg_pool1d(x, 2, 2, 1))  # the padding counts
+        [[0.5 3.5 3.5]]
+    """
+    plan = fixed_plan("avg_pool", 1, input, channels_last, kernel_size, stride, padding, ceil_mode)
+    return calls.average("avg_pool1d", input, plan, count_include_pad)
+
+
+@public(like=avg_pool2d)
 def avg_pool3d(
     input: Input,
     kernel_size: Ints,
@@ -93,19 +86,10 @@ def avg_pool3d(
     *,
     channels_last: bool = False,
 ) -> Array:
-    """PyTorch's average pooling of a volume::
+    """PyTorch's average pooling of a volume, `(*batch, C, D, H, W)`::
 
         y[c, i, j, k] = sum(input[c, taps(i), taps(j), taps(k)]) / n
         taps(i) = i * stride - low + arange(kernel_size)
-
-    The window is the grid of each axis's taps. `low` is the padding before an axis, and taps
-    outside the input are left out. `n` counts the taps on the input, and with `count_include_pad`
-    those on the padding. `divisor_override` replaces it. The arguments and the rules are those of
-    `avg_pool`, but `padding` cannot be a name.
-
-    Shapes:
-        `(*batch, C, D, H, W)` becomes `(*batch, C, Od, Oh, Ow)`, by the rule of `output_shape`.
-        `channels_last` moves `C` to the end of both.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -113,44 +97,11 @@ def avg_pool3d(
         >>> print(jaxpool.avg_pool3d(x, 2, divisor_override=1))  # a sum
         [[[[40.]]]]
     """
-    plan = fixed_plan(
-        "avg_pool", 3, input, channels_last, kernel_size, stride, padding, 1, ceil_mode
-    )
+    plan = fixed_plan("avg_pool", 3, input, channels_last, kernel_size, stride, padding, ceil_mode)
     return calls.average("avg_pool3d", input, plan, count_include_pad, divisor_override)
 
 
-def lp_pool1d(
-    input: Input,
-    norm_type: float,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    ceil_mode: bool = False,
-    *,
-    channels_last: bool = False,
-) -> Array:
-    """PyTorch's lp pooling of a sequence::
-
-        y[c, i] = (kernel_size * mean(input[c, taps(i)] ** p)) ** (1 / p)
-        taps(i) = i * stride + arange(kernel_size)
-
-    `p` is `norm_type`. Unlike `lp_pool`, it takes no absolute value, and scales up a window that
-    `ceil_mode` cuts short. A `norm_type` of `math.inf` gives the largest magnitude.
-
-    Shapes:
-        `(*batch, C, L)` becomes `(*batch, C, O)`, by the rule of `output_shape`. `channels_last`
-        moves `C` to the end of both.
-
-    Example:
-        >>> import jax.numpy as jnp, jaxpool
-        >>> x = jnp.array([[1.0, 3.0, 4.0]])
-        >>> y = jaxpool.lp_pool1d(x, 1, 2, ceil_mode=True)
-        >>> [round(each, 3) for each in y.tolist()[0]]  # the last cell counts twice
-        [4.0, 8.0]
-    """
-    plan = fixed_plan("lp_pool", 1, input, channels_last, kernel_size, stride, 0, 1, ceil_mode)
-    return calls.norm("lp_pool1d", input, plan, norm_type, like_torch=True)
-
-
+@public(like=max_pool2d)
 def lp_pool2d(
     input: Input,
     norm_type: float,
@@ -160,18 +111,18 @@ def lp_pool2d(
     *,
     channels_last: bool = False,
 ) -> Array:
-    """PyTorch's lp pooling of an image::
+    """PyTorch's lp pooling of an image, `(*batch, C, H, W)`::
 
         y[c, i, j] = (K * mean(input[c, taps(i), taps(j)] ** p)) ** (1 / p)
         taps(i) = i * stride + arange(kernel_size)
 
-    The window is the grid of each axis's taps. `p` is `norm_type`, and `K` counts the taps of a
-    full window. Unlike `lp_pool`, it takes no absolute value, and scales up a window that
-    `ceil_mode` cuts short. A `norm_type` of `math.inf` gives the largest magnitude.
+    `p` is `norm_type`, and `K` is the number of elements in a full window. Unlike `lp_pool`, this
+    takes no absolute value, and scales up a window that `ceil_mode` cuts short.
 
-    Shapes:
-        `(*batch, C, H, W)` becomes `(*batch, C, Oh, Ow)`, by the rule of `output_shape`.
-        `channels_last` moves `C` to the end of both.
+    Args:
+        input: A real array with zero or more batch axes. Floats keep their dtype, and integers and
+            bool promote as in `jnp.mean`.
+        norm_type: A number above 0, or `math.inf` for the largest magnitude.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -179,10 +130,37 @@ def lp_pool2d(
         >>> round(jaxpool.lp_pool2d(x, 2, 2).item(), 3)  # sqrt(1 + 4 + 4 + 16)
         5.0
     """
-    plan = fixed_plan("lp_pool", 2, input, channels_last, kernel_size, stride, 0, 1, ceil_mode)
+    plan = fixed_plan("lp_pool", 2, input, channels_last, kernel_size, stride, 0, ceil_mode)
     return calls.norm("lp_pool2d", input, plan, norm_type, like_torch=True)
 
 
+@public(like=lp_pool2d)
+def lp_pool1d(
+    input: Input,
+    norm_type: float,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    ceil_mode: bool = False,
+    *,
+    channels_last: bool = False,
+) -> Array:
+    """PyTorch's lp pooling of a sequence, `(*batch, C, L)`::
+
+        y[c, i] = (K * mean(input[c, taps(i)] ** p)) ** (1 / p)
+        taps(i) = i * stride + arange(kernel_size)
+
+    Example:
+        >>> import jax.numpy as jnp, jaxpool
+        >>> x = jnp.array([[1.0, 3.0, 4.0]])
+        >>> y = jaxpool.lp_pool1d(x, 1, 2, ceil_mode=True)
+        >>> [round(each, 3) for each in y.tolist()[0]]  # the last element counts twice
+        [4.0, 8.0]
+    """
+    plan = fixed_plan("lp_pool", 1, input, channels_last, kernel_size, stride, 0, ceil_mode)
+    return calls.norm("lp_pool1d", input, plan, norm_type, like_torch=True)
+
+
+@public(like=lp_pool2d)
 def lp_pool3d(
     input: Input,
     norm_type: float,
@@ -192,18 +170,10 @@ def lp_pool3d(
     *,
     channels_last: bool = False,
 ) -> Array:
-    """PyTorch's lp pooling of a volume::
+    """PyTorch's lp pooling of a volume, `(*batch, C, D, H, W)`::
 
         y[c, i, j, k] = (K * mean(input[c, taps(i), taps(j), taps(k)] ** p)) ** (1 / p)
         taps(i) = i * stride + arange(kernel_size)
-
-    The window is the grid of each axis's taps. `p` is `norm_type`, and `K` counts the taps of a
-    full window. Unlike `lp_pool`, it takes no absolute value, and scales up a window that
-    `ceil_mode` cuts short. A `norm_type` of `math.inf` gives the largest magnitude.
-
-    Shapes:
-        `(*batch, C, D, H, W)` becomes `(*batch, C, Od, Oh, Ow)`, by the rule of `output_shape`.
-        `channels_last` moves `C` to the end of both.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -211,5 +181,5 @@ def lp_pool3d(
         >>> round(jaxpool.lp_pool3d(x, 1, (2, 1, 1)).item(), 3)  # not 7: the sign stays
         3.0
     """
-    plan = fixed_plan("lp_pool", 3, input, channels_last, kernel_size, stride, 0, 1, ceil_mode)
+    plan = fixed_plan("lp_pool", 3, input, channels_last, kernel_size, stride, 0, ceil_mode)
     return calls.norm("lp_pool3d", input, plan, norm_type, like_torch=True)

@@ -1,18 +1,15 @@
 """`fractional_max_pool{N}d`."""
 
-from collections.abc import Sequence
-from typing import Literal, TypeAlias, overload
-
 from jax import Array
 
-from jaxpool._api import calls
+from jaxpool._api import calls, overloads
+from jaxpool._api.publishing import public
 from jaxpool._api.torch.layout import spatial_axes
+from jaxpool._api.torch.maxima import max_pool2d
 from jaxpool._arguments import checks, operands, plans
 from jaxpool._arguments.shown import shown
 from jaxpool._geometry.windows import Plan
-from jaxpool._types import Input, Ints, WithIndices
-
-Ratio: TypeAlias = float | Sequence[float]
+from jaxpool._types import Input, Ints, Ratio, WithIndices
 
 
 def _scaled(length: int, entry: object) -> int:
@@ -20,7 +17,7 @@ def _scaled(length: int, entry: object) -> int:
     if not 0 < ratio <= 1 or length * ratio < 1:
         raise ValueError(
             f"output_ratio must be at most 1, and leave at least one of the input's "
-            f"{length} cells, got {shown(entry)}"
+            f"{length} elements, got {shown(entry)}"
         )
     return int(length * ratio)
 
@@ -34,7 +31,7 @@ def _plan(
     output_ratio: Ratio | None,
 ) -> Plan:
     axes = spatial_axes(rank, input, channels_last)
-    if output_size is None:  # as in PyTorch, it overrides the ratio
+    if output_size is None:  # as in PyTorch, a size overrides a ratio
         if output_ratio is None:
             raise ValueError("give one of output_size and output_ratio, got neither")
         lengths = [plans.concrete_length(input.shape, axis, "input") for axis in axes]
@@ -44,42 +41,8 @@ def _plan(
     return plans.fractional(input.shape, kernel_size, output_size, axes, "input")
 
 
-@overload
-def fractional_max_pool2d(
-    input: Input,
-    kernel_size: Ints,
-    output_size: Ints | None = None,
-    output_ratio: Ratio | None = None,
-    return_indices: Literal[False] = False,
-    *,
-    key: Input | None = None,
-    samples: Input | None = None,
-    channels_last: bool = False,
-) -> Array: ...
-@overload
-def fractional_max_pool2d(
-    input: Input,
-    kernel_size: Ints,
-    output_size: Ints | None = None,
-    output_ratio: Ratio | None = None,
-    return_indices: Literal[True] = ...,
-    *,
-    key: Input | None = None,
-    samples: Input | None = None,
-    channels_last: bool = False,
-) -> WithIndices: ...
-@overload
-def fractional_max_pool2d(
-    input: Input,
-    kernel_size: Ints,
-    output_size: Ints | None = None,
-    output_ratio: Ratio | None = None,
-    return_indices: bool = False,
-    *,
-    key: Input | None = None,
-    samples: Input | None = None,
-    channels_last: bool = False,
-) -> Array | WithIndices: ...
+@public(like=max_pool2d)
+@overloads.fractional_nd
 def fractional_max_pool2d(
     input: Input,
     kernel_size: Ints,
@@ -91,20 +54,25 @@ def fractional_max_pool2d(
     samples: Input | None = None,
     channels_last: bool = False,
 ) -> Array | WithIndices:
-    """PyTorch's fractional max pooling of an image::
+    """PyTorch's fractional max pooling of an image, `(*batch, C, H, W)`::
 
         y[c, i, j] = max(input[c, taps(i), taps(j)])
         taps(i) = start(i) + arange(kernel_size)
 
-    The window is the grid of each axis's taps. `start` and the rules are those of
-    `fractional_max_pool`. `key` or `samples` replaces PyTorch's `_random_samples`, whose last axis
-    is (W, H) where ours is (H, W). With `return_indices` it also gives indices, as
-    `max_pool2d_with_indices` does.
+    `start` is defined in `fractional_max_pool`. `key` or `samples` replaces PyTorch's
+    `_random_samples`. The winner is chosen as in `max_pool`.
 
     Shapes:
-        `(*batch, C, H, W)` becomes `(*batch, C, *output_size)`. Without `output_size`, a length `L`
-        becomes `floor(L * output_ratio)`. `channels_last` moves `C` to the end of both. `samples`
-        broadcasts to `(*batch, C, 2)`.
+        The result has the layout of `input`, with `output_size` along the pooled axes.
+
+    Args:
+        output_size: The number of windows: an int, or one for each pooled axis.
+            `output_size + kernel_size - 1` may not exceed the length of the axis.
+        output_ratio: A float of at most 1, or one for each pooled axis. Without `output_size`, a
+            length `L` becomes `floor(L * output_ratio)`.
+        key: A PRNG key to draw the samples with. Give either this or `samples`.
+        samples: Floats in [0, 1), which broadcast to `(*batch, C, 2)`. The last axis is (H, W),
+            where PyTorch's is (W, H).
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -119,42 +87,8 @@ def fractional_max_pool2d(
     )
 
 
-@overload
-def fractional_max_pool3d(
-    input: Input,
-    kernel_size: Ints,
-    output_size: Ints | None = None,
-    output_ratio: Ratio | None = None,
-    return_indices: Literal[False] = False,
-    *,
-    key: Input | None = None,
-    samples: Input | None = None,
-    channels_last: bool = False,
-) -> Array: ...
-@overload
-def fractional_max_pool3d(
-    input: Input,
-    kernel_size: Ints,
-    output_size: Ints | None = None,
-    output_ratio: Ratio | None = None,
-    return_indices: Literal[True] = ...,
-    *,
-    key: Input | None = None,
-    samples: Input | None = None,
-    channels_last: bool = False,
-) -> WithIndices: ...
-@overload
-def fractional_max_pool3d(
-    input: Input,
-    kernel_size: Ints,
-    output_size: Ints | None = None,
-    output_ratio: Ratio | None = None,
-    return_indices: bool = False,
-    *,
-    key: Input | None = None,
-    samples: Input | None = None,
-    channels_last: bool = False,
-) -> Array | WithIndices: ...
+@public(like=fractional_max_pool2d)
+@overloads.fractional_nd
 def fractional_max_pool3d(
     input: Input,
     kernel_size: Ints,
@@ -166,19 +100,13 @@ def fractional_max_pool3d(
     samples: Input | None = None,
     channels_last: bool = False,
 ) -> Array | WithIndices:
-    """PyTorch's fractional max pooling of a volume::
+    """PyTorch's fractional max pooling of a volume, `(*batch, C, D, H, W)`::
 
         y[c, i, j, k] = max(input[c, taps(i), taps(j), taps(k)])
         taps(i) = start(i) + arange(kernel_size)
 
-    The window is the grid of each axis's taps. `start` and the rules are those of
-    `fractional_max_pool`. `key` or `samples` replaces PyTorch's `_random_samples`, in the same
-    order. With `return_indices` it also gives indices, as `max_pool3d_with_indices` does.
-
-    Shapes:
-        `(*batch, C, D, H, W)` becomes `(*batch, C, *output_size)`. Without `output_size`, a length
-        `L` becomes `floor(L * output_ratio)`. `channels_last` moves `C` to the end of both.
-        `samples` broadcasts to `(*batch, C, 3)`.
+    Args:
+        samples: Floats in [0, 1), which broadcast to `(*batch, C, 3)`, in PyTorch's order.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool

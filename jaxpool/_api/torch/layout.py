@@ -20,9 +20,9 @@ def spatial_axes(rank: int, input: Input, channels_last: bool) -> Axes:
 
 
 def refuse_named_padding(padding: object, call: str, rank: int) -> None:
-    """String padding suggests a call ported from TensorFlow, whose channels come last.
+    """Raises if `padding` is a name, and suggests `call`, which is completed with its `axes`.
 
-    `call` is the call to write instead, as far as its `axes`.
+    Such a call was probably ported from TensorFlow, whose channels come last.
     """
     if isinstance(padding, str):
         last, first = tuple(range(1, rank + 1)), tuple(range(2, rank + 2))
@@ -41,8 +41,8 @@ def fixed_plan(
     kernel_size: object,
     stride: object,
     padding: object,
-    dilation: object,
     ceil_mode: object,
+    dilation: object = 1,
 ) -> Plan:
     axes = spatial_axes(rank, input, channels_last)
     if isinstance(padding, str):

@@ -4,6 +4,7 @@ from jax import Array
 from jax.export import is_symbolic_dim
 
 from jaxpool._api import calls
+from jaxpool._api.publishing import public
 from jaxpool._api.torch.layout import refuse_named_padding, spatial_axes
 from jaxpool._arguments import checks, plans
 from jaxpool._arguments.shown import shown
@@ -52,39 +53,7 @@ def _unpool(
     return calls.unpool(f"max_unpool{rank}d", "input", input, indices, output_size, axes, None)
 
 
-def max_unpool1d(
-    input: Input,
-    indices: Input,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: ExplicitPadding = 0,
-    output_size: Ints | None = None,
-    *,
-    channels_last: bool = False,
-) -> Array:
-    """PyTorch's unpooling of a sequence, which writes each value at its index, into zeros::
-
-        y[c, t] = input[c, i]
-        where indices[c, i] == t
-
-    Pass the original shape, or its pooled lengths, as `output_size` unless the windows tiled it
-    exactly. The rules are those of `max_unpool`.
-
-    Shapes:
-        `input` and `indices` are `(*batch, C, O)`, and the result is `(*batch, C, L)`. Without
-        `output_size`, a length `O` becomes `(O - 1) * stride + kernel_size`, less the padding at
-        both ends. `channels_last` moves `C` to the end of all three.
-
-    Example:
-        >>> import jax.numpy as jnp, jaxpool
-        >>> x = jnp.array([[1.0, 5.0, 2.0, 4.0, 3.0]])
-        >>> y, indices = jaxpool.max_pool1d_with_indices(x, 2)
-        >>> print(jaxpool.max_unpool1d(y, indices, 2, output_size=x.shape))
-        [[0. 5. 0. 4. 0.]]
-    """
-    return _unpool(1, input, channels_last, indices, kernel_size, stride, padding, output_size)
-
-
+@public()
 def max_unpool2d(
     input: Input,
     indices: Input,
@@ -95,18 +64,27 @@ def max_unpool2d(
     *,
     channels_last: bool = False,
 ) -> Array:
-    """PyTorch's unpooling of an image, which writes each value at its index, into zeros::
+    """PyTorch's unpooling of an image, into zeros of shape `(*batch, C, H, W)`::
 
         y[c, h, w] = input[c, i, j]
         where indices[c, i, j] == h * W + w
 
-    Pass the original shape, or its pooled lengths, as `output_size` unless the windows tiled it
-    exactly. The rules are those of `max_unpool`.
+    Repeated and invalid indices are treated as in `max_unpool`. The window's arguments serve only
+    to give `output_size` its default, which is right only if the windows fitted the input exactly.
 
     Shapes:
-        `input` and `indices` are `(*batch, C, Oh, Ow)`, and the result is `(*batch, C, H, W)`.
-        Without `output_size`, a length `O` becomes `(O - 1) * stride + kernel_size`, less the
-        padding at both ends. `channels_last` moves `C` to the end of all three.
+        `input`, `indices` and the result have the same layout. `indices` is shaped as `input`,
+        and the result has `output_size` along the pooled axes.
+
+    Args:
+        input: The pooled values, of any dtype.
+        indices: The integers that the pooling returned with them.
+        kernel_size: The pooling's window size: an int, or one for each pooled axis.
+        stride: The pooling's step between windows. `None` means `kernel_size`.
+        padding: The pooling's padding, in numbers.
+        output_size: The shape from before pooling, or only its pooled lengths. By default a length
+            `O` becomes `(O - 1) * stride + kernel_size`, less the padding at both ends.
+        channels_last: Whether `C` is the last axis, in `input`, `indices` and the result.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -119,6 +97,33 @@ def max_unpool2d(
     return _unpool(2, input, channels_last, indices, kernel_size, stride, padding, output_size)
 
 
+@public(like=max_unpool2d)
+def max_unpool1d(
+    input: Input,
+    indices: Input,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: ExplicitPadding = 0,
+    output_size: Ints | None = None,
+    *,
+    channels_last: bool = False,
+) -> Array:
+    """PyTorch's unpooling of a sequence, into zeros of shape `(*batch, C, L)`::
+
+        y[c, t] = input[c, i]
+        where indices[c, i] == t
+
+    Example:
+        >>> import jax.numpy as jnp, jaxpool
+        >>> x = jnp.array([[1.0, 5.0, 2.0, 4.0, 3.0]])
+        >>> y, indices = jaxpool.max_pool1d_with_indices(x, 2)
+        >>> print(jaxpool.max_unpool1d(y, indices, 2, output_size=x.shape))
+        [[0. 5. 0. 4. 0.]]
+    """
+    return _unpool(1, input, channels_last, indices, kernel_size, stride, padding, output_size)
+
+
+@public(like=max_unpool2d)
 def max_unpool3d(
     input: Input,
     indices: Input,
@@ -129,19 +134,10 @@ def max_unpool3d(
     *,
     channels_last: bool = False,
 ) -> Array:
-    """PyTorch's unpooling of a volume, which writes each value at its index, into zeros::
+    """PyTorch's unpooling of a volume, into zeros of shape `(*batch, C, D, H, W)`::
 
         y[c, d, h, w] = input[c, i, j, k]
         where indices[c, i, j, k] == (d * H + h) * W + w
-
-    Pass the original shape, or its pooled lengths, as `output_size` unless the windows tiled it
-    exactly. The rules are those of `max_unpool`.
-
-    Shapes:
-        `input` and `indices` are `(*batch, C, Od, Oh, Ow)`, and the result is
-        `(*batch, C, D, H, W)`. Without `output_size`, a length `O` becomes
-        `(O - 1) * stride + kernel_size`, less the padding at both ends. `channels_last` moves `C`
-        to the end of all three.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool

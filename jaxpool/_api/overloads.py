@@ -1,0 +1,179 @@
+"""Tells type checkers that `return_indices` decides between an array and a pair.
+
+That takes three overloads of a whole signature, for `True`, `False` and an unknown bool. So each
+signature is written once here, as the constructor of a class that is generic in the flag's type,
+and `_overloads` makes the three from it. The resulting decorators do nothing at run time.
+"""
+
+from collections.abc import Callable
+from typing import Generic, Literal, ParamSpec, Protocol, SupportsIndex, TypeVar, cast, overload
+
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxpool._types import (
+    Boundary,
+    ExplicitPadding,
+    Input,
+    Ints,
+    KernelSize,
+    OutputSize,
+    Padding,
+    Ratio,
+    WithIndices,
+)
+
+_Flag = TypeVar("_Flag")
+_False = Literal[False]
+_True = Literal[True]
+_Bool = ParamSpec("_Bool")
+_No = ParamSpec("_No")
+_Yes = ParamSpec("_Yes")
+
+
+class Pool(Protocol[_Bool, _No, _Yes]):
+    __name__: str
+
+    @overload
+    def __call__(self, *args: _No.args, **kwargs: _No.kwargs) -> Array: ...
+    @overload
+    def __call__(self, *args: _Yes.args, **kwargs: _Yes.kwargs) -> WithIndices: ...
+    @overload
+    def __call__(self, *args: _Bool.args, **kwargs: _Bool.kwargs) -> Array | WithIndices: ...
+
+
+# Jedi does not follow this alias, and so shows the function's own parameters, not `*args`.
+_Decorator = Callable[[Callable[_Bool, Array | WithIndices]], Pool[_Bool, _No, _Yes]]
+
+
+def _overloads(
+    either: Callable[_Bool, object], no: Callable[_No, object], yes: Callable[_Yes, object]
+) -> _Decorator[_Bool, _No, _Yes]:
+    """Returns a decorator. mypy checks that the decorated function has the signature `either`."""
+    return lambda function: cast("Pool[_Bool, _No, _Yes]", function)
+
+
+class _Fixed(Generic[_Flag]):
+    def __init__(
+        self,
+        x: Input,
+        kernel_size: KernelSize,
+        stride: Ints | None = None,
+        padding: Padding = 0,
+        *,
+        axes: Ints,
+        dilation: Ints = 1,
+        ceil_mode: bool = False,
+        where: Input | None = None,
+        return_indices: _Flag = ...,
+        index_axes: Ints | None = None,
+        boundary: Boundary = None,
+        empty_value: ArrayLike | None = None,
+    ) -> None: ...
+
+
+class _Global(Generic[_Flag]):
+    def __init__(
+        self,
+        x: Input,
+        *,
+        axes: Ints,
+        where: Input | None = None,
+        return_indices: _Flag = ...,
+        index_axes: Ints | None = None,
+        empty_value: ArrayLike | None = None,
+    ) -> None: ...
+
+
+class _Adaptive(Generic[_Flag]):
+    def __init__(
+        self,
+        x: Input,
+        output_size: OutputSize,
+        *,
+        axes: Ints,
+        where: Input | None = None,
+        return_indices: _Flag = ...,
+        index_axes: Ints | None = None,
+        empty_value: ArrayLike | None = None,
+    ) -> None: ...
+
+
+class _Fractional(Generic[_Flag]):
+    def __init__(
+        self,
+        x: Input,
+        kernel_size: Ints,
+        *,
+        output_size: Ints,
+        axes: Ints,
+        key: Input | None = None,
+        samples: Input | None = None,
+        return_indices: _Flag = ...,
+        index_axes: Ints | None = None,
+    ) -> None: ...
+
+
+class _Segment(Generic[_Flag]):
+    def __init__(
+        self,
+        x: Input,
+        segment_ids: Input,
+        num_segments: SupportsIndex,
+        *,
+        axis: SupportsIndex,
+        where: Input | None = None,
+        return_indices: _Flag = ...,
+        empty_value: ArrayLike | None = None,
+    ) -> None: ...
+
+
+class _FixedNd(Generic[_Flag]):
+    def __init__(
+        self,
+        input: Input,
+        kernel_size: Ints,
+        stride: Ints | None = None,
+        padding: ExplicitPadding = 0,
+        dilation: Ints = 1,
+        ceil_mode: bool = False,
+        return_indices: _Flag = ...,
+        *,
+        channels_last: bool = False,
+    ) -> None: ...
+
+
+class _AdaptiveNd(Generic[_Flag]):
+    def __init__(
+        self,
+        input: Input,
+        output_size: OutputSize,
+        return_indices: _Flag = ...,
+        *,
+        channels_last: bool = False,
+    ) -> None: ...
+
+
+class _FractionalNd(Generic[_Flag]):
+    def __init__(
+        self,
+        input: Input,
+        kernel_size: Ints,
+        output_size: Ints | None = None,
+        output_ratio: Ratio | None = None,
+        return_indices: _Flag = ...,
+        *,
+        key: Input | None = None,
+        samples: Input | None = None,
+        channels_last: bool = False,
+    ) -> None: ...
+
+
+fixed = _overloads(_Fixed[bool], _Fixed[_False], _Fixed[_True])
+whole = _overloads(_Global[bool], _Global[_False], _Global[_True])
+adaptive = _overloads(_Adaptive[bool], _Adaptive[_False], _Adaptive[_True])
+fractional = _overloads(_Fractional[bool], _Fractional[_False], _Fractional[_True])
+segment = _overloads(_Segment[bool], _Segment[_False], _Segment[_True])
+fixed_nd = _overloads(_FixedNd[bool], _FixedNd[_False], _FixedNd[_True])
+adaptive_nd = _overloads(_AdaptiveNd[bool], _AdaptiveNd[_False], _AdaptiveNd[_True])
+fractional_nd = _overloads(_FractionalNd[bool], _FractionalNd[_False], _FractionalNd[_True])
