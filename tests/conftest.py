@@ -33,13 +33,13 @@ pytest.register_assert_rewrite("tests.support.agreement")
 
 @pytest.fixture(scope="session", params=routes.ROUTES)
 def route(request):
-    """The platform whose route runs on the local device. Parametrize `route` for others."""
+    """Names the platform whose route runs on the local device. Parametrize it for others."""
     return request.param
 
 
 @pytest.fixture(autouse=True)
 def _follow_route(request):
-    """Give a test the route that it asks for, or else the local platform's own."""
+    """Gives a test the route that it asks for, or else the local platform's own."""
     parameters = request.node.callspec.params if hasattr(request.node, "callspec") else {}
     route = parameters.get("route")
     if route in routes.INSTRUCTION_SETS and (reason := routes.why_not_native(route)):

@@ -57,7 +57,7 @@ def arguments_of(name):
 
 
 def complaint(error, argument):
-    """What is wrong with an error that a bad `argument` caused, if anything."""
+    """Returns what is wrong with the error that a bad `argument` caused, or None."""
     last = traceback.extract_tb(error.__traceback__)[-1]
     is_ours = Path(jaxpool.__file__).parent in Path(last.filename).parents
     if not (is_ours and type(error) in (TypeError, ValueError) and last.line.startswith("raise")):

@@ -62,7 +62,7 @@ def arrays_for(name):
 
 
 def as_the_cache_sees_it(lowered):
-    """The cache's key leaves out source locations, and may leave out a callback's address."""
+    """Returns the text without source locations and callbacks' addresses, as the cache does."""
     return re.sub(r'backend_config = "(\\.|[^"\\])*"', "", lowered.as_text(debug_info=False))
 
 

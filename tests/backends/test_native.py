@@ -43,7 +43,7 @@ def assert_routes_agree(function, *arrays):
 
 
 def awkward(rng, shape, dtype):
-    """Ties, NaN, and stretches in which every cell is the worst."""
+    """Returns data with ties, NaN, and runs in which every cell is the worst value."""
     x = sampling.sprinkle(rng, rng.integers(-9, 9, shape).astype(float), [np.nan], 0.01)
     third = x.size // 3
     x.flat[:third] = rng.choice([-np.inf, np.inf, 0], third, p=[0.8, 0.1, 0.1])

@@ -90,7 +90,7 @@ def test_only_what_xla_does_not_partition_is_native(kind):
 
 
 def demo(tmp_path, prelude="", **environment):
-    """`python -m jaxpool` on a small batch, from any copy of the package in `tmp_path`."""
+    """Runs `python -m jaxpool` on a small batch, from any copy of the package in `tmp_path`."""
     code = f"import sys, jax\n{prelude}\nfrom jaxpool import __main__ as demo\n"
     code += "demo._SHAPE = (2, 12, 12, 4)\nsys.exit(demo.main())"
     settings = {"JAX_PLATFORMS": "cpu", "JAXPOOL_NATIVE": ""}

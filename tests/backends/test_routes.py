@@ -14,7 +14,7 @@ X = jax.ShapeDtypeStruct((1, 2, 16, 16), np.float32)
 
 
 def operations(lowered):
-    """The program without its constants' text, or the names of its functions."""
+    """Returns the program without its constants' text, or the names of its functions."""
     return [word for word in lowered.as_text().split() if word.strip('"').startswith("stablehlo.")]
 
 

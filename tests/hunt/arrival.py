@@ -112,7 +112,7 @@ def _sharded(case, array, mapped_axis=None, is_sharded=True, name=None):
 
 
 def handed_over(case, x, arrays, tangent, cotangent):
-    """The arguments as the caller holds them."""
+    """Returns the arguments as the caller holds them."""
 
     def to_jax(array):
         with jax.enable_x64(case.x64 in ("on", "left over")):
@@ -135,7 +135,7 @@ def handed_over(case, x, arrays, tangent, cotangent):
 
 
 def _shortest(case, axis):
-    """The least length of `axis` that a window fits."""
+    """Returns the least length of `axis` that a window fits."""
     if "stride" not in case.options or ("blur" in case.operator and "padding" not in case.options):
         return 1
     keys = "kernel_size", "stride", "padding", "axes", "dilation", "ceil_mode"
@@ -168,7 +168,7 @@ def _exported(case, program, arguments):
 
 
 def passing(case, program):
-    """A function that gives `program` its arguments in the way that `case` says."""
+    """Returns a function that gives `program` its arguments in the way that `case` says."""
     options = {} if case.optimize else dict(QUICKLY)
     if case.route in ("cuda", "tpu") and jax.default_backend() == "cpu":
         # No accelerator meets this CPU library, whose 8-bit subtraction saturates before JAX 0.12.

@@ -40,7 +40,7 @@ class Case(NamedTuple):
     optimize: bool = False  # have LLVM optimise too, which takes longer
 
     def changes(self):
-        """The fields that are not at their defaults."""
+        """Returns the fields that are not at their defaults."""
         defaults = self._field_defaults
         return {k: v for k, v in self._asdict().items() if k not in defaults or v != defaults[k]}
 
@@ -56,6 +56,6 @@ class Case(NamedTuple):
 
     @property
     def computed_dtype(self):
-        """The dtype that JAX takes the input to have."""
+        """Returns the dtype that JAX takes the input to have."""
         keeps_64_bits = self.x64 == "on" or (self.x64, self.library) == ("allow", "jax")
         return self.dtype if keeps_64_bits else self.dtype.replace("64", "32")

@@ -70,7 +70,7 @@ def _reference(case, x, arrays):
 
 
 def _reaches_the_source(case):
-    """Whether to differentiate the source too. Narrow floats would round between the two."""
+    """Returns whether to differentiate the source too. Narrow floats would round in between."""
     is_wide = case.computed_dtype in ("float32", "float64")
     source = source_of(case)
     return is_wide and case.route != "tpu" and not (source.is_cast or source.is_arithmetic)
@@ -107,7 +107,7 @@ def _program(case):
 
 
 def _trial(case, kind, arrays, rng):
-    """An input for the source, in the caller's dtype, and what the call should make of it."""
+    """Returns an input for the source, in the caller's dtype, and the `Trial` that checks it."""
     source = source_of(case)
     given = getattr(sampling, kind)(rng, source.shape, case.computed_dtype)
     made = source.reference(given)
@@ -121,7 +121,7 @@ def _trial(case, kind, arrays, rng):
 
 
 def _rounds_once(case, kind):
-    """Whether this is an average of an exact sum, on CPU."""
+    """Returns whether this is an average of an exact sum, on CPU."""
     if "avg" not in case.operator or source_of(case).is_arithmetic:
         return False
     on_cpu = (case.route or jax.default_backend()) == "cpu"
@@ -157,7 +157,7 @@ def _check_data(case, kind, run):
 
 
 def _has_one_derivative(case, kind):
-    """A norm has kinks: at a zero for p <= 1, at a tie for p = inf, and at any infinity."""
+    """Returns False at a kink of a norm: a zero for p <= 1, a tie for p = inf, or an infinity."""
     p = case.options.get("p", case.options.get("norm_type"))
     if "lp" not in case.operator or 1 < p < np.inf:
         return kind in ("ties", "distinct", "every_bit", "level")

@@ -119,7 +119,7 @@ def _with_source(case, rng):
 
 
 def _with_arithmetic(case, rng):
-    """Has a float computed before the pool. A sum may take it unrounded, as `jnp.sum` does."""
+    """Puts arithmetic before the pool. A sum may take its result unrounded, as `jnp.sum` does."""
     compares = RECORDS[case.operator].compares
     if not (compares or RECORDS[case.operator].is_curved) or 0 in case.shape:
         return case

@@ -19,7 +19,7 @@ _CASES_PER_PROCESS = 100  # compiled programs use up a process's memory maps
 
 
 def failure_of(case):
-    """What is wrong with `case`, or None."""
+    """Returns what is wrong with `case`, or None."""
     faulthandler.dump_traceback_later(_MOST_SECONDS, exit=True)
     try:
         check(case)
@@ -32,7 +32,7 @@ def failure_of(case):
 
 
 class _Isolated:
-    """`failure_of` in another process, since a fault in XLA may end it."""
+    """Calls `failure_of` in another process, since a fault in XLA may end the process."""
 
     def __init__(self):
         self._start()
@@ -55,7 +55,7 @@ class _Isolated:
 
 
 def _simpler(case):
-    """For each thing that `case` adds to a plain call, a way to take it out."""
+    """Yields, for each thing that `case` adds to a plain call, a function that takes it out."""
     for kind in case.data:
         yield lambda case, kind=kind: case._replace(data=(kind,))
     for field in ("mapping", "sharding", "source", "route", "optimize", "library"):
@@ -66,7 +66,7 @@ def _simpler(case):
 
 
 def shrink(case, failure, attempt):
-    """A plainer case that fails with the same kind of error."""
+    """Returns a plainer case that fails with the same kind of error."""
 
     def kind(failure):
         return failure and re.match(r"[\w.]*", failure)[0]

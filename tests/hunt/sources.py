@@ -24,7 +24,7 @@ def _resized(shape, axis, length):
 
 
 def _moving(shape, move):
-    """`move(numpy, x)` only moves cells about."""
+    """Returns a source from `move(numpy, x)`, which only moves cells about."""
 
     def reference(x):
         return oracle.copy(x, move(np, np.arange(x.size).reshape(x.shape)), 0)
@@ -41,7 +41,7 @@ def _pooling(shape, name, *window, **options):
 
 
 def _computing(shape, function):
-    """The cells that the pool must see are those that `function` returns when it runs alone."""
+    """Returns a source whose expected cells are those that `function` gives when it runs alone."""
 
     def reference(x):
         return oracle.Answer(np.asarray(jax.jit(function)(x)), None, None)
@@ -70,7 +70,7 @@ def _gather(shape, axis):
 
 
 def _cast(shape, axis):
-    """From a wider dtype, in which `check` hands the cells over."""
+    """Returns a source that casts from a wider dtype, in which `check` hands the cells over."""
     return _moving(shape, lambda numpy, x: x)._replace(is_cast=True)
 
 
@@ -84,7 +84,7 @@ def _adaptive_pool(shape, axis):
 
 
 def _product(shape, axis):
-    """A fused multiply-add would hand it to the pool unrounded."""
+    """Returns a source that multiplies. XLA could fuse it and give the pool unrounded cells."""
     return _computing(shape, lambda x: x * 0.3)
 
 

@@ -29,7 +29,7 @@ def ours(x, size, stride, padding):
 
 
 def read_by_the_backward_pass(pool, window):
-    """The bytes of residuals that the compiled backward pass reads.
+    """Returns the bytes of residuals that the compiled backward pass reads.
 
     The pullback also refers to the input, for the TPU route, and only the compiler drops that.
     Some versions of JAX list a few bytes of constants too, which have no batch axis.
@@ -47,7 +47,7 @@ def read_by_the_backward_pass(pool, window):
 
 
 def kept_by_each_step_of_a_scan(pool, window):
-    """The bytes by which one more pooling layer grows the memory of a compiled training step.
+    """Returns the bytes by which one more pooling layer grows a compiled training step.
 
     Every layer's residuals are alive when the backward pass starts, while scratch space is reused.
     """

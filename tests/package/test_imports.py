@@ -30,7 +30,7 @@ TREES = {
 
 
 def names_in(tree):
-    """The dotted names that a module imports, or spells out."""
+    """Returns the dotted names that a module imports, or spells out."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)

@@ -16,7 +16,7 @@ def row(*cells, dtype=np.float32):
 
 
 def gradients(function, x):
-    """Our gradient and torch's, of the sum of `function(library, x)`."""
+    """Returns our gradient and torch's, of the sum of `function(library, x)`."""
     tensor = torch.tensor(x, requires_grad=True)
     function(F, tensor).sum().backward()
     return jax.grad(lambda x: function(jaxpool, x).sum())(x).ravel(), tensor.grad.ravel()

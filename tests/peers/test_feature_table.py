@@ -16,7 +16,7 @@ RAMP = np.arange(5, dtype=np.float32)[None]
 
 @pytest.fixture(autouse=True)
 def default_promotion():
-    """Judge the peers under the settings that their users have."""
+    """Runs the peers under the settings that their users have."""
     with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
         yield
 
@@ -33,7 +33,7 @@ def torch():
 
 @pytest.fixture(params=["flax", "equinox"])
 def peer_pool(request):
-    """A JAX peer's "max" or "avg" of a whole matrix."""
+    """Returns a JAX peer's "max" or "avg" of a whole matrix."""
     if request.param == "flax":
         linen = pytest.importorskip("flax.linen")
         return lambda kind, x: getattr(linen, f"{kind}_pool")(x[..., None], x.shape).squeeze()

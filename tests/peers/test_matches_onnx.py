@@ -31,7 +31,7 @@ COUNTS_THE_OVERHANG = "test_averagepool_3d_dilations_large_count_include_pad_is_
 
 
 def published_cases():
-    """Importing a module generates its cases; the public collector takes every operator's."""
+    """Returns ONNX's cases by importing their modules. Its public collector makes every node's."""
     package = importlib.import_module("onnx.backend.test.case.node")
     for module in pkgutil.iter_modules(package.__path__):
         if "pool" in module.name or module.name == "roialign":
@@ -49,7 +49,7 @@ def spatial_axes(x):
 
 
 def window(x, kernel_shape, strides=1, pads=None, auto_pad=b"NOTSET", dilations=1, ceil_mode=0):
-    """ONNX's window attributes as our keywords. An unknown attribute is a TypeError."""
+    """Returns ONNX's window attributes as our keywords. An unknown attribute is a TypeError."""
     rank = len(kernel_shape)
     pairs = list(zip(pads[:rank], pads[rank:], strict=True)) if pads else 0
     return {

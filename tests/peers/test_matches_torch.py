@@ -58,14 +58,14 @@ class Trial:
         self.leading = (math.prod(self.batch), CHANNELS) if self.batch else (CHANNELS,)
 
     def draw(self, low, high):
-        """One int for each pooled axis, both bounds included."""
+        """Returns one int for each pooled axis, both bounds included."""
         return tuple(self.rng.integers(low, np.add(high, 1), self.rank).tolist())
 
     def flip(self):
         return bool(self.rng.integers(2))
 
     def window(self, max_dilation=1):
-        """A size and a geometry that torch accepts, with a real cell in every window."""
+        """Returns a size and a geometry that torch accepts, with a real cell in every window."""
         kernel = np.array(self.draw(1, 6 - self.rank))
         dilation = self.draw(1, max_dilation)
         span = np.multiply(dilation, kernel - 1) + 1
@@ -84,7 +84,7 @@ class Trial:
         return np.moveaxis(array, len(self.batch), -1) if self.channels_last else array
 
     def functions(self, name, **options):
-        """Our function and torch's, each waiting for its arrays."""
+        """Returns our function and torch's, each waiting for its arrays."""
         name = name.format(self.rank)
         ours, theirs = getattr(jaxpool, name), getattr(torch.nn.functional, name)
         return (
@@ -95,7 +95,7 @@ class Trial:
         )
 
     def compare(self, ours, theirs, size, kinds, *, rtol=0, gradient=True):
-        """Compile once, then compare the outputs and the VJP on each kind of data."""
+        """Compiles once, then compares the outputs and the VJP on each kind of data."""
 
         @jax.jit
         def run(x, cotangent):
@@ -202,7 +202,7 @@ def test_lp_pool_values_on_any_data_and_a_partial_window(p):
 
 
 def adaptive_sizes(trial):
-    """An input size and an output size that may be smaller, larger, a divisor or None."""
+    """Returns an input size and an output size that may be smaller, larger, a divisor or None."""
     size, output_size = trial.draw(1, 14 - 3 * trial.rank), trial.draw(1, 8 - trial.rank)
     if trial.rank > 1 and trial.rng.random() < 0.3:
         output_size = (None, *output_size[1:])

@@ -28,7 +28,7 @@ def parameters(function, kind=inspect.Parameter.POSITIONAL_OR_KEYWORD):
 
 
 def documented_parameters(function):
-    """The parameters in a docstring that opens with `name(a, b=1) -> Tensor`."""
+    """Returns the parameters in a docstring that opens with `name(a, b=1) -> Tensor`."""
     header = function.__doc__.strip().splitlines()[0]
     arguments = ast.parse(f"def {header}: ...").body[0].args
     defaults = [ast.literal_eval(node) for node in arguments.defaults]

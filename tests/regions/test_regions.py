@@ -44,7 +44,7 @@ def check(kind, x, boxes, *arguments, **options):
     [*zip(CALLS, itertools.cycle(["cpu"])), *zip(KINDS, ["cuda", "tpu", "cuda"], strict=True)],
 )
 def test_boxes_of_every_kind_in_several_chunks(kind, route):
-    """With traced mistakes too, and with NaN and infinities in the map."""
+    """The boxes include traced invalid ones, and the map holds NaN and infinities."""
     boxes = sampling.boxes(RNG, (131, 5), (2, 9, 11), mistakes=True) * np.float32([1, 2, 2, 2, 2])
     options = {"spatial_scale": 0.5, "channels_last": route != "cpu"}
     shape = (2, 9, 11, 180) if options["channels_last"] else (2, 180, 9, 11)
@@ -244,7 +244,7 @@ def test_an_export_may_leave_every_length_open(kind):
     ("kind", "lengths", "parts"), [("pool", (3, 1), 1), ("default", (4, 1), 2), ("pool", (6, 1), 3)]
 )
 def test_an_auto_mesh_moves_no_cells(kind, lengths, parts):
-    """Even if a reshape leaves each axis of the batch a part of one axis of the mesh."""
+    """This holds even if a reshape leaves each axis of the batch a part of one mesh axis."""
     x = sampling.distinct(RNG, (12, 2, 4, 5))
     boxes = sampling.boxes(RNG, (12, 5, 4), (12, 4, 5))
 

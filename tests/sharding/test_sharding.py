@@ -50,7 +50,7 @@ def filled(x, mask):
 
 
 def operand(array, sharded):
-    """All of `array`, sharded like X, or one plane of it on every device."""
+    """Returns all of `array`, sharded like X, or one plane of it on every device."""
     return (array, PLANES) if sharded else (array[0, 0], P())
 
 
@@ -134,7 +134,7 @@ def test_shard_map_may_leave_some_mesh_axes_explicit(name):
     assert collectives <= unavoidable
 
 
-def test_a_mask_lends_its_sharding_to_a_replicated_input():
+def test_a_mask_gives_its_sharding_to_a_replicated_input():
     mesh = mesh_for("explicit")
     values = jaxpool.max_pool(X, 2, axes=AXES, where=put(MASK, mesh, PLANES))
     assert_equal(values, oracle.max_pool(X, 2, axes=AXES, where=MASK).values)
@@ -189,14 +189,14 @@ def test_windows_that_tile_each_shard_exchange_nothing(mode):
     "name", ["max_dilated_masked", "adaptive_avg", "adaptive_max", "fractional_max", "unpool"]
 )
 def test_any_window_on_a_sharded_axis_gives_the_unsharded_result(name, mode):
-    """With one row on each device, and outputs that the devices do not divide."""
+    """Each device has one row, and the number of devices does not divide the result's length."""
     results, _ = run(mesh_for(mode, (4, 1)), OPERATORS[name], (X, ROWS))
     assert_answers(results, REFERENCES[name](X))
 
 
 @pytest.mark.parametrize(("name", "window"), [("max_pool", (3, 2, 1)), ("sum_pool", (3, 1, 1))])
 def test_a_replicated_cotangent_reaches_a_sharded_axis(route, name, window):
-    """XLA mistakes a negative pad from a replicated array to a sharded one."""
+    """XLA partitions a negative pad from a replicated array to a sharded one wrongly."""
     mesh, answer = mesh_for("auto", (4, 1)), getattr(oracle, name)(TALL, *window, axes=2)
 
     def pull(x, cotangent):

@@ -34,7 +34,7 @@ def lp(p):
 
 def runs_near(levels, spread):
     """Returns runs of 40 cells, each near one of the `levels`."""
-    noise = sampling.generator("stretches").random((len(levels), 40))
+    noise = sampling.generator("runs").random((len(levels), 40))
     return np.float32(np.array(levels)[:, None] * (1 + spread * noise)).ravel()
 
 

@@ -13,7 +13,7 @@ from tests.support.agreement import assert_equal
 
 
 def padded_pairs(pairs):
-    """Log-sum-exp by the formula for sliding windows, each of which holds a pair."""
+    """Returns the log-sum-exp of each pair, by the formula for sliding windows."""
     return jaxpool.logsumexp_pool(pairs, 3, 2, [(0, 1)], axes=1)
 
 

@@ -12,7 +12,7 @@ WITH_NATIVE = [*ROUTES, *INSTRUCTION_SETS]
 
 
 def why_not_native(instruction_set="baseline"):
-    """Why those kernels cannot run on the local device, or None."""
+    """Returns why that instruction set's kernels cannot run on the local device, or None."""
     if jax.default_backend() != "cpu":
         return "the native kernels are for a CPU"
     available, why_none = native_status()
@@ -20,7 +20,7 @@ def why_not_native(instruction_set="baseline"):
 
 
 def as_lowered_for_a_tpu(function, *arguments):
-    """Unlike `following`, this has JAX's own lowering for a TPU too, as of a select-and-scatter."""
+    """Returns `function` with JAX's own lowerings for a TPU too, which `following` leaves out."""
     anywhere = [jax.export.DisabledSafetyCheck.platform()]
     export = jax.export.export(jax.jit(function), platforms=["tpu"], disabled_checks=anywhere)
     return export(*arguments).call

@@ -21,7 +21,7 @@ DTYPES = [
 
 
 def generator(*labels):
-    """A generator that differs between the tests that were handed the same seed."""
+    """Returns a generator that differs between the tests that were handed the same seed."""
     return np.random.default_rng(zlib.crc32(repr(labels).encode()))
 
 
@@ -40,14 +40,14 @@ def sprinkle(rng, x, values, rate):
 
 
 def ties(rng, shape, dtype):
-    """A few whole numbers, repeated everywhere."""
+    """Returns a few whole numbers, repeated everywhere."""
     low = -2 if oracle.limits(dtype)[0] < 0 else 0
     x = rng.integers(low, 2 if np.dtype(dtype) == bool else 3, shape).astype(dtype)
     return sprinkle(rng, x, [-0.0, 0.0], 0.1)
 
 
 def distinct(rng, shape, dtype="float32"):
-    """No zero, and no two cells of one magnitude, as far as the dtype can tell them apart."""
+    """Returns nonzero cells of distinct magnitudes, as far as the dtype can tell them apart."""
     size = math.prod(shape)
     x = (0.5 + 2 * rng.permutation(size) / max(size, 1)).reshape(shape)
     if "uint" not in np.dtype(dtype).name:
@@ -58,23 +58,23 @@ def distinct(rng, shape, dtype="float32"):
 
 
 def with_nan(rng, shape, dtype):
-    """Ties, with NaN and the dtype's limits among them."""
+    """Returns ties, with NaN and the dtype's limits among them."""
     special = [*oracle.limits(dtype), *[np.nan] * 2 * oracle.is_float(dtype)]
     return sprinkle(rng, ties(rng, shape, dtype), special, pick(rng, [0.03, 0.1, 0.4]))
 
 
 def lowest(rng, shape, dtype):
-    """Mostly the value that pads a maximum."""
+    """Returns cells that are mostly the value that pads a maximum."""
     return sprinkle(rng, ties(rng, shape, dtype), oracle.limits(dtype)[:1], 0.93)
 
 
 def highest(rng, shape, dtype):
-    """Mostly the value that pads a minimum."""
+    """Returns cells that are mostly the value that pads a minimum."""
     return sprinkle(rng, ties(rng, shape, dtype), oracle.limits(dtype)[1:], 0.93)
 
 
 def every_bit(rng, shape, dtype):
-    """Numbers that no narrower dtype holds."""
+    """Returns numbers that no narrower dtype holds."""
     if oracle.is_float(dtype):
         return rng.uniform(-3, 3, shape).astype(dtype)
     low, high = map(int, oracle.limits(dtype))
@@ -82,7 +82,7 @@ def every_bit(rng, shape, dtype):
 
 
 def flat(rng, shape, dtype):
-    """One whole number everywhere."""
+    """Returns one whole number everywhere."""
     if not oracle.is_float(dtype):
         return np.full(shape, every_bit(rng, (), dtype))
     return np.full(shape, between(rng, 1, 255 if np.dtype(dtype).itemsize > 1 else 4), dtype)
@@ -95,14 +95,14 @@ def level(rng, shape, dtype):
 
 
 def summable(dtype):
-    """Kinds of data that overflow no sum, other than by holding an infinity."""
+    """Returns kinds of data that overflow no sum, other than by holding an infinity."""
     holds_infinity = oracle.limits(dtype)[1] == np.inf
     narrow_integer = dtype in ("bool", "int8", "uint8")
     return [ties, distinct, *([with_nan, highest] if holds_infinity or narrow_integer else [])]
 
 
 def layout(rng, lengths):
-    """A shape that holds `lengths` among up to two other axes, and where they lie, in any order."""
+    """Draws a shape that holds `lengths` among up to two other axes, and their axes in it."""
     ndim = len(lengths) + pick(rng, [0, 1, 1, 2, 2])
     axes = [int(axis) for axis in rng.permutation(ndim)[: len(lengths)]]
     if rng.random() < 0.6:
@@ -114,7 +114,7 @@ def layout(rng, lengths):
 
 
 def mask(rng, shape):
-    """None, or a mask that broadcasts to `shape`."""
+    """Returns None, or a mask that broadcasts to `shape`."""
     if rng.random() < 0.65:
         return None
     kept = [pick(rng, [length, length, length, 1]) for length in shape]
@@ -122,7 +122,7 @@ def mask(rng, shape):
 
 
 def index_axes(rng, shape, axes):
-    """None, or `axes` and some others, in any order."""
+    """Returns None, or `axes` and some others, in any order."""
     if rng.random() < 0.6:
         return None
     pooled = {axis % len(shape) for axis in axes}
@@ -150,7 +150,7 @@ def _dilated(rng):
 
 
 def _sparse(rng):
-    """Strides and padding beyond the window, so that cells are skipped and windows are empty."""
+    """Draws strides and padding beyond the window, so cells are skipped and windows are empty."""
     return [
         (between(rng, 1, 12), between(rng, 1, 3), between(rng, 2, 6), pick(rng, [1, 1, 5]), 7)
         for _ in range(between(rng, 1, 2))
@@ -175,7 +175,7 @@ FAMILIES = {"small": _small, "dilated": _dilated, "sparse": _sparse, "long": _lo
 
 
 def fixed_window(rng, family):
-    """A shape, and the arguments of a window that fits it."""
+    """Returns a shape, and the arguments of a window that fits it."""
     while True:
         lengths, sizes, strides, dilations, most = zip(*family(rng), strict=True)
         shape, axes = layout(rng, lengths)
@@ -195,7 +195,7 @@ def fixed_window(rng, family):
 
 
 def adaptive_bins(rng, kind):
-    """A shape, and the arguments of adaptive bins of the given kind."""
+    """Returns a shape, and the arguments of adaptive bins of the given kind."""
     rank = pick(rng, [1, 2, 2] if kind == "many_cells" else [1, 2, 2, 3])
     counts = [between(rng, 1, 5) for _ in range(rank)]
     lengths = {
@@ -212,7 +212,7 @@ def adaptive_bins(rng, kind):
 
 
 def fractional_window(rng):
-    """A shape, the arguments of fractional windows, and a shape for their samples."""
+    """Returns a shape, the arguments of fractional windows, and a shape for their samples."""
     rank = pick(rng, [1, 2, 2, 3])
     sizes = [between(rng, 1, [12, 3, 2][rank - 1]) for _ in range(rank)]
     counts = [between(rng, 1, 5) for _ in range(rank)]
@@ -224,7 +224,7 @@ def fractional_window(rng):
 
 
 def unpooling(rng):
-    """A shape, and the static arguments of `max_unpool`."""
+    """Returns a shape, and the static arguments of `max_unpool`."""
     shape, axes = layout(rng, [between(rng, 1, 4) for _ in range(between(rng, 1, 3))])
     options = {"axes": axes, "index_axes": index_axes(rng, shape, axes)}
     return shape, options | {"output_size": [between(rng, 1, 5) for _ in axes]}
@@ -238,13 +238,13 @@ def unpooling_indices(rng, shape, dtype, own_shape=None, *, output_size, axes, i
 
 
 def boundary(rng, rank):
-    """A name for all the axes, or a name or None for each."""
+    """Returns a name for all the axes, or a name or None for each."""
     names = ["wrap", "reflect", "symmetric", "edge", "constant"]
     return pick(rng, [pick(rng, names), [pick(rng, [*names, None]) for _ in range(rank)]])
 
 
 def boxes(rng, shape, maps, mistakes=False):
-    """Of any size, on the map or off it, and some inside out. `maps` is images, height and width.
+    """Draws boxes of any size, on or off the map, some inside out. `maps` is (images, h, w).
 
     Corners are eighths, so float32 agrees with exact arithmetic on every edge.
     """

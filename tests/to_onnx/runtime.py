@@ -16,7 +16,7 @@ from tests.to_onnx import reference  # noqa: E402
 
 
 def export(function, arrays, symbols=(), **options):
-    """`symbols` maps axes to names, for each of the first few arrays."""
+    """Exports `function`. `symbols` maps axes to names, for each of the first few arrays."""
     inputs = [
         jax.ShapeDtypeStruct([names.get(a, n) for a, n in enumerate(array.shape)], array.dtype)
         for array, names in zip(arrays, [*symbols, *[{}] * len(arrays)], strict=False)
@@ -52,7 +52,7 @@ def operators(model):
 
 
 def as_it_runs(model, folder):
-    """After the optimizations that are the same on every processor."""
+    """Returns the types of the nodes left by the optimizations that every processor gets."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.optimized_model_filepath = str(folder / "optimized.onnx")

@@ -67,7 +67,7 @@ def test_unpooling_that_adds_up_one_index():
 
 @pytest.mark.parametrize("ratio", [-1, 200])
 def test_a_bin_of_many_samples(ratio):
-    """The reference would take seconds."""
+    """The reference evaluator is left out, because it would take seconds."""
     function = partial(jaxpool.roi_align, output_size=1, sampling_ratio=ratio)
     assert_gives(LEVEL, function, FLAT, np.float32([[0, 0, 0, 240, 240]]), runtimes=[run])
 

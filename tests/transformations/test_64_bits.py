@@ -21,7 +21,7 @@ X = sampling.distinct(sampling.generator("arrival"), (1, 2, 4, 6))
 
 
 def explicitly(cells):
-    """With all 64 bits, which JAX 0.10.2 keeps only for a NumPy array."""
+    """Returns a JAX array with all 64 bits, which JAX 0.10.2 keeps only from a NumPy array."""
     cells = np.asarray(cells)
     return jnp.asarray(cells, cells.dtype)
 

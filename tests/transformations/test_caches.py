@@ -19,7 +19,7 @@ AT_EACH_SCALE = {"roi_align": {1: 102, 0.5: 51}, "roi_pool": {1: 170, 0.5: 85}}
 
 @pytest.fixture
 def cache(tmp_path):
-    """The directory of a persistent cache that stores every program."""
+    """Yields the directory of a persistent cache that stores every program."""
     settings = {
         "jax_compilation_cache_dir": str(tmp_path),
         "jax_persistent_cache_min_compile_time_secs": 0,

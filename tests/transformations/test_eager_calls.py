@@ -16,7 +16,7 @@ Pair = namedtuple("Pair", ["rows", "columns"])
 
 @pytest.fixture
 def compilations():
-    """A list that grows whenever JAX lowers or compiles a program."""
+    """Yields a list that grows whenever JAX lowers or compiles a program."""
     events = []
 
     def record(event, duration, **details):

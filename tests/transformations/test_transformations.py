@@ -29,7 +29,7 @@ def gradient(reference, x):
 
 
 def curvature(reference):
-    """The Hessian of the loss at X times V, by a step too short to change a winner."""
+    """Returns the loss's Hessian at X times V, by a step too short to change a winner."""
     step = 1e-6 * V.astype(float)
     return (gradient(reference, X + step) - gradient(reference, X - step)) / 2e-6
 
@@ -104,7 +104,7 @@ TRANSFORMATIONS = [
 
 
 def combinations():
-    """Max pooling meets every transformation on every route.
+    """Yields cases in which max pooling meets every transformation on every route.
 
     To save compiling, the other operators each meet half of them, on routes that take turns,
     unless JAXPOOL_EXAMPLES asks for a longer run.
@@ -234,7 +234,7 @@ def test_nan_in_one_member_of_a_vmap_leaves_the_others_alone(route):
 
 
 def assert_maps_over(argument, batch, name, **options):
-    """vmap over `argument` alone, with the gradient taken inside the map and outside it."""
+    """Checks a `vmap` over `argument` alone, with the gradient inside the map and outside it."""
 
     def pool(x, member):
         return getattr(jaxpool, name)(x, **options, **{argument: member})

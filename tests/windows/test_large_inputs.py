@@ -31,7 +31,7 @@ OTHERS = [
 
 
 def rare_nan(rng, shape, dtype):
-    """So few that most windows, even whole planes, hold none."""
+    """Returns cells with so few NaN that most windows, even whole planes, hold none."""
     return sampling.sprinkle(rng, sampling.distinct(rng, shape, dtype), [np.nan], 0.001)
 
 

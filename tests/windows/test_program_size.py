@@ -22,8 +22,8 @@ CALLS = {
     "many_tables": ("adaptive_max_pool", (1, 68, 68, 68), (1020,), INDICES),
     "adaptive_3d": ("adaptive_max_pool", (2, 1021, 1021, 1021), (67,), INDICES),
     "fractional": ("fractional_max_pool", (2, 10**7), (3,), {"output_size": 10**6} | SAMPLES),
-    "dwarfing": ("avg_pool", (8, 4096), (32768, 4, 32768), {}),
-    "dwarfing_max": ("max_pool", (8, 4096), (32768, 4, 32768), INDICES),
+    "oversized": ("avg_pool", (8, 4096), (32768, 4, 32768), {}),
+    "oversized_max": ("max_pool", (8, 4096), (32768, 4, 32768), INDICES),
     "long_padded": ("avg_pool", (2, 10**7), (3, 1, 1), UNCOUNTED),
     "padded_image": ("avg_pool", (2, 2000, 2000), (3, 1, 1), UNCOUNTED),
     "long_stride": ("max_pool", (2, 10**8), (3, 10**6, 1), INDICES),
@@ -45,7 +45,7 @@ def step_and_input(call):
 
 
 def largest_table(text):
-    """The most entries of any constant that is not one value repeated."""
+    """Returns the most entries of any constant that is not one value repeated."""
     shapes = re.findall(r'dense<["\[].*> : tensor<((?:\d+x)+)', text)
     shapes += re.findall(r"tensor<((?:\d+x)+)\w+> \{jax.const", text)  # JAX 0.12 passes them in
     return max((math.prod(map(int, shape[:-1].split("x"))) for shape in shapes), default=0)
@@ -74,8 +74,8 @@ def test_the_most_stages_of_all_lower_to_little_text():
     assert len(jax.jit(with_gradient(pool)).lower(x, mask).as_text()) < 10**6
 
 
-def test_a_window_that_dwarfs_the_input_needs_little_scratch():
-    step, x = step_and_input("dwarfing")
+def test_a_window_far_longer_than_the_input_needs_little_scratch():
+    step, x = step_and_input("oversized")
     with jax.default_device(jax.devices("cpu")[0]):
         memory = step.lower(x).compile(QUICKLY).memory_analysis()
     assert memory.temp_size_in_bytes < 10 * memory.output_size_in_bytes

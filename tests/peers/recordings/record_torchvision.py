@@ -14,7 +14,7 @@ from torchvision import ops
 
 
 def with_gradients(function, *maps):
-    """The gradients are those of half the sum of squares."""
+    """Returns the results with the gradients of half their sum of squares."""
     maps = [each.clone().requires_grad_() for each in maps]
     values = function(*maps)
     return [values.detach(), *torch.autograd.grad(values, maps, values)]

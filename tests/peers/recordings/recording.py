@@ -8,18 +8,18 @@ import numpy as np
 
 
 def distinct(*shape):
-    """Shuffled whole numbers below zero: one winner a window, and zero padding would beat it."""
+    """Returns shuffled negative whole numbers, so nothing ties and zero padding would win."""
     order = np.random.default_rng(0).permutation(math.prod(shape))
     return (-1 - order).reshape(shape).astype(np.float32)
 
 
 def tied(*shape):
-    """Only -1 and -2, so that nearly every window holds a tie."""
+    """Returns only -1 and -2, so that nearly every window holds a tie."""
     return np.random.default_rng(0).integers(-2, 0, shape).astype(np.float32)
 
 
 def _plain(array):
-    """Nested lists, with each float in the fewest digits that give the same float32."""
+    """Returns nested lists, with each float in the fewest digits that give the same float32."""
     array = np.asarray(array)
     if array.ndim:
         return [_plain(row) for row in array]
@@ -28,7 +28,7 @@ def _plain(array):
 
 
 def save(name, versions, inputs, answers):
-    """Write `<name>.json` beside this file, one input or answer a line."""
+    """Writes `<name>.json` beside this file, one input or answer a line."""
     sections = {
         "versions": versions,
         "inputs": {key: _plain(array) for key, array in inputs.items()},

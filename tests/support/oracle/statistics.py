@@ -100,7 +100,7 @@ def blur_pool(x, kernel_size=3, stride=2, padding=None, *, axes, boundary="refle
 
 
 def torch_lp_pool(x, *window, axes, p, **options):
-    """`lp_pool{N}d` for a finite `p`: no absolute value, and a partial window is rescaled."""
+    """Computes `lp_pool{N}d` for a finite `p`: no absolute value, and partial windows rescaled."""
     taps = math.prod(per_axis(window[0], len(axes)))
 
     def rule(cells, present, declared):

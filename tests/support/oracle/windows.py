@@ -148,7 +148,7 @@ def each_window(shape, axes, spans):
 
 @quietly
 def reduce_windows(x, axes, spans, where, rule, empty=0):
-    """`rule(cells, present, declared)` gives a window's value and its slope in each cell."""
+    """Applies `rule(cells, present, declared)`, which gives a window's value and its slopes."""
     flat, present = x.ravel().astype(float), is_present(x, where)
     values, links = np.zeros(pooled_shape(x.shape, axes, spans)), []
     for output, cells, declared in each_window(x.shape, axes, spans):
