@@ -8,7 +8,6 @@ An `s` near the peak keeps `T` in range. If `T` is near 1, rounding it would los
 logarithm, so both formulas add up the *excess* `T - 1` instead. Infinite cells count as equal.
 """
 
-import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -18,7 +17,7 @@ from jax import Array, lax
 
 from jaxpool._backends.xla.statistics.floats import at_most, expm1_over_x
 from jaxpool._backends.xla.statistics.formula import Formula
-from jaxpool._backends.xla.statistics.merging import Merger, highest
+from jaxpool._backends.xla.statistics.merging import highest, summed
 from jaxpool._backends.xla.statistics.scales import Scale, Stepped, Weighted, times
 from jaxpool._geometry.windows import is_whole_axis
 from jaxpool._jobs import LogSumExp
@@ -89,15 +88,15 @@ def _left_out(peak: Array) -> Array:
     return (abs(peak) < 0.5).astype(peak.dtype)
 
 
-def _merge(merger: Merger, parts: Sequence[_Terms], stacked: Axes) -> _Terms:
-    """Returns the parts' sum. Only a part with `k = 0` leaves a 1 out, so those weigh the same."""
+def _merge(parts: Sequence[_Terms], stacked: Axes) -> _Terms:
+    """Adds up the parts. Those that left a 1 out all have `k = 0`, so those ones weigh the same."""
     peak = highest((part.peak for part in parts), stacked)
     steps = jnp.floor(_steps(peak))
     reference = lax.expand_dims(steps, stacked)
     terms = (Stepped().weight(_steps(part.peak), reference) * part.excess for part in parts)
-    ones = merger.summed((_left_out(part.peak) for part in parts), stacked)
+    ones = summed((_left_out(part.peak) for part in parts), stacked)
     ones = ones * Stepped().weight(jnp.zeros_like(steps), steps) - _left_out(peak)
-    return _Terms(peak, merger.summed(terms, stacked) + ones)
+    return _Terms(peak, summed(terms, stacked) + ones)
 
 
 class _InSteps(_LogSumExps, Weighted[LogSumExp]):
@@ -112,8 +111,7 @@ class _InSteps(_LogSumExps, Weighted[LogSumExp]):
         x = self.cells()
         excess = jnp.where(_left_out(x) > 0, x * expm1_over_x(x), _rest(x))
         cells = _Terms(x, self.merger.computed_once(excess))
-        merge = functools.partial(_merge, self.merger)
-        peak, excess = self.merger.merged(cells, (-np.inf, 0), merge)
+        peak, excess = self.merger.merged(cells, (-np.inf, 0), _merge)
         steps, total = jnp.floor(_steps(peak)), excess + _left_out(peak)
         rounded_off, inverse = excess - (total - _left_out(peak)), _inverse(total)
         # To first order, `log(total + rounded_off) = log(total) + rounded_off / total`.

@@ -32,7 +32,7 @@ from jaxpool._geometry.windows import Adaptive, Plan, Window, is_whole_axis
 from jaxpool._reductions import Reduction
 from jaxpool._types import Axes, DType, Fill, Shape, Table
 
-# A named tuple of arrays, whose first is the peak. A part is None if it is not needed, and an int
+# A tuple of arrays, of which the first is the peak. A part is None if it is not needed, and an int
 # if it is a constant count. `absent` lists each part's value for no cell, which is 0 for a sum.
 State = TypeVar("State", bound=tuple[Any, ...])
 # Merges states with each other, and then along the given axes, on which more of them are stacked.
@@ -55,11 +55,17 @@ def highest(arrays: Iterable[Array], stacked: Axes) -> Array:
     return extreme(Reduction.MAX, [best], stacked)
 
 
-def each_part(
-    function: Callable[[Array, Fill], Any], state: State, absent: Sequence[Fill]
-) -> State:
-    pairs = zip(state, absent, strict=True)
-    return type(state)(*(function(x, fill) if isinstance(x, Array) else x for x, fill in pairs))
+def summed(terms: Iterable[Array], stacked: Axes) -> Array:
+    """Adds up `terms`, and then their `stacked` axes, which may be long."""
+    total = Reduction.SUM.fold(terms, ())
+    return lax.reduce_sum(before_long_sum(total), stacked) if stacked else total
+
+
+def each_part(change: Callable[[Array, Fill], Any], state: State, fills: Sequence[Fill]) -> State:
+    """Returns a tuple of the same type as `state`, with `change(part, fill)` for each array."""
+    pairs = zip(state, fills, strict=True)
+    parts = (change(part, fill) if isinstance(part, Array) else part for part, fill in pairs)
+    return tuple.__new__(type(state), parts)
 
 
 def _split(split: Callable[[Array, Fill], Any], state: State, fills: Sequence[Fill]) -> list[State]:
@@ -99,11 +105,6 @@ class Merger:
         if isinstance(presence, Array):
             return window_sums(self.tuning, presence, self.plan)
         return as_real(real_cells(self.plan, len(self.shape), dtype), dtype)
-
-    def summed(self, terms: Iterable[Array], stacked: Axes) -> Array:
-        """Adds up `terms`, and then their `stacked` axes, which may be long."""
-        total = Reduction.SUM.fold(terms, ())
-        return lax.reduce_sum(before_long_sum(total), stacked) if stacked else total
 
     def stored(self, state: State, fills: Sequence[Fill], cuts: Sequence[Cut] = ()) -> State:
         """Materializes each part of `state`, after `cuts` have padded it with `fills`."""
@@ -150,7 +151,7 @@ class Merger:
         def forward(stage: Stage, x: Array) -> Array:
             taps, stacked = stage.taps(x, reduction.identity(x.dtype)), stage.tap_axes
             is_sum = reduction is Reduction.SUM
-            y = self.summed(taps, stacked) if is_sum else highest(taps, stacked)
+            y = summed(taps, stacked) if is_sum else highest(taps, stacked)
             return self.tuning.materialize(y)
 
         pipeline = pipeline_for(Task.MERGE, self.tuning, self._geometry, self.shape)
@@ -176,7 +177,8 @@ class Merger:
         """Returns for each cell the state of the windows that hold it, not materialized."""
 
         def covered(stage: Stage, state: State) -> State:
-            blocks = merge(_split(stage.covers, state, absent), stage.cover_axes)
+            parts, stacked = _split(stage.covers, state, absent), stage.cover_axes
+            blocks = merge(parts, stacked) if len(parts) > 1 or stacked else parts[0]
             return each_part(lambda y, _: stage.flattened(y), blocks, absent)
 
         def back(stage: Stage, state: State) -> State:

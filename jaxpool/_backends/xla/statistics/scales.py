@@ -16,7 +16,6 @@ Backwards, a cell needs `sum(total_w * weight(h, r_w))` over the windows `w` tha
 
 import abc
 import dataclasses
-import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple, Self, cast
@@ -27,7 +26,7 @@ from jax import Array, lax
 
 from jaxpool._backends.xla.statistics import floats
 from jaxpool._backends.xla.statistics.formula import AnyStatistic, Formula
-from jaxpool._backends.xla.statistics.merging import Merger, extreme
+from jaxpool._backends.xla.statistics.merging import Merger, extreme, summed
 from jaxpool._reductions import Reduction
 from jaxpool._types import Axes
 
@@ -58,18 +57,18 @@ class Scale(abc.ABC):
         """Returns the factor that restates a total with this `peak` relative to `reference`."""
         return self.weight(peak, reference)
 
-    def _merge(self, merger: Merger, parts: Sequence[Scaled], stacked: Axes) -> Scaled:
+    def _merge(self, parts: Sequence[Scaled], stacked: Axes) -> Scaled:
         peak = extreme(Reduction.MAX, (self.size(part.height) for part in parts), stacked)
         reference = lax.expand_dims(self.reference(peak), stacked)
         restate = self.weight if isinstance(parts[0], Unmerged) else self.shift
         weights = (restate(part.height, reference) for part in parts)
         terms = (w if p.total is None else w * p.total for p, w in zip(parts, weights, strict=True))
-        return Scaled(peak, merger.summed(terms, stacked))
+        return Scaled(peak, summed(terms, stacked))
 
     def sums(self, merger: Merger, heights: Array, factors: Array | None) -> tuple[Array, Array]:
         """Returns each window's peak and total, for the sum of `factors * t(heights)`."""
         cells: Scaled = Unmerged(heights, factors)
-        peak, total = merger.merged(cells, (self.absent, 0), functools.partial(self._merge, merger))
+        peak, total = merger.merged(cells, (self.absent, 0), self._merge)
         return peak, cast(Array, total)
 
     def contribution(self, part: Scaled, height: Array) -> Array:
@@ -78,8 +77,6 @@ class Scale(abc.ABC):
         return jnp.where(part.height == np.inf, 0, self.weight(height, part.height) * total)
 
     def merge_back(self, parts: Sequence[Scaled], stacked: Axes) -> Scaled:
-        if len(parts) == 1 and not stacked:
-            return parts[0]
         peak = extreme(Reduction.MIN, (part.height for part in parts), stacked)
         totals = (self.contribution(part, lax.expand_dims(peak, stacked)) for part in parts)
         return Scaled(peak, Reduction.SUM.fold(totals, stacked))
@@ -125,8 +122,8 @@ class _Power(Scale):
         # A window of zeros gets 1. A tiny reference would overflow its higher derivatives.
         return jnp.where(peak >= np.finfo(peak.dtype).tiny, self.unit(peak), 1)
 
-    @abc.abstractmethod
-    def unit(self, peak: Array) -> Array: ...
+    def unit(self, peak: Array) -> Array:
+        return floats.finite(peak)
 
     def shift(self, peak: Array, reference: Array) -> Array:
         # Only zeros, whose reference is 1, can weigh so much. Their total is 0: avoid `0 * inf`.
@@ -157,9 +154,6 @@ class SteepPower(_Power):
     """
 
     power: float
-
-    def unit(self, peak: Array) -> Array:
-        return floats.finite(peak)
 
     def weight(self, height: Array, reference: Array) -> Array:
         per_unit = floats.reciprocal(floats.binary_unit(reference))

@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -48,17 +47,6 @@ def _sorted(keys: Sequence[Array]) -> list[Array]:
     for i, j in _exchanges(len(keys)):
         keys[i], keys[j] = lax.min(keys[i], keys[j]), lax.max(keys[i], keys[j])
     return keys
-
-
-class _Cells(NamedTuple):
-    key: Array
-    presence: Array | int
-
-
-class _Cotangents(NamedTuple):
-    half: Array
-    lower: Array
-    upper: Array
 
 
 class ShortMedians(Medians):
@@ -107,14 +95,14 @@ class ShortMedians(Medians):
     def values(self) -> tuple[Array, list[Array]]:
         merger, lowest = self.merger, Reduction.MAX.identity(self.key_dtype)
         presence = merger.presence(self.mask, np.dtype(np.int32))
-        cells = _Cells(self.masked(self.keys(), self.lowest), presence)
+        cells = self.masked(self.keys(), self.lowest), presence
         stage, padded = merger.with_padding(self._stage(Task.MERGE), cells, (lowest, 0))
-        cells = merger.stored(cells, (lowest, 0)) if padded is cells else padded
-        keys = stage.taps(cells.key, lowest)
+        cell_keys, presence = merger.stored(cells, (lowest, 0)) if padded is cells else padded
+        keys = stage.taps(cell_keys, lowest)
         present: Sequence[Array | int] = [1] * len(keys)
         absent = None
-        if isinstance(cells.presence, Array):
-            present = stage.taps(cells.presence, 0)
+        if isinstance(presence, Array):
+            present = stage.taps(presence, 0)
             absent = [1 - each for each in present]
         count, is_nan = sum(present), self.is_nan(Reduction.MAX.fold(keys, ()))
         lower, upper = self._middles(keys, absent)
@@ -137,9 +125,8 @@ class ShortMedians(Medians):
         )
 
     def vjp(self, residuals: Sequence[Array], cotangent: Array) -> Array:
-        state = _Cotangents(cotangent / 2, *residuals)
-        stage = self._stage(Task.MERGE_BACK)
-        stage, state = self.merger.with_padding(stage, state, (0, 0, 0), is_back=True)
+        state, unpadded = (cotangent / 2, *residuals), self._stage(Task.MERGE_BACK)
+        stage, state = self.merger.with_padding(unpadded, state, (0, 0, 0), is_back=True)
         return stage.spread(_contribution, state, Reduction.SUM, self.wide)
 
 

@@ -34,7 +34,7 @@ from jax.export import is_symbolic_dim
 
 from jaxpool._backends.xla.statistics.floats import binary_unit, finite, reciprocal, unfused
 from jaxpool._backends.xla.statistics.formula import Formula
-from jaxpool._backends.xla.statistics.merging import Count, each_part, extreme
+from jaxpool._backends.xla.statistics.merging import Count, each_part, extreme, summed
 from jaxpool._dtypes import constant, is_float, mean_dtype
 from jaxpool._geometry.bins import resolve
 from jaxpool._geometry.counts import as_real
@@ -115,8 +115,6 @@ def _extreme(reduction: Reduction, arrays: Sequence[Array | None], stacked: Axes
 
 
 def _merge_lines(parts: Sequence[_Line], stacked: Axes) -> _Line:
-    if len(parts) == 1 and not stacked:
-        return parts[0]
     distance, centre = extreme(Reduction.MIN, (part.distance for part in parts), stacked), None
     if parts[0].centre is not None:
         lowest = lax.expand_dims(distance, stacked)
@@ -164,7 +162,7 @@ class Variances(Formula[Variance]):
             each = lax.expand_dims(highest, stacked) - lax.stop_gradient(part.anchor)
             return jnp.where(part.cells > 0, unfused(each * as_real(part.cells, self.wide)), 0)
 
-        total = self.merger.summed(map(drop, parts), stacked)
+        total = summed(map(drop, parts), stacked)
         mean = highest - unfused(total / as_real(cells, self.wide))
         return jnp.where(jnp.isfinite(mean), mean, highest), cells
 
@@ -185,7 +183,7 @@ class Variances(Formula[Variance]):
             return amount * as_real(part.cells, self.wide)
 
         gaps = list(map(gap_of, parts))
-        gap = self.merger.summed(map(weighed, parts, gaps), stacked)
+        gap = summed(map(weighed, parts, gaps), stacked)
         gap /= jnp.maximum(as_real(cells, self.wide), 1)
 
         def squares_of(part: _Moments, own: Array) -> Array:
@@ -195,7 +193,7 @@ class Variances(Formula[Variance]):
                 return between
             return between + _restated(_restated(part.squares, own_unit, unit), own_unit, unit)
 
-        squares = self.merger.summed(map(squares_of, parts, gaps), stacked)
+        squares = summed(map(squares_of, parts, gaps), stacked)
         return _Moments(anchor, size, cells, gap, squares)
 
     def _merge_tangents(self, parts: Sequence[_Tangents], stacked: Axes) -> _Tangents:
@@ -208,8 +206,8 @@ class Variances(Formula[Variance]):
             own = 0 if part.moment is None else _restated(part.moment, part.unit, common)
             return part.total * run + own
 
-        total = self.merger.summed((part.total for part in parts), stacked)
-        moments = self.merger.summed(map(moment, parts), stacked)
+        total = summed((part.total for part in parts), stacked)
+        moments = summed(map(moment, parts), stacked)
         return _Tangents(anchor, unit, cells, total, moments)
 
     def _divisors(self, counts: int | Table) -> Array:
