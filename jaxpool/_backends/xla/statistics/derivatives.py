@@ -75,7 +75,7 @@ def statistic(
 
     A loop over one long axis vectorises, where loops over several short ones do not.
     """
-    for name in {"p", "residuals"} & {*operands}:  # formulas read the bits of these, and of `x`
+    for name in sorted({"p", "residuals"} & {*operands}):  # formulas read their bits, and `x`'s
         operands[name] = jax.tree.map(unfolded, operands[name])
     axes = range(job.plan[0].axis, job.plan[0].axis + len(job.plan))
     if [window.axis for window in job.plan] != [*axes] or not all(map(is_whole_axis, job.plan)):
