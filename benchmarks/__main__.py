@@ -22,7 +22,7 @@ from benchmarks import (
     scaling,
     window_statistics,
 )
-from benchmarks.contestants import PEERS
+from benchmarks.peers import PEERS
 from benchmarks.timing import ON_GPU
 from jaxpool._backends import routes
 

@@ -12,7 +12,7 @@ from jax import lax
 import jaxpool
 from benchmarks.pairs import BY_HAND, LAYOUTS, checked_steps, drawn_input
 from benchmarks.report import OURS, Table
-from benchmarks.timing import race
+from benchmarks.timing import time_each
 
 
 def _padded(x, axes, ends, mode):
@@ -71,7 +71,9 @@ def _both_ways(title, pools, cases):
         for layout, (name, (shape, *options)) in itertools.product(LAYOUTS, cases.items()):
             x, axes = drawn_input(shape, layout)
             table.add(
-                name, layout, race(checked_steps(pools(axes, *options), x, gradient=gradient)[0])
+                name,
+                layout,
+                time_each(checked_steps(pools(axes, *options), x, gradient=gradient)[0]),
             )
         table.summarize()
 

@@ -9,16 +9,16 @@ import numpy as np
 import jaxpool
 from benchmarks import stock
 from benchmarks.report import OURS, STOCK, WITHOUT_NATIVE, Table
-from benchmarks.timing import compiled, race
+from benchmarks.timing import compiled, time_each
 from jaxpool._backends import routes
 
 
-def _ours(axes, kind, x, size):
+def our_pool(axes, kind, x, size):
     padding = [each // 2 for each in np.broadcast_to(size, 2)]
     return getattr(jaxpool, f"{kind}_pool")(x, size, 1, padding, axes=axes)
 
 
-def _stock(axes, kind, x, size):
+def _stock_pool(axes, kind, x, size):
     padding = [(each // 2,) * 2 for each in np.broadcast_to(size, 2)]
     return stock.pool(kind, x, size, 1, padding, axes)
 
@@ -43,7 +43,7 @@ def _skeleton(pool, x):
     return skeleton
 
 
-def _repeated(kind, size, rounds):
+def repeated(kind, size, rounds):
     def chain(pool, x):
         total = x
         for _ in range(rounds):
@@ -58,11 +58,11 @@ def _repeated(kind, size, rounds):
 CHAINS = {
     "ten erosions": (_erosion, (2, 1, 256, 256)),
     "soft skeleton": (_skeleton, (4, 2, 128, 128)),
-    "SPPF, three of k5": (_repeated("max", 5, 3), (8, 256, 20, 20)),
-    "RefineNet, four of k5": (_repeated("max", 5, 4), (1, 64, 63, 63)),
-    "eight dilations of k3": (_repeated("max", 3, 8), (4, 3, 150, 150)),
-    "six 1-D blurs of k7": (_repeated("avg", (1, 7), 6), (8, 16, 1, 2000)),
-    "six box blurs of k3": (_repeated("avg", 3, 6), (4, 3, 150, 150)),
+    "SPPF, three of k5": (repeated("max", 5, 3), (8, 256, 20, 20)),
+    "RefineNet, four of k5": (repeated("max", 5, 4), (1, 64, 63, 63)),
+    "eight dilations of k3": (repeated("max", 3, 8), (4, 3, 150, 150)),
+    "six 1-D blurs of k7": (repeated("avg", (1, 7), 6), (8, 16, 1, 2000)),
+    "six box blurs of k3": (repeated("avg", 3, 6), (4, 3, 150, 150)),
 }
 
 
@@ -81,11 +81,11 @@ def run():
             for name, (chain, shape) in CHAINS.items():
                 x = jax.random.uniform(jax.random.key(0), shape)
                 x = jnp.moveaxis(x, 1, -1) if layout == "last" else x
-                pools = {OURS: _ours, STOCK: _stock}
+                pools = {OURS: our_pool, STOCK: _stock_pool}
                 steps = {k: prepare(chain, functools.partial(pools[k], axes), x) for k in pools}
                 with routes.following("cpu"):
-                    steps[WITHOUT_NATIVE] = prepare(chain, functools.partial(_ours, axes), x)
+                    steps[WITHOUT_NATIVE] = prepare(chain, functools.partial(our_pool, axes), x)
                 for step in steps.values():
                     np.testing.assert_allclose(step.run(), steps[STOCK].run(), 1e-4, 1e-4)
-                table.add(name, layout, race(steps))
+                table.add(name, layout, time_each(steps))
         table.summarize()

@@ -14,7 +14,7 @@ from jax import lax
 import jaxpool
 from benchmarks import stock
 from benchmarks.report import OURS, STOCK, WITHOUT_NATIVE, Table
-from benchmarks.timing import compiled, race
+from benchmarks.timing import compiled, time_each
 from jaxpool._backends import routes
 
 _CLASSES = 10
@@ -96,5 +96,5 @@ def run(baseline=None):
         for step in steps.values():
             for ours, theirs in zip(step.run(), steps[STOCK].run(), strict=True):
                 np.testing.assert_allclose(ours, theirs, atol=1e-3)
-        table.add(name, "last", race(steps, rounds=21))
+        table.add(name, "last", time_each(steps, rounds=21))
     table.summarize()

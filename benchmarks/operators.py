@@ -6,9 +6,9 @@ import jax.numpy as jnp
 import torch
 
 from benchmarks.cases import ADAPTIVE, HALF, NETWORKS, UNPOOLED, UNUSUAL, in_both_layouts
-from benchmarks.contestants import INDICES, INFERENCE, TRAINING, UNPOOLING, line_up
+from benchmarks.peers import INDICES, INFERENCE, TRAINING, UNPOOLING, checked_calls
 from benchmarks.report import WITHOUT_NATIVE, Table
-from benchmarks.timing import ON_GPU, race
+from benchmarks.timing import ON_GPU, time_each
 
 TABLES = {
     "max-training": ("max", TRAINING, NETWORKS),
@@ -43,7 +43,7 @@ def run(name, peers, drawn=None, dtype=None):
         peers = [peer for peer in peers if not peer.startswith("oneDNN")]
     table = Table(f"{name}: {job}", [*peers, "copy"])
     for case in in_both_layouts(map(_past_the_cache, cases) if ON_GPU else cases):
-        table.add(case.name, case.layout, race(line_up(case, kind, job, peers)))
+        table.add(case.name, case.layout, time_each(checked_calls(case, kind, job, peers)))
     table.summarize()
     if name == "max-training":
         plain = {case.name for case in cases if (case.size, case.stride) in [(2, 2), (3, 2)]}

@@ -11,7 +11,7 @@ import numpy as np
 import jaxpool
 from benchmarks.pairs import LAYOUTS
 from benchmarks.report import OURS, Table, print_header, print_row, short
-from benchmarks.timing import ON_GPU, Contestant, compiled, race
+from benchmarks.timing import ON_GPU, Call, compiled, time_each
 
 THEIRS = "torchvision"
 MAP, STRIDE = (2, 256, 100, 152), 8
@@ -39,12 +39,12 @@ def with_gradient(pool):
     return step
 
 
-def _drawn_map(shape, layout):
+def drawn_map(shape, layout):
     x = jax.random.normal(jax.random.key(0), shape)
     return jnp.moveaxis(x, 1, -1) if layout == "last" else x
 
 
-def _drawn_boxes(shape, count):
+def drawn_boxes(shape, count):
     """Their sides run from 2 cells to the map's height, evenly in the logarithm."""
     rng, sides = np.random.default_rng(0), np.array(shape[:1:-1])
     sizes = np.exp(rng.uniform(np.log(2), np.log(shape[2]), (count, 1)))
@@ -61,7 +61,7 @@ def _step(pool, x, boxes, gradient):
     return with_gradient(pool), x, boxes, jnp.ones(jax.eval_shape(pool, x, boxes).shape)
 
 
-def _ours(name, layout, **options):
+def our_pool(name, layout, **options):
     return functools.partial(CALLS[name], jaxpool, channels_last=layout == "last", **options)
 
 
@@ -72,22 +72,22 @@ def _theirs(name, shape, boxes, size, gradient):
 
     device = "cuda" if ON_GPU else "cpu"
     x, boxes = (
-        torch.tensor(np.array(a), device=device) for a in (_drawn_map(shape, "first"), boxes)
+        torch.tensor(np.array(a), device=device) for a in (drawn_map(shape, "first"), boxes)
     )
     pool = functools.partial(CALLS[name], ops, x.requires_grad_(gradient), boxes, size)
     values = pool().detach()
     run = (lambda: torch.autograd.grad(pool(), x, values)) if gradient else pool
-    return Contestant(run, lambda _: ON_GPU and torch.cuda.synchronize()), values.cpu().numpy()
+    return Call(run, lambda _: ON_GPU and torch.cuda.synchronize()), values.cpu().numpy()
 
 
 def _against_torchvision(name, gradient):
     table = Table(f"{name}: {'value and gradient' if gradient else 'inference'}", [THEIRS])
     for case, (shape, count, size) in CASES.items():
-        boxes = _drawn_boxes(shape, count)
+        boxes = drawn_boxes(shape, count)
         theirs, expected = _theirs(name, shape, boxes, size, gradient)
         steps = {
             layout: compiled(
-                *_step(_ours(name, layout, size=size), _drawn_map(shape, layout), boxes, gradient)
+                *_step(our_pool(name, layout, size=size), drawn_map(shape, layout), boxes, gradient)
             )
             for layout in LAYOUTS
         }
@@ -95,7 +95,7 @@ def _against_torchvision(name, gradient):
             values = np.moveaxis(jax.tree.leaves(step.run())[0], -1 if layout == "last" else 1, 1)
             # torchvision rounds a few edges of wide boxes the other way.
             assert np.isclose(values, expected, atol=2e-3).mean() >= (0.99 if name == "pool" else 1)
-        seconds = race(steps | {THEIRS: theirs})
+        seconds = time_each(steps | {THEIRS: theirs})
         for layout in LAYOUTS:
             table.add(case, layout, {OURS: seconds[layout], THEIRS: seconds[THEIRS]})
     table.summarize()
@@ -103,15 +103,15 @@ def _against_torchvision(name, gradient):
 
 def _pyramids():
     print_header("Four levels, over one roi_align", "Channels", "Inference", "Value and gradient")
-    scales, boxes = [1 / STRIDE / 2**level for level in range(4)], _drawn_boxes(MAP, 512)
+    scales, boxes = [1 / STRIDE / 2**level for level in range(4)], drawn_boxes(MAP, 512)
     shapes = [(*MAP[:2], *(-(-side // 2**level) for side in MAP[2:])) for level in range(4)]
     for layout in LAYOUTS:
-        maps, ratios = [_drawn_map(shape, layout) for shape in shapes], []
+        maps, ratios = [drawn_map(shape, layout) for shape in shapes], []
         options = {"output_size": 7, "spatial_scales": scales, "channels_last": layout == "last"}
         four = functools.partial(jaxpool.multiscale_roi_align, **options)
         for gradient in (False, True):
-            one = _step(_ours("align, ratio 2", layout), maps[0], boxes, gradient)
-            seconds = race(
+            one = _step(our_pool("align, ratio 2", layout), maps[0], boxes, gradient)
+            seconds = time_each(
                 {1: compiled(*one), 4: compiled(*_step(four, maps, boxes, gradient))}, 15
             )
             ratios.append(short(seconds[4] / seconds[1]))
@@ -129,16 +129,16 @@ def _costs():
     for name, layout in itertools.product(CALLS, LAYOUTS):
         steps, compiling, scratch = {}, {}, []
         for count in (512, 5120):
-            x, boxes = _drawn_map(MAP, layout), _drawn_boxes(MAP, count)
-            step, *arrays = _step(_ours(name, layout), x, boxes, True)
+            x, boxes = drawn_map(MAP, layout), drawn_boxes(MAP, count)
+            step, *arrays = _step(our_pool(name, layout), x, boxes, True)
             jax.clear_caches()
             start = time.perf_counter()
             program = jax.jit(step).lower(*arrays).compile()
             compiling[count] = time.perf_counter() - start
-            steps[count] = Contestant(functools.partial(program, *arrays))
+            steps[count] = Call(functools.partial(program, *arrays))
             memory = program.memory_analysis()
             scratch.append(memory.temp_size_in_bytes / memory.output_size_in_bytes)
-        seconds = race(steps)
+        seconds = time_each(steps)
         ratios = (each[5120] / each[512] for each in (seconds, compiling))
         print_row(name, layout, *map(short, (*ratios, compiling[512], max(scratch))))
 

@@ -10,10 +10,10 @@ import jax.numpy as jnp
 import jaxpool
 from benchmarks import stock
 from benchmarks.cases import CAUSAL, NETWORKS, RESNET, UNUSUAL, in_both_layouts
-from benchmarks.contestants import make_input
+from benchmarks.peers import make_input
 from benchmarks.report import print_header, print_row, short
 from benchmarks.stock import with_gradient
-from benchmarks.timing import Contestant, race
+from benchmarks.timing import Call, time_each
 
 
 def _step(case, kind):
@@ -29,13 +29,13 @@ def _step(case, kind):
         seconds.append(time.perf_counter() - start)
     use = step.memory_analysis()
     memory = use.argument_size_in_bytes + use.output_size_in_bytes + use.temp_size_in_bytes
-    return Contestant(lambda: step(*arrays)), memory, min(seconds)
+    return Call(lambda: step(*arrays)), memory, min(seconds)
 
 
 def _growth(kind, small, large):
     """The ratios of run time, memory and compile time."""
     (first, *costs), (second, *larger_costs) = _step(small, kind), _step(large, kind)
-    seconds = race({"small": first, "large": second})
+    seconds = time_each({"small": first, "large": second})
     ratios = [after / before for before, after in zip(costs, larger_costs, strict=True)]
     return map(short, [seconds["large"] / seconds["small"], *ratios])
 
@@ -106,6 +106,6 @@ def eager():
     }
     for name, call in calls.items():
         forms = {"eager": call, "bare": jax.jit(call)}
-        seconds = race({form: Contestant(functools.partial(f, x)) for form, f in forms.items()})
+        seconds = time_each({form: Call(functools.partial(f, x)) for form, f in forms.items()})
         ratio = seconds["eager"] / seconds["bare"]
         print_row(f"`{name}`", short(seconds["eager"] * 1e6), short(ratio))

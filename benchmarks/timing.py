@@ -13,7 +13,7 @@ _PAUSE_SECONDS = 0 if ON_GPU else 0.02  # the last contestant's threads spin for
 _LONG_SECONDS = 0.04  # a longer call needs no warming up, and gets fewer turns
 
 
-class Contestant(NamedTuple):
+class Call(NamedTuple):
     run: Callable[[], Any]
     wait: Callable[[Any], Any] = jax.block_until_ready
 
@@ -29,7 +29,7 @@ def _seconds_per_call(contestant, calls):
     return (time.perf_counter() - start) / calls
 
 
-def race(contestants, rounds=7):
+def time_each(contestants, rounds=7):
     """The median seconds per call of each. They take turns, so that all meet the same noise."""
     first = {name: _seconds_per_call(contestant, 1) for name, contestant in contestants.items()}
     samples = {name: [] for name in contestants}
@@ -46,4 +46,4 @@ def race(contestants, rounds=7):
 
 def compiled(function, *arrays):
     executable = jax.jit(function).lower(*arrays).compile()
-    return Contestant(lambda: executable(*arrays))
+    return Call(lambda: executable(*arrays))

@@ -1,120 +1,263 @@
-"""Times the CPU's route without each of its choices, on random pools, to see which still pay."""
+"""Times XLA's route on a CPU without each of its choices of speed, to show what each is worth.
+
+A row undoes one choice, and draws random pools until it has enough whose program that changes.
+"""
 
 import argparse
-import contextlib
 import dataclasses
 import functools
 import random
 import statistics
+from collections.abc import Callable
+from typing import Any, NamedTuple
 from unittest import mock
 
 import jax
 import numpy as np
 
 import jaxpool
+from benchmarks import chains, regions
 from benchmarks.report import print_header, print_row, short
 from benchmarks.stock import with_gradient
-from benchmarks.timing import Contestant, race
+from benchmarks.timing import Call, time_each
 from jaxpool._backends import routes
 from jaxpool._backends.xla import cpu
 from jaxpool._backends.xla.cpu import CpuTuning
 from jaxpool._backends.xla.gathering import Gathering
-from jaxpool._backends.xla.tuning import Tuning
+from jaxpool._backends.xla.regions.tuning import CpuRegionTuning
+
+_CELLS = 1_500_000  # in an input, roughly
+_DRAWS_PER_POOL = 20  # after so many for each pool that it wants, a row gives up
+_VALUES = "max values", "avg values"
+_GRADIENTS = "max gradient", "max gradient", "avg gradient"
+_SEARCHES = "max gradient", "max indices"
+_ANY = *_VALUES, *_GRADIENTS, "max indices"
 
 
-def _inheriting(method):
-    return mock.patch.object(CpuTuning, method, getattr(Tuning, method))
+def _input(rng, ranks, dtypes=("float32",)):
+    """Returns a random array in either layout, and its spatial axes."""
+    rank, channels = rng.choice(ranks), rng.choice([16, 24, 48, 96])
+    side = rng.randint(*{1: (300, 3000), 2: (15, 90), 3: (10, 26)}[rank])
+    batch = max(1, _CELLS // (channels * side**rank))
+    is_last = rng.random() < 0.5
+    shape = (batch, *[side] * rank, channels) if is_last else (batch, channels, *[side] * rank)
+    return _normal(shape, rng.choice(dtypes)), tuple(range(2 - is_last, 2 - is_last + rank))
 
 
-def _staging(**flags):
+def _normal(shape, dtype="float32"):
+    cells = np.random.default_rng(0).standard_normal(shape, np.float32)
+    return jax.device_put(cells.astype(dtype))
+
+
+def _case(description, pool, x, has_gradient):
+    """Returns a description, the function to time, and its arguments, as every draw does."""
+    description = f"{description}, {x.dtype} {x.shape}"
+    if not has_gradient:
+        return description, pool, (x,)
+    y = jax.eval_shape(pool, x)
+    return description, with_gradient(pool), (x, _normal(y.shape, y.dtype))
+
+
+def _pools(
+    *jobs,
+    ranks=(1, 2, 2, 2, 3),
+    dtypes=("float32",) * 4 + ("bfloat16",),
+    sizes=(2, 3, 3, 4, 5, 7, 9),
+    bins=None,
+):
+    """Returns a function that draws a pool for one of `jobs`. With `bins` it is adaptive."""
+
+    def draw(rng):
+        (kind, mode), (x, axes) = rng.choice(jobs).split(), _input(rng, ranks, dtypes)
+        size = rng.choice(sizes)
+        window = size, rng.choice([1, 2, size]), rng.choice([0, size // 2])
+        if bins:
+            kind, window = f"adaptive_{kind}", (rng.choice(bins),)
+        options = {"return_indices": True} if mode == "indices" else {}
+
+        def pool(x):
+            return getattr(jaxpool, f"{kind}_pool")(x, *window, axes=axes, **options)
+
+        return _case(f"{kind} {mode}, {window} over {axes}", pool, x, mode == "gradient")
+
+    return draw
+
+
+def _chain(rng):
+    kind, size, rounds = rng.choice(["max", "avg"]), rng.choice([3, 5]), rng.choice([2, 3])
+    x, axes = _input(rng, [2])
+    pool = functools.partial(chains.our_pool, axes)
+    chain = functools.partial(chains.repeated(kind, size, rounds), pool)
+    return _case(f"{rounds} of {kind} k{size} over {axes}", chain, x, True)
+
+
+def _segments(*channels):
+    def draw(rng):
+        width, count = rng.choice(channels), rng.choice([8, 100, 2000])
+        x = _normal((_CELLS // width, width))
+        ids = np.random.default_rng(0).integers(count, size=len(x), dtype=np.int32)
+        pool = functools.partial(jaxpool.segment_avg_pool, num_segments=count, axis=0)
+        return f"{count} segments, {x.shape}", pool, (x, jax.device_put(ids))
+
+    return draw
+
+
+def _regions(counts=(64, 256), gradients=(False, True)):
+    def draw(rng):
+        name, layout = rng.choice([*regions.CALLS]), rng.choice(["first", "last"])
+        shape = 2, rng.choice([16, 64, 256]), rng.randint(30, 80), rng.randint(30, 80)
+        boxes = regions.drawn_boxes(shape, rng.choice(counts))
+        pool = regions.our_pool(name, layout)
+        description = f"{name}, {len(boxes)} boxes, channels {layout}"
+        x = regions.drawn_map(shape, layout)
+        return _case(description, lambda x: pool(x, boxes), x, rng.choice(gradients))
+
+    return draw
+
+
+class Change(NamedTuple):
+    """Replaces the attribute `name` of `owner`, for the pools that `draw` makes."""
+
+    description: str
+    draw: Callable
+    owner: Any
+    name: str
+    replacement: Any
+
+
+def _inherited(description, draw, name, owner=CpuTuning):
+    return Change(description, draw, owner, name, getattr(owner.__base__, name))
+
+
+def _staged(description, draw, **flags):
     tune = CpuTuning.tune_stage
-    return mock.patch.object(
-        CpuTuning, "tune_stage", lambda *arguments: dataclasses.replace(tune(*arguments), **flags)
-    )
+
+    def tune_stage(*arguments):
+        return dataclasses.replace(tune(*arguments), **flags)
+
+    return Change(description, draw, CpuTuning, "tune_stage", tune_stage)
+
+
+def _never(*_):
+    return False
 
 
 CHANGES = {
-    "`reduce_window` in every stage": _staging(windowed=True),
-    "Taps in every stage": _staging(windowed=False),
-    "A GPU's number of passes": _inheriting("in_one_pass"),
-    "No loop as a barrier": _inheriting("materialize"),
-    "No padding written out early": _inheriting("tune_pipeline"),
-    "No pass that only pads": mock.patch.object(cpu, "_has_many_pads", return_value=False),
-    "Blocks flattened in their kernel": _staging(materializes_blocks=False),
-    "Values and offsets in separate loops": _inheriting("shares_a_loop"),
-    "Taps of floats, not of their bits": _inheriting("wide_taps"),
-    "Half precision reduced as it is": _inheriting("best_values"),
-    "Whole axes searched by reductions": _inheriting("tune_geometry"),
-    "Indices fused with the search": _inheriting("offsets_for_indices"),
-    "Selects in every search": _inheriting("selects_winners"),
-    "Narrow offsets in every backward pass": _inheriting("offsets_for_covers"),
-    "A barrier between gathers": _inheriting("between_stages"),
-    "Gathers for few bins too": mock.patch.object(Gathering, "_asks_each_bin", False),
+    "materialize": _inherited("No loop as a barrier", _pools(*_ANY), "materialize"),
+    "passes": _inherited("A GPU's number of passes", _pools(*_ANY), "in_one_pass"),
+    "taps": _staged("`reduce_window` in every stage", _pools(*_VALUES), by_taps=False),
+    "reduce-window": _staged("Taps in every stage", _pools(*_VALUES), by_taps=True),
+    "blocks": _staged(
+        "Blocks flattened in their kernel", _pools(*_GRADIENTS), materializes_blocks=False
+    ),
+    "early-padding": _inherited("No padding stored early", _pools(*_ANY), "tune_pipeline"),
+    "padding-pass": Change(
+        "No pass that only pads",
+        _pools(*_SEARCHES, ranks=[1], sizes=[5, 7]),
+        cpu,
+        "_has_many_pads",
+        _never,
+    ),
+    "one-loop": _inherited(
+        "Values and offsets in separate loops", _pools(*_SEARCHES), "shares_a_loop"
+    ),
+    "bits": _inherited("Taps of floats, not of their bits", _pools(*_SEARCHES), "wide_taps"),
+    "half": _inherited(
+        "Half precision reduced as it is",
+        _pools("max values", dtypes=["bfloat16", "float16"]),
+        "best_values",
+    ),
+    "whole-axes": _inherited(
+        "Whole axes searched by reductions", _pools(*_SEARCHES, bins=[1]), "tune_geometry"
+    ),
+    "selects": _inherited("Selects in every search", _pools(*_SEARCHES), "selects_winners"),
+    "wide-offsets": _inherited(
+        "Narrow offsets in every backward pass", _pools("max gradient"), "offsets_for_covers"
+    ),
+    "indices": _inherited(
+        "Indices fused with the search", _pools("max indices"), "loops_for_each_result"
+    ),
+    "statistics": _inherited(
+        "A statistic's passes as on a GPU",
+        _pools("var values", "logsumexp values", "var gradient", ranks=[1, 2], sizes=[3, 5]),
+        "loops_for_each_result",
+    ),
+    "gathers": _inherited(
+        "A barrier between gathers", _pools(*_VALUES, ranks=[2], bins=[4, 7]), "between_stages"
+    ),
+    "few-bins": Change(
+        "Gathers for few bins too",
+        _pools(*_GRADIENTS, ranks=[2], bins=[4, 7]),
+        Gathering,
+        "_broadcasts_bins",
+        False,
+    ),
+    "chains": _inherited("No barrier between the pools of a chain", _chain, "finished"),
+    "float32": _inherited(
+        "Segments of many channels summed in float64", _segments(8, 32, 256), "scatters_in_float64"
+    ),
+    "float64": Change(
+        "Segments of one channel summed in float32",
+        _segments(1),
+        CpuTuning,
+        "scatters_in_float64",
+        _never,
+    ),
+    **{
+        f"region-{row}": _inherited(f"Regions: {description}", draw, name, CpuRegionTuning)
+        for row, description, draw, name in [
+            ("materialize", "no loop as a barrier", _regions(), "materialize"),
+            ("steps", "a GPU's chunks and steps", _regions(), "step_sizes"),
+            ("rows", "a layout constraint for the rows", _regions(), "in_rows"),
+            ("gathers", "one gather for a step", _regions(gradients=[False]), "gathers_each_tap"),
+            ("in-place", "every map transposed", _regions([1, 4], [False]), "reads_in_place"),
+        ]
+    },
 }
 
 
-def _draw(rng):
-    """A description, a function, and its arguments."""
-    rank, channels = rng.choice([1, 2, 2, 2, 3]), rng.choice([16, 24, 48, 96])
-    side = rng.randint(*{1: (300, 3000), 2: (15, 90), 3: (10, 26)}[rank])
-    batch = max(1, 1_500_000 // (channels * side**rank))
-    is_last = rng.random() < 0.5
-    shape = (batch, *[side] * rank, channels) if is_last else (batch, channels, *[side] * rank)
-    options = {"axes": tuple(range(2 - is_last, 2 - is_last + rank))}
-    kind, mode = rng.choice([("max", "values"), ("avg", "values")] * 2 + [
-        ("max", "gradient"), ("max", "gradient"), ("avg", "gradient"), ("max", "indices")
-    ])  # fmt: skip
-    if rng.random() < 0.15:
-        kind, window = f"adaptive_{kind}", (rng.choice([1, 4, 7]),)
-    else:
-        size = rng.choice([2, 3, 3, 4, 5, 7, 9])
-        window = size, rng.choice([1, 2, size]), rng.choice([0, size // 2])
-    options |= {"return_indices": True} if mode == "indices" else {}
-    dtype = rng.choice(["float32"] * 4 + ["bfloat16"])
-    x = jax.random.normal(jax.random.key(0), shape, dtype)
-
-    def pool(x):
-        return getattr(jaxpool, f"{kind}_pool")(x, *window, **options)
-
-    description = f"{kind} {mode}, {dtype} {shape}, {window} over {options['axes']}"
-    if mode == "gradient":
-        return description, with_gradient(pool), (x, pool(x))
-    return description, pool, (x,)
+def _lowered(function, arrays):
+    with routes.following("cpu"):
+        return jax.jit(lambda *arrays: function(*arrays)).lower(*arrays)  # new, so not cached
 
 
-def _ratios(function, arrays):
-    """The time with each change that alters the program, over the time without any."""
-    texts, contestants = [], {}
-    for name, change in {None: contextlib.nullcontext(), **CHANGES}.items():
-        jax.clear_caches()
-        with change, routes.following("cpu"):
-            lowered = jax.jit(function).lower(*arrays)
-        if not texts or lowered.as_text() != texts[0]:
-            texts.append(lowered.as_text())
-            contestants[name] = Contestant(functools.partial(lowered.compile(), *arrays))
-    seconds = race(contestants, rounds=3)
-    return {name: each / seconds[None] for name, each in seconds.items() if name}
+def _ratios(change, pools, rng):
+    """Yields the description of each pool, and its time with `change` over its time without."""
+    for _ in range(_DRAWS_PER_POOL * pools):
+        description, function, arrays = change.draw(rng)
+        usual = _lowered(function, arrays)
+        with mock.patch.object(change.owner, change.name, change.replacement):
+            changed = _lowered(function, arrays)
+        if changed.as_text() == usual.as_text():
+            continue
+        calls = {
+            each: Call(functools.partial(each.compile(), *arrays)) for each in (usual, changed)
+        }
+        seconds = time_each(calls, rounds=3)
+        yield description, seconds[changed] / seconds[usual]
+        if not (pools := pools - 1):
+            return
+    raise RuntimeError(f"Too few pools are affected by this change: {change.description}")
 
 
 def main():
     parser = argparse.ArgumentParser("python -m benchmarks.tuning", description=__doc__)
-    parser.add_argument("--pools", type=int, default=100)
+    parser.add_argument("--rows", nargs="+", choices=CHANGES, default=CHANGES)
+    parser.add_argument("--pools", type=int, default=5, help="how many to time for each row")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--verbose", action="store_true", help="print every ratio")
+    parser.add_argument("--verbose", action="store_true", help="also print each pool's ratio")
     arguments = parser.parse_args()
-    rng, ratios = random.Random(arguments.seed), {name: [] for name in CHANGES}
-    for _ in range(arguments.pools):
-        description, function, arrays = _draw(rng)
-        for name, ratio in _ratios(function, arrays).items():
-            ratios[name].append(ratio)
-            if arguments.verbose:
-                print_row(name, description, short(ratio))
     title = f"Time with a change, over the time without it, on JAX {jax.__version__}"
-    print_header(title, "Change", "Pools", "Mean", "Least", "Most", "Over 1.3")
-    for name, found in ratios.items():
-        if found:
-            figures = statistics.geometric_mean(found), min(found), max(found)
-            print_row(name, len(found), *map(short, figures), np.sum(np.array(found) > 1.3))
+    print_header(title, "Row", "Change", "Mean", "Least", "Most")
+    for row in arguments.rows:
+        change, ratios = CHANGES[row], []
+        rng = random.Random(f"{row} {arguments.seed}")
+        for description, ratio in _ratios(change, arguments.pools, rng):
+            ratios.append(ratio)
+            if arguments.verbose:
+                print_row("", description, short(ratio), "", "")
+        figures = statistics.geometric_mean(ratios), min(ratios), max(ratios)
+        print_row(f"`{row}`", change.description, *map(short, figures))
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import jaxpool
 from benchmarks import formulas, stock
 from benchmarks.pairs import BY_HAND, LAYOUTS, checked_steps, drawn_input, scratch_of
 from benchmarks.report import OURS, Table, print_header, print_row, short
-from benchmarks.timing import Contestant, compiled, race
+from benchmarks.timing import Call, compiled, time_each
 
 # Shapes are channels first. Each window is a size, a stride and a padding.
 WINDOWS = {
@@ -39,7 +39,7 @@ def _torch_lp(x, layout, p, size, stride, pad):
         y = pool(torch.nn.functional.pad(leaf, (pad, pad) * rank) if pad else leaf, p, size, stride)
         return torch.autograd.grad(y, leaf, torch.ones_like(y))
 
-    return Contestant(run, lambda _: None)
+    return Call(run, lambda _: None)
 
 
 STATISTICS = {
@@ -74,7 +74,7 @@ def statistics():
             steps, scratch[f"{case}, {layout}"] = checked_steps(pools, x, *learned)
             if name == "lp_pool":
                 steps["torch"] = _torch_lp(x, layout, options["p"], *window)
-            table.add(case, layout, race(steps))
+            table.add(case, layout, time_each(steps))
         table.summarize()
         worst = max(scratch, key=scratch.get)
         print(f"\nThe most scratch is {scratch[worst]:.2f} inputs, for {worst}.")
@@ -91,7 +91,7 @@ def long_windows():
             steps = {
                 k: checked_steps({OURS: pools[k]}, x, gradient=gradient)[0][OURS] for k in pools
             }
-            times.append(race(steps))
+            times.append(time_each(steps))
         ratios = (short(each[2048] / each[32]) for each in times)
         print_row(f"`{name}`", layout, short(1e3 * times[0][32]), *ratios)
     print_header("Scratch of a median, in inputs", "Shape", "Window", "Values", "With the gradient")
@@ -123,9 +123,9 @@ def medians():
         )
         steps = {
             OURS: compiled(functools.partial(jaxpool.median_pool, kernel_size=size, **options), x),
-            "SciPy": Contestant(filtered),
-            "torch": Contestant(functools.partial(_unfolded_median, _as_torch(x, layout), size)),
+            "SciPy": Call(filtered),
+            "torch": Call(functools.partial(_unfolded_median, _as_torch(x, layout), size)),
         }
         np.testing.assert_array_equal(steps[OURS].run(), filtered())
-        table.add(f"{size}x{size}, {case}", layout, race(steps, 5))
+        table.add(f"{size}x{size}, {case}", layout, time_each(steps, 5))
     table.summarize()

@@ -34,7 +34,7 @@ class Gathering:
         return (self.bins.axis + 1,) if _is_many(self.bins.size) else ()
 
     @property
-    def _asks_each_bin(self) -> bool:
+    def _broadcasts_bins(self) -> bool:
         """That beats a gather, which transposes."""
         return self.bins.outputs <= MOST_UNROLLED
 
@@ -83,7 +83,7 @@ class Gathering:
 
     def _covering_bins(self, cells: Table) -> list[int | Table]:
         bins = self.bins
-        if self._asks_each_bin:
+        if self._broadcasts_bins:
             return list(range(bins.outputs))
         first = bins.first_covers(cells)
         lags = self._count_up(bins.covers, self.cover_axes)
@@ -115,7 +115,7 @@ class Gathering:
 
     def _cover_offsets(self) -> list[tuple[OffsetRange, int | Table]]:
         bins = self.bins
-        covers = bins.outputs if self._asks_each_bin else bins.covers
+        covers = bins.outputs if self._broadcasts_bins else bins.covers
         cells = _expand(self._counting(bins.length, covers, self.cover_axes), self.cover_axes)
         return [(self._offsets_from(each, cells), each) for each in self._covering_bins(cells)]
 

@@ -11,7 +11,7 @@ import torch
 import jaxpool
 from benchmarks import stock
 from benchmarks.report import OURS, STOCK, WITHOUT_NATIVE
-from benchmarks.timing import ON_GPU, Contestant, compiled
+from benchmarks.timing import ON_GPU, Call, compiled
 from jaxpool._backends import routes
 
 TRAINING, INFERENCE, INDICES = "value and gradient", "inference", "with indices"
@@ -103,7 +103,7 @@ def _torch_job(pool, job, x, cotangent):
             return y, *torch.autograd.grad(y, x, cotangent)
         return y if job == INDICES else (y,)
 
-    return Contestant(run, lambda _: torch.cuda.synchronize() if ON_GPU else None)
+    return Call(run, lambda _: torch.cuda.synchronize() if ON_GPU else None)
 
 
 def _torch(case, kind, job, x, cotangent, compile=False):
@@ -162,7 +162,7 @@ def _onnx_runtime(case, kind, job, x, cotangent):
     options.add_session_config_entry("session.force_spinning_stop", "1")
     runtime = onnxruntime.InferenceSession(model.SerializeToString(), options)
     feed = {"x": _tensor(case, x).contiguous().numpy()}
-    return Contestant(lambda: runtime.run(None, feed), lambda _: None)
+    return Call(lambda: runtime.run(None, feed), lambda _: None)
 
 
 PEERS = {
@@ -189,7 +189,7 @@ def _copy(job, x, y):
     return compiled(jnp.negative, jnp.ones(moved // 8, np.float32))
 
 
-def line_up(case, kind, job, peers):
+def checked_calls(case, kind, job, peers):
     x = make_input(case)
     like = x if job == UNPOOLING else jax.eval_shape(functools.partial(case.pool, kind), x)
     cotangent = jax.random.normal(jax.random.key(1), like.shape, x.dtype)
