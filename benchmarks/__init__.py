@@ -1,1 +1,1 @@
-"""Speed beside the peers (`python -m benchmarks`), and the accelerators' compile-time budgets."""
+"""Measures jaxpool against other libraries, and checks what it costs on an accelerator."""

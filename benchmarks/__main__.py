@@ -1,4 +1,4 @@
-"""Times jaxpool and its peers side by side, on the default device."""
+"""Times jaxpool and other libraries, its *peers*, side by side, on the default device."""
 
 import argparse
 import os
@@ -42,7 +42,7 @@ OTHER_TABLES = {
     "eager": scaling.eager,
 }
 EVERY_TABLE = [*operators.TABLES, *OTHER_TABLES]
-USUAL_TABLES = [name for name in EVERY_TABLE if name != "regions"]  # that needs torchvision
+USUAL_TABLES = [name for name in EVERY_TABLE if name != "regions"]  # it needs torchvision
 GPU_TABLES = ["max-training", "avg-training", "networks"]
 RANDOM_TABLES = ["max-training", "max-indices", "max-inference", "avg-training"]
 USUAL_PEERS = [name for name in PEERS if name not in ("torch.compile", "ONNX Runtime")]
@@ -50,7 +50,7 @@ USUAL_PEERS = [name for name in PEERS if name not in ("torch.compile", "ONNX Run
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("--tables", nargs="+", choices=EVERY_TABLE)
 parser.add_argument("--peers", nargs="+", choices=PEERS, default=USUAL_PEERS)
-parser.add_argument("--random", type=int, metavar="N", help="time so many pools of random shapes")
+parser.add_argument("--random", type=int, metavar="N", help="time N pools of random shapes")
 parser.add_argument("--seed", type=int, default=0, help="for --random")
 parser.add_argument("--dtype", help="for the tables of max and average pools")
 parser.add_argument("--avx2", action="store_true", help="keep all but oneDNN from using AVX-512")

@@ -1,4 +1,4 @@
-"""Compiles for an H100 or a TPU v5e, prints the costs beside stock JAX's, and holds the budgets."""
+"""Compiles for an H100 or a TPU v5e, prints the costs, and fails if one is over its budget."""
 
 import argparse
 import functools
@@ -27,13 +27,13 @@ WINDOWS = [(3, 2, 1), (2, 2, 0), (3, 1, 1)]
 DTYPES = ["float32", "bfloat16"]
 LAYOUTS = {"last": ((32, 112, 112, 64), (1, 2)), "first": ((32, 64, 112, 112), (2, 3))}
 ALIGNMENT = 4096  # the bytes that XLA may add to its scratch space
-# As the manual says.
+# The operators that may add floats in a scatter, as the manual's list of limits says.
 MAY_SCATTER = {"segment_avg_pool", "take_winners", "max_unpool, summed"}
 MAY_SCATTER |= {"roi_align", "roi_pool", "multiscale_roi_align"}
 
 
 def _pools(kind, layout, dtype, window):
-    """Ours and stock's, with the types of their input and output."""
+    """Returns jaxpool's pool and stock JAX's, and the types of their input and output."""
     (shape, axes), (size, stride, pad) = LAYOUTS[layout], window
     pool = getattr(jaxpool, f"{kind}_pool")
     ours = functools.partial(pool, kernel_size=size, stride=stride, padding=pad, axes=axes)
@@ -78,7 +78,7 @@ def h100_budgets():
 
 
 def region_budgets():
-    """The results outweigh the maps here, and the second has one channel."""
+    """Checks two cases that are hard on scratch: results larger than the maps, and one channel."""
     columns = "Scratch, in inputs and results", "Scatters that sum floats in inference"
     print_header("H100, value and gradient of 1,000 boxes", "Pool", "Map", "Channels", *columns)
     boxes = jax.ShapeDtypeStruct((1000, 5), "float32")
@@ -108,7 +108,7 @@ def _unpool(x, axes):
 
 
 def _operators(axes=(1, 2)):
-    """PyTorch's and Flax's names only translate their arguments for these."""
+    """Returns a call of each operator. The PyTorch and Flax functions only wrap these."""
     samples = np.float32([0.3, 0.6])
     bounded = functools.partial(jaxpool.max_pool, kernel_size=3, stride=2, padding=1, axes=axes)
     return {
@@ -123,7 +123,9 @@ def _operators(axes=(1, 2)):
             x, 2, output_size=20, axes=axes, samples=samples
         ),
         "max_unpool": lambda x: _unpool(x, axes),
-        "lp_pool, dwarfing": lambda x: jaxpool.lp_pool(x, 200, 100, 150, axes=1, p=2),
+        "lp_pool, window larger than the input": lambda x: jaxpool.lp_pool(
+            x, 200, 100, 150, axes=1, p=2
+        ),
         **{
             f"max_pool, {boundary}": functools.partial(bounded, boundary=boundary)
             for boundary in ("reflect", ("wrap", "edge"))

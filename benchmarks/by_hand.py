@@ -1,4 +1,4 @@
-"""Boundaries, blur and segments, beside what users write for them."""
+"""Times boundaries, blur and segments against the JAX code that users would write for them."""
 
 import functools
 import itertools

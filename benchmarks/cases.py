@@ -1,4 +1,4 @@
-"""What is timed."""
+"""The shapes and windows of the max and average pools that are timed."""
 
 import math
 import random
@@ -35,7 +35,7 @@ class Case(NamedTuple):
         return "last" if self.channels_last else "first"
 
     def pool(self, kind, x, **options):
-        """jaxpool's answer."""
+        """Pools `x` with jaxpool. `kind` is "max" or "avg"."""
         options["axes"] = self.axes
         if self.bins:
             return getattr(jaxpool, f"adaptive_{kind}_pool")(x, self.bins, **options)
@@ -107,12 +107,12 @@ HALF = [
     for dtype, cases in [("bfloat16", NETWORKS[0::4]), ("float16", NETWORKS[2::6])]
     for case in cases
 ]
-# No network is known by these, but they take other paths through the library.
+# These come from no well-known network, but they take other paths through the library.
 UNUSUAL = [Case("dilated", (8, 64, 56, 56), 3, 1, (1, 1), dilation=2), CAUSAL]
 
 
 def drawn(count, seed):
-    """Pools of 0.3 to 4 million cells, of any shape."""
+    """Returns `count` random pools of 0.3 to 4 million cells."""
     rng, cases = random.Random(seed), []
 
     def log_uniform(low, high):

@@ -1,4 +1,4 @@
-"""Stride-1 pools that feed each other, where XLA may compute one again for each tap of the next."""
+"""Times chains of stride-1 pools, where XLA may compute one again for each tap of the next."""
 
 import functools
 
@@ -34,7 +34,7 @@ def _erosion(pool, x):
 
 
 def _skeleton(pool, x):
-    """The soft skeleton of the clDice loss."""
+    """Returns the soft skeleton of the clDice loss."""
     skeleton = jnp.zeros_like(x)
     for _ in range(4):
         eroded = _erode(pool, x)

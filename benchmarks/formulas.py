@@ -1,4 +1,4 @@
-"""Each statistic's naive formula over `lax.reduce_window`. They overflow and cancel freely."""
+"""The naive formula of each statistic, over `lax.reduce_window`. They may overflow or cancel."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -7,7 +7,7 @@ from benchmarks import stock
 
 
 def _means(x, size, stride, pad, axes):
-    """Of the real cells."""
+    """Returns the mean of each window, leaving out the padding."""
     counts = 1
     for axis in axes:
         starts = np.arange(-pad, x.shape[axis] + pad - size + 1, stride)

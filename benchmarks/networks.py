@@ -1,4 +1,4 @@
-"""Whole training steps, in which XLA fuses the pooling with its neighbours."""
+"""Times whole training steps, in which XLA fuses the pooling with its neighbours."""
 
 import functools
 import importlib
@@ -70,7 +70,7 @@ def _step(network, pool, weights, images, labels):
 
 
 def _other_jaxpool(checkout):
-    """The package of another checkout, beside this one."""
+    """Imports jaxpool from another checkout, and leaves this one in `sys.modules`."""
     ours = {name: sys.modules.pop(name) for name in [*sys.modules] if name.startswith("jaxpool")}
     with mock.patch.object(sys, "path", [checkout, *sys.path]):
         other = importlib.import_module("jaxpool")

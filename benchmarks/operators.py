@@ -1,4 +1,4 @@
-"""Races each operator against the peers, case by case."""
+"""Times max and average pooling against the peers, case by case."""
 
 import math
 
@@ -23,7 +23,7 @@ TABLES = {
 }
 
 
-def _past_the_cache(case):
+def _larger_than_cache(case):
     """Scales the batch to four times the GPU's L2."""
     wanted = 4 * torch.cuda.get_device_properties(0).L2_cache_size
     copies = math.ceil(wanted / (math.prod(case.shape) * jnp.dtype(case.dtype).itemsize))
@@ -38,11 +38,11 @@ def run(name, peers, drawn=None, dtype=None):
     if dtype:
         cases = [case._replace(dtype=dtype) for case in cases]
     if ON_GPU or kind != "max" or job == INFERENCE:
-        peers = [peer for peer in peers if peer != WITHOUT_NATIVE]  # that is the only route
+        peers = [peer for peer in peers if peer != WITHOUT_NATIVE]  # no native kernel applies
     if ON_GPU or (kind, job, cases[0].dtype) != ("max", TRAINING, "float32"):
         peers = [peer for peer in peers if not peer.startswith("oneDNN")]
     table = Table(f"{name}: {job}", [*peers, "copy"])
-    for case in in_both_layouts(map(_past_the_cache, cases) if ON_GPU else cases):
+    for case in in_both_layouts(map(_larger_than_cache, cases) if ON_GPU else cases):
         table.add(case.name, case.layout, time_each(checked_calls(case, kind, job, peers)))
     table.summarize()
     if name == "max-training":

@@ -1,4 +1,4 @@
-"""Sets one of jaxpool's pools beside the same, written by hand."""
+"""Helps to time one of jaxpool's pools against the same pool written by hand."""
 
 import functools
 
@@ -20,13 +20,13 @@ def drawn_input(shape, layout):
 
 
 def scratch_of(function, *arrays):
-    """In inputs."""
+    """Returns the scratch memory of `function`, as a multiple of its first argument's size."""
     memory = jax.jit(function).lower(*arrays).compile().memory_analysis()
     return memory.temp_size_in_bytes / arrays[0].nbytes
 
 
 def checked_steps(pools, x, *parameters, gradient=True):
-    """Checks that they agree."""
+    """Compiles `pools` and checks that they agree. Returns their calls, and jaxpool's scratch."""
 
     def step(pool, x, cotangent, *parameters):
         y, pullback = jax.vjp(pool, x, *parameters)
@@ -37,6 +37,6 @@ def checked_steps(pools, x, *parameters, gradient=True):
     functions = {k: functools.partial(step, p) if gradient else p for k, p in pools.items()}
     steps = {name: compiled(function, *arrays) for name, function in functions.items()}
     for each in steps.values():
-        values = [jax.tree.leaves(contestant.run())[0] for contestant in (each, steps[OURS])]
+        values = [jax.tree.leaves(call.run())[0] for call in (each, steps[OURS])]
         np.testing.assert_allclose(*values, 1e-3, 1e-2)
     return steps, scratch_of(functions[OURS], *arrays)

@@ -1,4 +1,4 @@
-"""One job done by jaxpool and by each peer that can do it, checked to give the same answers."""
+"""Prepares the same pool in jaxpool and in each peer that has it, and checks that they agree."""
 
 import functools
 import math
@@ -69,7 +69,7 @@ def _stock(case, kind, job, x, cotangent):
 
 
 def _tensor(case, array):
-    """The same values in the same layout."""
+    """Returns a torch tensor with the values and the memory layout of `array`."""
     tensor = torch.from_dlpack(array).clone()
     return tensor.movedim(-1, 1) if case.channels_last else tensor
 
@@ -118,9 +118,9 @@ def _torch(case, kind, job, x, cotangent, compile=False):
 
 
 def _onednn(case, kind, job, x, cotangent, blocked=False):
-    """Its training kernel, through torch. Its arrays are made beforehand, and stay its own.
+    """Prepares oneDNN's training kernel, through torch. Converting its arrays is not timed.
 
-    They are channels first, or else in the blocks of channels that its convolutions give.
+    They are channels first, or if `blocked`, in the blocks of channels that its convolutions give.
     """
     is_plain = case.dtype == "float32" and case.dilation == 1 and not case.bins
     if (kind, job) != ("max", TRAINING) or not is_plain or case.rank == 1:
@@ -134,7 +134,7 @@ def _onednn(case, kind, job, x, cotangent, blocked=False):
 
 
 def _onnx_runtime(case, kind, job, x, cotangent):
-    """ONNX has only channels first, so that is what it gets in the rows of both layouts."""
+    """Prepares ONNX Runtime. ONNX has only channels first, so both layouts get that."""
     if ON_GPU or job != INFERENCE or case.dtype != "float32" or case.bins not in (None, 1):
         return None
     import onnx
@@ -158,7 +158,7 @@ def _onnx_runtime(case, kind, job, x, cotangent):
     graph = helper.make_graph([helper.make_node(operator, "x", "y", **attributes)], "pool", *ends)
     model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 19)])
     options = onnxruntime.SessionOptions()
-    # Otherwise its threads go on spinning through the next contestant's turn.
+    # Otherwise its threads go on spinning through the next peer's turn.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     runtime = onnxruntime.InferenceSession(model.SerializeToString(), options)
     feed = {"x": _tensor(case, x).contiguous().numpy()}
@@ -176,14 +176,14 @@ PEERS = {
 }
 
 
-def _answers(case, contestant):
-    """Returns a contestant's results as tensors with channels first, which stay on the device."""
-    results = (_tensor(case, r) if isinstance(r, jax.Array) else r for r in contestant.run())
+def _answers(case, call):
+    """Returns a call's results as tensors with channels first, which stay on the device."""
+    results = (_tensor(case, r) if isinstance(r, jax.Array) else r for r in call.run())
     return [torch.as_tensor(result).detach().to_dense().float() for result in results]
 
 
 def _copy(job, x, y):
-    """A copy of half the bytes that the job must read or write."""
+    """Prepares a copy that reads and writes as many bytes as the job must, as a lower bound."""
     moved = x.nbytes + y.nbytes + 4 * y.size * (job == INDICES)
     moved *= 2 if job in _WITH_GRADIENT else 1
     return compiled(jnp.negative, jnp.ones(moved // 8, np.float32))
@@ -197,7 +197,7 @@ def checked_calls(case, kind, job, peers):
     expected = _answers(case, ours)
     if job == UNPOOLING and case.size > case.stride:
         expected.pop()  # torch's gradient counts a winner once for each window that chose it
-    contestants = {OURS: ours, "copy": _copy(job, x, cotangent)}
+    calls = {OURS: ours, "copy": _copy(job, x, cotangent)}
     # Some peers add up gradients in half precision.
     tolerance = 1e-3 if case.dtype == "float32" else 0.05
     for name in peers:
@@ -206,5 +206,5 @@ def checked_calls(case, kind, job, peers):
                 allowed = tolerance * (1 if job == INDICES else max(1, answer.abs().max()))
                 if theirs.shape != answer.shape or not (theirs - answer).abs().max() <= allowed:
                     raise RuntimeError(f"{name} and jaxpool disagree on {kind}, {job}, {case}")
-            contestants[name] = peer
-    return contestants
+            calls[name] = peer
+    return calls

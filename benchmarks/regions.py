@@ -1,4 +1,4 @@
-"""Regions of interest, beside torchvision."""
+"""Times the pools of regions against torchvision."""
 
 import functools
 import itertools
@@ -39,13 +39,13 @@ def with_gradient(pool):
     return step
 
 
-def drawn_map(shape, layout):
+def _drawn_map(shape, layout):
     x = jax.random.normal(jax.random.key(0), shape)
     return jnp.moveaxis(x, 1, -1) if layout == "last" else x
 
 
 def drawn_boxes(shape, count):
-    """Their sides run from 2 cells to the map's height, evenly in the logarithm."""
+    """Returns random boxes, whose sides are log-uniform from 2 cells to the map's height."""
     rng, sides = np.random.default_rng(0), np.array(shape[:1:-1])
     sizes = np.exp(rng.uniform(np.log(2), np.log(shape[2]), (count, 1)))
     sizes = np.minimum(sizes * 2 ** (rng.uniform(-0.5, 0.5, (count, 1)) * [1, -1]), sides)
@@ -55,7 +55,7 @@ def drawn_boxes(shape, count):
 
 
 def _step(pool, x, boxes, gradient):
-    """The function to time, and its arguments."""
+    """Returns the function to time, and its arguments."""
     if not gradient:
         return pool, x, boxes
     return with_gradient(pool), x, boxes, jnp.ones(jax.eval_shape(pool, x, boxes).shape)
@@ -66,13 +66,13 @@ def our_pool(name, layout, **options):
 
 
 def _theirs(name, shape, boxes, size, gradient):
-    """With channels first, the only layout that its kernels have."""
+    """Returns torchvision's call and its values. Its kernels take only channels first."""
     import torch
     from torchvision import ops
 
     device = "cuda" if ON_GPU else "cpu"
     x, boxes = (
-        torch.tensor(np.array(a), device=device) for a in (drawn_map(shape, "first"), boxes)
+        torch.tensor(np.array(a), device=device) for a in (_drawn_map(shape, "first"), boxes)
     )
     pool = functools.partial(CALLS[name], ops, x.requires_grad_(gradient), boxes, size)
     values = pool().detach()
@@ -87,7 +87,9 @@ def _against_torchvision(name, gradient):
         theirs, expected = _theirs(name, shape, boxes, size, gradient)
         steps = {
             layout: compiled(
-                *_step(our_pool(name, layout, size=size), drawn_map(shape, layout), boxes, gradient)
+                *_step(
+                    our_pool(name, layout, size=size), _drawn_map(shape, layout), boxes, gradient
+                )
             )
             for layout in LAYOUTS
         }
@@ -106,7 +108,7 @@ def _pyramids():
     scales, boxes = [1 / STRIDE / 2**level for level in range(4)], drawn_boxes(MAP, 512)
     shapes = [(*MAP[:2], *(-(-side // 2**level) for side in MAP[2:])) for level in range(4)]
     for layout in LAYOUTS:
-        maps, ratios = [drawn_map(shape, layout) for shape in shapes], []
+        maps, ratios = [_drawn_map(shape, layout) for shape in shapes], []
         options = {"output_size": 7, "spatial_scales": scales, "channels_last": layout == "last"}
         four = functools.partial(jaxpool.multiscale_roi_align, **options)
         for gradient in (False, True):
@@ -129,7 +131,7 @@ def _costs():
     for name, layout in itertools.product(CALLS, LAYOUTS):
         steps, compiling, scratch = {}, {}, []
         for count in (512, 5120):
-            x, boxes = drawn_map(MAP, layout), drawn_boxes(MAP, count)
+            x, boxes = _drawn_map(MAP, layout), drawn_boxes(MAP, count)
             step, *arrays = _step(our_pool(name, layout), x, boxes, True)
             jax.clear_caches()
             start = time.perf_counter()

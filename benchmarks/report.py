@@ -16,7 +16,7 @@ def print_header(title, *columns):
 
 
 def short(number):
-    """Two or three digits, with no exponent."""
+    """Formats `number` with two or three digits, and no exponent."""
     return f"{number:.{0 if number >= 10 else 1 if number >= 2 else 2}f}"
 
 

@@ -1,4 +1,4 @@
-"""How the cost grows with the window and the input, and what compiling and calling cost."""
+"""Measures how costs grow with the window and the input, and what compiling and calling cost."""
 
 import functools
 import itertools
@@ -17,7 +17,7 @@ from benchmarks.timing import Call, time_each
 
 
 def _step(case, kind):
-    """A training step, its bytes of memory, and the least of three times to trace and compile."""
+    """Returns a training step, its bytes of memory, and its best of three times to compile."""
     x = make_input(case)
     pool = functools.partial(case.pool, kind)
     arrays = x, jnp.ones_like(pool(x))
@@ -33,7 +33,7 @@ def _step(case, kind):
 
 
 def _growth(kind, small, large):
-    """The ratios of run time, memory and compile time."""
+    """Returns the run time, memory and compile time of `large`, over those of `small`."""
     (first, *costs), (second, *larger_costs) = _step(small, kind), _step(large, kind)
     seconds = time_each({"small": first, "large": second})
     ratios = [after / before for before, after in zip(costs, larger_costs, strict=True)]
@@ -62,7 +62,7 @@ def compiling():
 
 
 def _seconds_to_lower(function, x):
-    """The least of seven tries."""
+    """Returns the best of seven times."""
     seconds = []
     for _ in range(7):
         jax.clear_caches()

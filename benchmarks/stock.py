@@ -11,7 +11,7 @@ _REDUCTIONS["sum"] = _REDUCTIONS["avg"]
 
 
 def pool(kind, x, size, stride, padding, axes, dilation=1):
-    """`size`, `stride` and a `(low, high)` pair of `padding` are for all the axes, or for each."""
+    """Pools `x`. Give `size`, `stride` and `(low, high)` padding once, or once for each axis."""
 
     def per_axis(pooled, carried):
         entries = np.broadcast_to(pooled, (len(axes), *np.shape(carried))).tolist()
@@ -31,7 +31,7 @@ def pool(kind, x, size, stride, padding, axes, dilation=1):
 
 
 def with_gradient(function):
-    """`(x, cotangent) -> (value, gradient)`: the work of one training step."""
+    """Returns one training step: a function from `(x, cotangent)` to `(value, gradient)`."""
 
     def step(x, cotangent):
         y, pullback = jax.vjp(function, x)

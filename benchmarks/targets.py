@@ -60,7 +60,7 @@ def compile_for(target, function, *arrays):
 
 
 def _adds(text, scatter):
-    """A maximum is the same in any order."""
+    """Whether `scatter` adds. Unlike a maximum, a sum of floats depends on its order."""
     name = re.search(r"to_apply=(%?[\w.-]+)", scatter)[1]
     return " add(" in text.partition(f"\n{name} (")[2].partition("\n}")[0]
 

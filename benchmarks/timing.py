@@ -1,4 +1,4 @@
-"""Times several contestants side by side."""
+"""Times several calls side by side."""
 
 import statistics
 import time
@@ -9,38 +9,40 @@ import jax
 
 ON_GPU = jax.default_backend() == "gpu"
 _SAMPLE_SECONDS = 0.005 if ON_GPU else 0.02
-_PAUSE_SECONDS = 0 if ON_GPU else 0.02  # the last contestant's threads spin for a while
+_PAUSE_SECONDS = 0 if ON_GPU else 0.02  # the last call's threads spin for a while
 _LONG_SECONDS = 0.04  # a longer call needs no warming up, and gets fewer turns
 
 
 class Call(NamedTuple):
+    """A function to time, and how to wait for its result."""
+
     run: Callable[[], Any]
     wait: Callable[[Any], Any] = jax.block_until_ready
 
 
-def _seconds_per_call(contestant, calls):
+def _seconds_per_run(call, runs):
     start = time.perf_counter()
-    for call in range(calls):
-        result = contestant.run()
+    for run in range(runs):
+        result = call.run()
         # A GPU's queue is kept full, so that the clock measures the device and not the host.
-        if not ON_GPU or call == calls - 1:
-            contestant.wait(result)
+        if not ON_GPU or run == runs - 1:
+            call.wait(result)
         del result
-    return (time.perf_counter() - start) / calls
+    return (time.perf_counter() - start) / runs
 
 
-def time_each(contestants, rounds=7):
-    """The median seconds per call of each. They take turns, so that all meet the same noise."""
-    first = {name: _seconds_per_call(contestant, 1) for name, contestant in contestants.items()}
-    samples = {name: [] for name in contestants}
+def time_each(calls, rounds=7):
+    """Returns the median seconds of each call. They take turns, so all meet the same noise."""
+    first = {name: _seconds_per_run(call, 1) for name, call in calls.items()}
+    samples = {name: [] for name in calls}
     for _ in range(rounds):
-        for name, contestant in contestants.items():
+        for name, call in calls.items():
             if first[name] > _LONG_SECONDS and len(samples[name]) == max(3, rounds - 4):
                 continue
             time.sleep(_PAUSE_SECONDS)
-            once = _seconds_per_call(contestant, 1) if first[name] < _LONG_SECONDS else first[name]
-            calls = max(1, min(round(_SAMPLE_SECONDS / once), 1000))
-            samples[name].append(_seconds_per_call(contestant, calls))
+            once = _seconds_per_run(call, 1) if first[name] < _LONG_SECONDS else first[name]
+            runs = max(1, min(round(_SAMPLE_SECONDS / once), 1000))
+            samples[name].append(_seconds_per_run(call, runs))
     return {name: statistics.median(times) for name, times in samples.items()}
 
 

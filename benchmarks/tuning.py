@@ -96,20 +96,21 @@ def _segments(*channels):
         width, count = rng.choice(channels), rng.choice([8, 100, 2000])
         x = _normal((_CELLS // width, width))
         ids = np.random.default_rng(0).integers(count, size=len(x), dtype=np.int32)
+        order, ids = rng.choice([("random", ids), ("sorted", np.sort(ids))])
         pool = functools.partial(jaxpool.segment_avg_pool, num_segments=count, axis=0)
-        return f"{count} segments, {x.shape}", pool, (x, jax.device_put(ids))
+        return f"{count} segments, {order} ids, {x.shape}", pool, (x, jax.device_put(ids))
 
     return draw
 
 
-def _regions(counts=(64, 256), gradients=(False, True)):
+def _regions(counts=(64, 512), gradients=(False, False, True), layouts=("first", "last")):
     def draw(rng):
-        name, layout = rng.choice([*regions.CALLS]), rng.choice(["first", "last"])
-        shape = 2, rng.choice([16, 64, 256]), rng.randint(30, 80), rng.randint(30, 80)
-        boxes = regions.drawn_boxes(shape, rng.choice(counts))
+        name, layout = rng.choice([*regions.CALLS]), rng.choice(layouts)
+        channels, sides = rng.choice([16, 32, 128]), (rng.randint(30, 80), rng.randint(30, 80))
+        x = _normal((2, channels, *sides) if layout == "first" else (2, *sides, channels))
+        boxes = regions.drawn_boxes((2, channels, *sides), rng.choice(counts))
         pool = regions.our_pool(name, layout)
         description = f"{name}, {len(boxes)} boxes, channels {layout}"
-        x = regions.drawn_map(shape, layout)
         return _case(description, lambda x: pool(x, boxes), x, rng.choice(gradients))
 
     return draw
@@ -208,9 +209,14 @@ CHANGES = {
         for row, description, draw, name in [
             ("materialize", "no loop as a barrier", _regions(), "materialize"),
             ("steps", "a GPU's chunks and steps", _regions(), "step_sizes"),
-            ("rows", "a layout constraint for the rows", _regions(), "in_rows"),
+            ("rows", "a layout constraint for the rows", _regions(layouts=["first"]), "in_rows"),
             ("gathers", "one gather for a step", _regions(gradients=[False]), "gathers_each_tap"),
-            ("in-place", "every map transposed", _regions([1, 4], [False]), "reads_in_place"),
+            (
+                "in-place",
+                "every map transposed",
+                _regions([1, 2], [False], ["first"]),
+                "reads_in_place",
+            ),
         ]
     },
 }

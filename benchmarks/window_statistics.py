@@ -1,4 +1,4 @@
-"""Norms and statistics, beside their naive formulas, torch and SciPy."""
+"""Times norms and statistics against their naive formulas, torch and SciPy."""
 
 import functools
 import itertools

@@ -73,7 +73,7 @@ def test_a_gather_may_have_its_indices_and_its_result_sharded_differently():
 
 @fails_in(OLDEST, NEWEST)
 def test_sharded_windows_keep_padding_that_is_as_long_as_the_cells_left_over():
-    """Answered by `Windowing.of`."""
+    """Answered by `WindowArguments.of`."""
     mesh = jax.sharding.Mesh(jax.devices("cpu")[:6], "d")
     x = jax.device_put(LEVELS[1:7], NamedSharding(mesh, P("d")))
     pool = jax.jit(lambda x: lax.reduce_window(x, 0.0, lax.add, [3], [3], [(2, 0)]))

@@ -1,1 +1,1 @@
-"""Kernels in `jax.lax`, for any platform. A `Tuning` suits them to one."""
+"""Kernels written in `jax.lax`, which run on any platform. A `Tuning` adapts them to one."""

@@ -1,4 +1,4 @@
-"""The argmax path: finds the winner of each window, and its offset."""
+"""Finds the winner of each window, and its offset."""
 
 import functools
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from jaxpool._types import Axes, DType, HostArray, Shape
 
 
 def no_winner(dtype: DType) -> HostArray:
-    """The offset of a window with no real cell."""
+    """Returns the offset that marks an empty window."""
     return Reduction.MIN.identity(dtype)
 
 
@@ -29,12 +29,12 @@ class _Candidate(NamedTuple):
     offset: Array
 
 
-# Jitted so that all the taps of a stage call one copy of its text.
+# Jitted, so that the program holds one copy of it for all the taps.
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _argmax_combine(
     reduction: Reduction, selects: bool, earlier: _Candidate, later: _Candidate
 ) -> _Candidate:
-    """The rule for winners: the first best cell, or else the last NaN."""
+    """Returns the winner of two. The last NaN wins, or if there is none, the first best cell."""
     wins = (lax.gt if reduction is Reduction.MAX else lax.lt)(later.value, earlier.value)
     if is_float(later.value.dtype):
         wins = lax.bitwise_or(wins, lax.ne(later.value, later.value))
@@ -48,7 +48,7 @@ def _argmax_combine(
 
 
 def _argmax_along(reduction: Reduction, candidates: _Candidate, axes: Axes) -> _Candidate:
-    """The same rule for stacked candidates, as plain reductions, which may run in any order."""
+    """Returns the winner along stacked `axes`, by plain reductions, which may run in any order."""
     (values, offsets), last = candidates, no_winner(candidates.offset.dtype)
     best = reduction.fold([values], axes)
     # The lowest rank wins, so NaNs count from the end.
@@ -62,17 +62,16 @@ def _argmax_stage(
     stage: Stage,
     reduction: Reduction,
     selects: bool,
-    entrants: _Candidate,
+    candidates: _Candidate,
     fallback: Array | None = None,
 ) -> _Candidate:
-    """The winners of one stage. Where nothing beats the padding, the offset is `fallback`."""
-    x, inner = entrants
+    """Returns the winners of one stage. Where none beats the padding, the offset is `fallback`."""
+    x, inner = candidates
     combine = functools.partial(_argmax_combine, reduction, selects)
 
-    def play(values: list[Array], offsets: list[Array], fallback: Array | None) -> _Candidate:
+    def winners(values: list[Array], offsets: list[Array], fallback: Array | None) -> _Candidate:
         firsts = [cast_count(span.first, inner.dtype) for span in stage.tap_ranges()]
-        candidates = map(_Candidate, values, map(lax.add, offsets, firsts))
-        winner = functools.reduce(combine, candidates)
+        winner = functools.reduce(combine, map(_Candidate, values, map(lax.add, offsets, firsts)))
         if stage.tap_axes:
             winner = _argmax_along(reduction, winner, stage.tap_axes)
         if fallback is None:
@@ -87,11 +86,11 @@ def _argmax_stage(
     zeros = [] if inner.ndim else [lax.broadcast(inner, values[0].shape)] * len(values)
     arrays = values, zeros or stage.taps(inner, 0), fallback
     if tuning.shares_a_loop(stage, x.shape):
-        best, offsets = in_one_loop(play, *arrays)
+        best, offsets = in_one_loop(winners, *arrays)
     elif tuning.loops_for_each_result:  # a plain maximum is then the cheaper way to the values
-        best, offsets = tuning.best_values(stage, reduction, x), play(*arrays).offset
+        best, offsets = tuning.best_values(stage, reduction, x), winners(*arrays).offset
     else:
-        best, offsets = play(*arrays)
+        best, offsets = winners(*arrays)
     return _Candidate(best.astype(x.dtype), offsets)
 
 
@@ -99,11 +98,13 @@ def _argmax(
     tuning: Tuning, geometry: Geometry, reduction: Reduction, x: Array, fallback: Array
 ) -> _Candidate:
     *early, last = stages_for(Task.ARGMAX, tuning, geometry, x.shape)
-    entrants = _Candidate(x, lax.full_like(x, 0, fallback.dtype, shape=()))
+    candidates = _Candidate(x, lax.full_like(x, 0, fallback.dtype, shape=()))
     selects = tuning.selects_winners(geometry, x.shape)
     for stage in early:
-        entrants = tuning.materialize(_argmax_stage(tuning, stage, reduction, selects, entrants))
-    return _argmax_stage(tuning, last, reduction, selects, entrants, fallback)
+        candidates = tuning.materialize(
+            _argmax_stage(tuning, stage, reduction, selects, candidates)
+        )
+    return _argmax_stage(tuning, last, reduction, selects, candidates, fallback)
 
 
 def _first_real_offsets(geometry: Geometry, shape: Shape, dtype: DType) -> Array:
@@ -125,8 +126,8 @@ def search(
     mask: Array | None,
     dtype: DType,
 ) -> _Candidate:
-    """Each winner, and its offset in `dtype`. `x` already holds the worst value where masked."""
-    # Where nothing beats the padding, all the real cells tie, and the first of them wins.
+    """Returns each winner, and its offset in `dtype`. Masked cells of `x` hold the worst value."""
+    # Where nothing beats the padding, all the unmasked cells tie, and the first of them wins.
     shape = resized(x.shape, {window.axis: window.outputs for window in geometry})
     if mask is None:
         first_real = _first_real_offsets(geometry, shape, dtype)

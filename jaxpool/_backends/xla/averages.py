@@ -39,7 +39,7 @@ def divided(sums: Array, cells: int | Table, *, rounds_once: bool) -> Array:
 
 
 def _as_integers(x: Array, integer: DType) -> tuple[Array, Array]:
-    """`mantissa` and `shift`, such that a normal `x` is `mantissa * 2**shift`."""
+    """Returns `mantissa` and `shift`, such that a normal `x` is `mantissa * 2**shift`."""
     info = np.finfo(x.dtype)
     lead = 2**info.nmant
     bits = lax.bitcast_convert_type(abs(x), integer)
@@ -49,14 +49,18 @@ def _as_integers(x: Array, integer: DType) -> tuple[Array, Array]:
 
 
 def _nearest(means: Array, low_bits: Array, divisors: Array, is_in_range: Array) -> Array:
-    """Corrects `means` by a few ulps. The remainders are that small, so low bits tell them."""
+    """Rounds `means`, which are within a few ulps of `sums / divisors`, to the nearest float.
+
+    The remainder `sums - means * divisors` is small, so it is exact in integers that wrap around.
+    It thus needs only the `low_bits` of the sums.
+    """
     real, integer = means.dtype, low_bits.dtype
     is_whole = abs(divisors) < 2.0 ** _digits(real)
     mantissa, shift = _as_integers(means, integer)
     up, down = jnp.maximum(shift, 0), jnp.maximum(-shift, 0)
     per_ulp = jnp.where(is_whole, divisors, 1).astype(integer) << up
     remainder = (low_bits << down) - mantissa * per_ulp
-    # Rounding turns only at quarters of an ulp: find the nearest, and which side the mean is on.
+    # The rounding changes only at quarters of an ulp. Find the nearest, and the mean's side of it.
     quarters = jnp.round(4 * remainder.astype(real) / per_ulp.astype(real)).astype(integer)
     side = jnp.sign(4 * remainder - quarters * per_ulp) * jnp.sign(per_ulp)
     ulps = (2 * quarters + side).astype(real) / 8
@@ -68,14 +72,13 @@ def _nearest(means: Array, low_bits: Array, divisors: Array, is_in_range: Array)
 def _integer_means(
     tuning: Tuning, job: Average, x: Array, add_up: Callable[[DType], Array], cells: int | Table
 ) -> Array:
-    """For sums that a float would round, and that may not fit the widest integer either."""
+    """Averages integers whose sums a float would round, and an integer might not hold."""
     real = job.dtype
     integer, bits, digits = np.dtype(f"i{real.itemsize}"), 8 * real.itemsize, _digits(real)
-
     low_bits = tuning.materialize(add_up(integer))
     sums = low_bits.astype(real)
     if counts.largest_sum(x.dtype, job.plan) >= 2 ** (bits - 1):
-        # A sum in floats is near enough to tell how often the other has wrapped around.
+        # A sum in floats is near enough to tell how often the integers have wrapped around.
         sums += jnp.round((tuning.materialize(add_up(real)) - sums) * 2.0**-bits) * 2.0**bits
     divisors = jnp.asarray(as_real(cells, real))
     # `_nearest` reads their bits, and XLA would merge this division with one of its own.
@@ -90,7 +93,7 @@ def _digits(dtype: DType) -> int:
 def means(
     tuning: Tuning, job: Average, x: Array, add_up: Callable[[DType], Array], cells: int | Table
 ) -> Array:
-    """`add_up` gives the sums of `x`, for a result of any dtype."""
+    """Returns the means of `x`, given their counts, and a function that sums `x` in any dtype."""
     if counts.rounds_sums(x.dtype, job.dtype, job.plan):
         return _integer_means(tuning, job, x, add_up, cells)
     return divided(add_up(job.dtype), cells, rounds_once=True).astype(job.dtype)

@@ -21,35 +21,35 @@ from jaxpool._jobs import Blur
 from jaxpool._reductions import Reduction
 from jaxpool._types import Shape
 
-_MOST_TAPS = 32  # along an axis, each with its own weight in the program
+_MOST_TAPS = 32  # along an axis. Longer windows use a loop, since each tap lengthens the program
 
 
 def _weighted_sum(terms: Sequence[Array], weights: Sequence[float]) -> Array:
-    """Subtracts each term's negative, since XLA would add terms of one weight before scaling them.
-
-    That sum could overflow. `tests/test_upstream_bugs.py` shows it.
-    """
+    # A bug in XLA: it adds terms of equal weight before it scales them, which can overflow.
+    # Subtracting their negatives prevents that.
     total = terms[0] * constant(weights[0], terms[0].dtype)
     for term, weight in zip(terms[1:], weights[1:], strict=True):
         total -= term * constant(-weight, term.dtype)
     return total
 
 
-def _weighted(tuning: Tuning, job: Blur, windows: list[Window], shape: Shape, x: Array) -> Array:
+def _unrolled(tuning: Tuning, job: Blur, windows: list[Window], shape: Shape, x: Array) -> Array:
     stage = Sliding(x.ndim, tuple(windows), tuple(offset_strides(tuple(windows))), 1)
     weights = list(map(math.prod, itertools.product(*(binomials(w.size) for w in windows))))
     if not job.transposed:
         return _weighted_sum(stage.taps(x, 0), weights)
 
-    def share(span: OffsetRange, y: Array) -> Array:
+    def contribution(span: OffsetRange, y: Array) -> Array:
         table = jnp.asarray(constant(np.array(weights), x.dtype))
         return jnp.where(span.width > 0, y * jnp.take(table, span.first, mode="clip"), 0)
 
-    return tuning.tune_stage(Task.SUM_BACK, stage, shape).spread(share, [x], Reduction.SUM, x.dtype)
+    return tuning.tune_stage(Task.SUM_BACK, stage, shape).spread(
+        contribution, [x], Reduction.SUM, x.dtype
+    )
 
 
-def _halved(tuning: Tuning, job: Blur, window: Window, shape: Shape, x: Array) -> Array:
-    """Averages neighbours again and again, which builds Pascal's triangle in a loop."""
+def _in_a_loop(tuning: Tuning, job: Blur, window: Window, shape: Shape, x: Array) -> Array:
+    """Blurs one axis by averaging neighbours `size - 1` times, which gives binomial weights."""
     axis, reach = window.axis, window.reach
 
     def smooth(x: Array, side: int) -> Array:
@@ -60,14 +60,14 @@ def _halved(tuning: Tuning, job: Blur, window: Window, shape: Shape, x: Array) -
 
     thinning = [Window(axis, reach, window.outputs, 1, window.stride)]
     if job.transposed:
-        cells = smooth(_weighted(tuning, job, thinning, shape, x), -1)
+        cells = smooth(_unrolled(tuning, job, thinning, shape, x), -1)
         return take(cells, [Cut(axis, window.low, window.length)], 0)
     cells = smooth(take(x, [Cut(axis, -window.low, reach)], 0), 1)
-    return _weighted(tuning, job, thinning, shape, cells)
+    return _unrolled(tuning, job, thinning, shape, cells)
 
 
 def blur(tuning: Tuning, job: Blur, x: Array) -> Array:
-    # A lone window has any stride, and a gradient pays for a long one.
+    # The stride of a lone window changes no result, but a long one would slow the gradient.
     windows = [
         window._replace(stride=window.size) if window.outputs == 1 else window
         for window in sorted(cast(tuple[Window, ...], job.plan), reverse=job.transposed)
@@ -77,11 +77,11 @@ def blur(tuning: Tuning, job: Blur, x: Array) -> Array:
     )
     x = summands(x, None, job.dtype)
     if max(w.size for w in windows) <= _MOST_TAPS and tuning.in_one_pass(task, windows, shape):
-        return _weighted(tuning, job, windows, shape, x).astype(job.dtype)
+        return _unrolled(tuning, job, windows, shape, x).astype(job.dtype)
     for position, window in enumerate(windows):
         x = tuning.materialize(x) if position else x
         if window.size > _MOST_TAPS:
-            x = _halved(tuning, job, window, shape, x)
+            x = _in_a_loop(tuning, job, window, shape, x)
         else:
-            x = _weighted(tuning, job, [window], shape, x)
+            x = _unrolled(tuning, job, [window], shape, x)
     return x.astype(job.dtype)

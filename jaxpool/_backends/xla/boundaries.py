@@ -1,4 +1,4 @@
-"""The kernel of `Extend`. Of a concrete length it copies runs, so its transpose has no scatter."""
+"""The kernel of `Extend`. It copies runs of cells where it can, so its transpose has no scatter."""
 
 import functools
 from typing import cast
@@ -16,7 +16,7 @@ from jaxpool._jobs import Extend
 
 
 def _tiled(cycle: Array, axis: int, start: int, cells: int) -> Array:
-    """Cells from `start` on, of an axis that repeats for ever."""
+    """Returns `cells` cells from `start` on, as if `cycle` repeated for ever along `axis`."""
     period = cycle.shape[axis]
     start %= period
     copies = ceil_div(start + cells, period)

@@ -22,7 +22,7 @@ from jaxpool._reductions import Reduction
 from jaxpool._types import Shape
 from jaxpool._versions import MAXIMUM_DROPS_NAN
 
-_MOST_PADS = 2  # LLVM makes a loop for each mix of so many tests for padding
+_MOST_PADS = 2  # LLVM makes a loop for each outcome of up to this many tests for padding
 
 
 def _minor_axis(shape: Shape) -> int:
@@ -30,7 +30,7 @@ def _minor_axis(shape: Shape) -> int:
 
 
 def _fills_vectors(windows: Iterable[Window | Bins], shape: Shape) -> bool:
-    """Whether the axes after these are long enough to be vectors. LLVM unrolls shorter ones."""
+    """Whether the axes after the pooled ones are long enough for LLVM to vectorise along them."""
     channels = math.prod(shape[max(window.axis for window in windows) + 1 :])
     return not is_symbolic_dim(channels) and channels > 16
 
@@ -46,7 +46,7 @@ def _as_taps(window: Window | Bins) -> Window | Bins:
 
 
 def _prefers_taps(task: Task, windows: Sequence[Window], shape: Shape) -> bool:
-    """Whether they can be 1.3 times as fast as `lax.reduce_window`."""
+    """Whether slicing taps can be 1.3 times as fast as `lax.reduce_window`."""
     if len(windows) != 1:
         return True
     (window,) = windows
@@ -56,9 +56,9 @@ def _prefers_taps(task: Task, windows: Sequence[Window], shape: Shape) -> bool:
 
 
 def _has_many_pads(pipeline: Pipeline) -> bool:
-    """LLVM makes a loop for each mix of taps in the padding, or else gives up on vectors.
+    """Whether so many taps test for padding that LLVM would give up on vectors.
 
-    A pass to avoid that pays only for a lone stage, which reads each cell several times.
+    A pass that only pads avoids that. It pays only before a lone stage whose windows overlap.
     """
     stage, *later = pipeline
     if later or not isinstance(stage, Sliding):
@@ -68,7 +68,7 @@ def _has_many_pads(pipeline: Pipeline) -> bool:
 
 
 def _masks_loads(stage: Stage, minor: int) -> bool:
-    """Whether its covers need masked loads or gathers, which AVX2 lacks for bytes."""
+    """Whether the stage's covers need masked loads or gathers, which AVX2 lacks for bytes."""
     if not isinstance(stage, Sliding):
         return isinstance(stage, Gathering) and stage.bins.axis == minor
     padded = stage.padded_covers()
@@ -76,7 +76,7 @@ def _masks_loads(stage: Stage, minor: int) -> bool:
 
 
 def _padded_early(pipeline: Pipeline) -> Pipeline:
-    """Has each stage write out the padding of the next, whose taps then need no branch."""
+    """Makes each stage store the padding of the next, whose taps then need no branch."""
     if len(pipeline) < 2:
         return pipeline
     stage, following, *rest = pipeline
@@ -109,7 +109,7 @@ class CpuTuning(Tuning):
         if any(window.stride == 1 for window in overlapping):
             return False  # separate passes share their work, and each has few pads to branch on
         if not task.is_sum and any(window.axis == _minor_axis(shape) for window in overlapping):
-            return False  # so many strided loads keep the search for winners from vectorising
+            return False  # the strided loads would keep the search from vectorising
         if overlapping and _fills_vectors(windows, shape) and not _has_few_pads(windows, shape):
             return False
         return task.terms(windows) <= 16
@@ -138,25 +138,22 @@ class CpuTuning(Tuning):
         return _padded_early(pipeline)
 
     def between_stages(self, pipeline: Pipeline, x: Array) -> Array:
-        # A gather transposes an array that was written out, which costs more than its taps do.
+        # A gather transposes a materialized array, which costs more than computing its taps again.
         sizes = [s.bins.size for s in pipeline if isinstance(s, Gathering) and not s.tap_axes]
         is_fused = len(sizes) == len(pipeline) and math.prod(sizes) <= 128
         return x if is_fused else self.materialize(x)
 
     def finished(self, job: Job, y: Arrays) -> Arrays:
         # Stride-1 pools come in chains, where XLA would compute each again for every tap or cover
-        # of the next. Values alone cost less to compute again than to write out.
+        # of the next. Values alone cost less to compute again than to store.
         slides = any(isinstance(w, Window) and w.stride == 1 and w.overlaps for w in job.plan)
         is_cheap = isinstance(job, Linear) and not job.transposed
         is_cheap |= isinstance(job, Winners) and not job.searches
         return loop_barrier(y) if slides and not is_cheap else y
 
     def wide_taps(self, stage: Stage, reduction: Reduction, x: Array) -> list[Array]:
-        """They are cut from the bits of `x`.
-
-        A bare pad is written out if it has several users, and does not vectorise if it holds
-        half-precision floats.
-        """
+        # A pad of floats is stored if it has several users, and does not vectorise in half
+        # precision. So the taps are cut from the bits of `x`, and each has a cast as its one user.
         bits = np.dtype(f"{'i' if x.dtype.kind == 'u' else 'u'}{x.dtype.itemsize}")
         worst = reduction.identity(x.dtype).view(bits)
         taps = stage.taps(lax.bitcast_convert_type(unfolded(x), bits), worst)
@@ -172,7 +169,7 @@ class CpuTuning(Tuning):
         return all(window.axis != _minor_axis(shape) for window in geometry)
 
     def shares_a_loop(self, stage: Stage, shape: Shape) -> bool:
-        # That loop does not vectorise around padding on the minor axis.
+        # A shared loop does not vectorise around padding on the minor axis.
         windows = stage.windows if isinstance(stage, Sliding) else ()
         is_padded = any(w.is_padded and w.axis == _minor_axis(shape) for w in windows)
         return not (stage.tap_axes or is_padded)
@@ -183,4 +180,4 @@ class CpuTuning(Tuning):
         return offsets
 
     def scatters_in_float64(self, channels: int) -> bool:
-        return channels == 1  # XLA writes the widened input out, and that soon dominates
+        return channels == 1  # XLA stores the widened input, which costs too much for wider rows

@@ -1,4 +1,4 @@
-"""Evenly spaced cells of an array, which may run past its ends."""
+"""Takes evenly spaced cells of an array, and pads where they run past its ends."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -22,19 +22,17 @@ class Cut(NamedTuple):
 
 
 def _inside(cut: Cut, length: int) -> tuple[int, Cut]:
-    """How many of the cells lie before the axis, and the cut of those that lie within it."""
+    """Returns how many of the cells lie before the axis, and the cut of those within it."""
     axis, start, cells, stride = cut
     before = min(cells, max(0, ceil_div(-start, stride)))
     count = max(0, min(cells, ceil_div(length - start, stride)) - before)
     # A bug in XLA: it partitions a slice of one cell wrongly unless the stride is 1.
-    # `tests/test_upstream_bugs.py` shows it.
-    return before, Cut(
-        axis, start + before * stride if count else 0, count, stride if count > 1 else 1
-    )
+    stride_kept = stride if count > 1 else 1
+    return before, Cut(axis, start + before * stride if count else 0, count, stride_kept)
 
 
 def take(x: Array, cuts: Iterable[Cut], fill: Fill) -> Array:
-    """Only slices and pads, so that shards exchange only halos."""
+    """Returns the cells of `cuts`. It only slices and pads, so shards exchange only halos."""
     value = constant(fill, x.dtype)
     starts, limits, strides = [0] * x.ndim, list(x.shape), [1] * x.ndim
     padding = [(0, 0, 0)] * x.ndim
@@ -46,7 +44,7 @@ def take(x: Array, cuts: Iterable[Cut], fill: Fill) -> Array:
             ends = (-start, start + limits[axis] - length, 0)
             edges = [ends if other == axis else (0, 0, 0) for other in range(x.ndim)]
             x = lax.pad(shardable(x), value, edges)
-        else:  # Slice first: XLA would write out a padded array that several taps share.
+        else:  # Slice first: XLA would store a padded array that several taps share.
             before, (_, starts[axis], count, strides[axis]) = _inside(cut, length)
             limits[axis] = starts[axis] + (count - 1) * strides[axis] + 1
             padding[axis] = (before, cells - before - count, 0)

@@ -1,4 +1,4 @@
-"""The stage for listed windows. It gathers in both directions, so no float is scattered."""
+"""The stage for unevenly spaced bins. It gathers in both directions, so no float is scattered."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._backends.xla.cuts import Cut, take
-from jaxpool._backends.xla.stage import OffsetRange, Share, as_offsets
+from jaxpool._backends.xla.stage import Contribution, OffsetRange, Stage, as_offsets
 from jaxpool._dtypes import constant
 from jaxpool._geometry.bins import Bins, FractionalBins
 from jaxpool._geometry.positions import along, counting, wrapped
@@ -16,13 +16,11 @@ from jaxpool._geometry.windows import MOST_UNROLLED, resized
 from jaxpool._reductions import Reduction
 from jaxpool._types import Axes, DType, Fill, Table
 
-
-def _is_many(count: int) -> bool:
-    return count > 2 * MOST_UNROLLED
+_MOST_TERMS = 2 * MOST_UNROLLED  # more taps or covers are stacked along an axis, and not unrolled
 
 
 @dataclasses.dataclass(frozen=True)
-class Gathering:
+class Gathering(Stage):
     """Pools an array of rank `ndim` along the axis of `bins`."""
 
     ndim: int
@@ -31,23 +29,23 @@ class Gathering:
 
     @property
     def tap_axes(self) -> Axes:
-        return (self.bins.axis + 1,) if _is_many(self.bins.size) else ()
+        return (self.bins.axis + 1,) if self.bins.size > _MOST_TERMS else ()
 
     @property
     def _broadcasts_bins(self) -> bool:
-        """That beats a gather, which transposes."""
+        """With few bins, each is broadcast as a cover, because a gather would transpose them."""
         return self.bins.outputs <= MOST_UNROLLED
 
     @property
     def cover_axes(self) -> Axes:
-        return (self.bins.axis + 1,) if _is_many(self.bins.covers) else ()
+        return (self.bins.axis + 1,) if self.bins.covers > _MOST_TERMS else ()
 
     def _counting(self, count: int, terms: int, stacked: Axes) -> Table:
-        """Positions along the axis, from which each of `terms` will make its own table."""
+        """Returns `count` positions along the axis, from which each of `terms` makes a table."""
         return along(counting(count, 1 if stacked else terms), self.bins.axis, self.ndim)
 
     def _count_up(self, count: int, stacked: Axes) -> list[int | Table]:
-        """The numbers under `count`, one at a time or all along the stacked axis."""
+        """Returns the numbers under `count`: one at a time, or all along the stacked axis."""
         if not stacked:
             return list(range(count))
         return [along(lax.iota(np.int32, count), stacked[0], self.ndim + 1)]
@@ -78,9 +76,6 @@ class Gathering:
         taps = self._count_up(self.bins.size, self.tap_axes)
         return [OffsetRange(as_offsets(tap) * width, width) for tap in taps]
 
-    def reduce(self, x: Array, reduction: Reduction) -> Array:
-        return reduction.fold(self.taps(x, reduction.identity(x.dtype)), self.tap_axes)
-
     def _covering_bins(self, cells: Table) -> list[int | Table]:
         bins = self.bins
         if self._broadcasts_bins:
@@ -90,14 +85,14 @@ class Gathering:
         return [first + lag * bins.cover_stride for lag in lags]
 
     def _cover(self, y: Array, outputs: int | Table) -> Array:
-        """For each cell, the entry of `y` that `outputs` names. An int names one for them all."""
+        """Gives each cell the entry of `y` that `outputs` names. An int names one for all cells."""
         if not isinstance(outputs, int):
             return self._gather(y, outputs)
         entry = take(y, [Cut(self.bins.axis, outputs, 1)], 0)
         return jnp.broadcast_to(entry, resized(y.shape, {self.bins.axis: self.bins.length}))
 
     def _offsets_from(self, outputs: int | Table, cells: Table) -> OffsetRange:
-        """The way to each cell from the bin that `outputs` names for it, if there is one."""
+        """Returns the offsets that lead to each cell from the bin that `outputs` names for it."""
         bins = self.bins
         last = bins.outputs - 1
         inside = (
@@ -120,10 +115,10 @@ class Gathering:
         return [(self._offsets_from(each, cells), each) for each in self._covering_bins(cells)]
 
     def spread(
-        self, share: Share, ys: Sequence[Array], reduction: Reduction, dtype: DType
+        self, contribution: Contribution, ys: Sequence[Array], reduction: Reduction, dtype: DType
     ) -> Array:
         terms = [
-            share(span, *(self._cover(y, outputs) for y in ys))
+            contribution(span, *(self._cover(y, outputs) for y in ys))
             for span, outputs in self._cover_offsets()
         ]
         return reduction.fold(terms, self.cover_axes).astype(dtype)
@@ -133,9 +128,6 @@ class Gathering:
             jnp.where(span.width > 0, self._cover(y, outputs), constant(fill, y.dtype))
             for span, outputs in self._cover_offsets()
         ]
-
-    def flattened(self, blocks: Array) -> Array:
-        return blocks
 
 
 def _expand(table: Table, stacked: Axes) -> Table:

@@ -1,4 +1,4 @@
-"""Integers that are ordered as floats are. Both zeros have one key, and NaN has the highest."""
+"""Keys are integers that sort as floats do. Both zeros have one key, and NaN has the highest."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -8,13 +8,13 @@ from jaxpool._types import DType
 
 
 def key_ends(dtype: DType) -> tuple[Array, Array]:
-    """The lowest and the highest key for floats of `dtype`."""
+    """Returns the lowest and the highest key for floats of `dtype`."""
     info = np.iinfo(f"i{dtype.itemsize}")
     return lax.full((), info.min, info.dtype), lax.full((), info.max, info.dtype)
 
 
 def to_keys(x: Array) -> Array:
-    """`x` must be `unfolded`."""
+    """Returns the key of each cell. This bitcasts, so `x` must be `unfolded`."""
     lowest, highest = key_ends(x.dtype)
     bits = lax.bitcast_convert_type(x, lowest.dtype)
     return jnp.where(jnp.isnan(x), highest, jnp.where(bits < 0, lowest - bits, bits))

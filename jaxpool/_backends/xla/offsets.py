@@ -1,4 +1,4 @@
-"""Follows winners' offsets: to the cells that they name, back from those, or to their indices."""
+"""Uses the offsets of winners: to read their cells, to add to those, or to make indices."""
 
 import functools
 
@@ -19,34 +19,34 @@ from jaxpool._reductions import Reduction
 from jaxpool._types import Axes, DType, Shape
 
 
-# The shares are jitted so that all the taps or covers of a stage call one copy of their text.
+# These are jitted, so that the program holds one copy of each for all the taps or covers.
 @jax.jit
-def _value_share(span: OffsetRange, offsets: Array, values: Array) -> Array:
+def _value_contribution(span: OffsetRange, offsets: Array, values: Array) -> Array:
     # Selecting, not multiplying, keeps a NaN away from the cells that lost.
     return lax.select(span.holds(offsets), values, lax.full_like(values, 0))
 
 
 @jax.jit
-def _offset_share(span: OffsetRange, offsets: Array) -> Array:
+def _offset_contribution(span: OffsetRange, offsets: Array) -> Array:
     return lax.select(span.holds(offsets), span.rest(offsets), lax.full_like(offsets, 0))
 
 
 def _offsets_before(stage: Stage, offsets: Array) -> Array:
-    """All the windows that chose a cell of a stage's input agree on the rest of the way."""
-    return stage.spread(_offset_share, (offsets,), Reduction.MAX, offsets.dtype)
+    """Returns the offsets that earlier stages found. All windows that chose a cell agree on it."""
+    return stage.spread(_offset_contribution, (offsets,), Reduction.MAX, offsets.dtype)
 
 
 def follow(tuning: Tuning, geometry: Geometry, offsets: Array, x: Array) -> Array:
-    """The cell of `x` that each offset names, or zero."""
+    """Returns the cell of `x` that each offset names, or zero for an empty window."""
     stages = stages_for(Task.COLLECT, tuning, geometry, x.shape)
-    ways = [offsets]
+    by_stage = [offsets]
     for stage in reversed(stages[1:]):
-        ways.insert(0, barrier(_offsets_before(stage, ways[0])))
-    for stage, way in zip(stages, ways, strict=True):
+        by_stage.insert(0, barrier(_offsets_before(stage, by_stage[0])))
+    for stage, own in zip(stages, by_stage, strict=True):
         taps = stage.taps(x if stage is stages[0] else tuning.materialize(x), 0)
-        way = jnp.broadcast_to(lax.expand_dims(way, stage.tap_axes), taps[0].shape)
-        shares = map(_value_share, stage.tap_ranges(), [way] * len(taps), taps)
-        x = Reduction.SUM.fold(shares, stage.tap_axes)
+        own = jnp.broadcast_to(lax.expand_dims(own, stage.tap_axes), taps[0].shape)
+        terms = map(_value_contribution, stage.tap_ranges(), [own] * len(taps), taps)
+        x = Reduction.SUM.fold(terms, stage.tap_axes)
     return x
 
 
@@ -57,13 +57,13 @@ def send_back(
     first, *later = stages_for(Task.COLLECT_BACK, tuning, geometry, shape)
     offsets = tuning.offsets_for_covers([first, *later], shape, offsets)
     for stage in reversed(later):
-        y = stage.spread(_value_share, (offsets, y), Reduction.SUM, y.dtype)
+        y = stage.spread(_value_contribution, (offsets, y), Reduction.SUM, y.dtype)
         y, offsets = barrier((y, _offsets_before(stage, offsets)))
-    return first.spread(_value_share, (offsets, y), Reduction.SUM, dtype)
+    return first.spread(_value_contribution, (offsets, y), Reduction.SUM, dtype)
 
 
 def to_indices(geometry: Geometry, shape: Shape, index_axes: Axes, offsets: Array) -> Array:
-    """Row-major positions over `index_axes` of an input of `shape`, or -1."""
+    """Returns row-major positions over `index_axes` of an input of `shape`, or -1 for no winner."""
     cells = {axis: lax.broadcasted_iota(np.int32, offsets.shape, axis) for axis in index_axes}
     rest = offsets.astype(np.uint32)
     for window, stride in zip(geometry, map(as_offsets, offset_strides(geometry)), strict=True):

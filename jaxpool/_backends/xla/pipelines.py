@@ -1,4 +1,4 @@
-"""Cuts a task into stages."""
+"""Divides a task into stages."""
 
 import math
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from jaxpool._types import Shape
 
 
 def _block_count(size: int) -> int:
-    """Into how many runs to cut a long window: as many as pays, and evenly if possible."""
+    """Returns how many runs to cut a long window into: near its square root, evenly if possible."""
     most = min(MOST_UNROLLED, math.isqrt(size - 1) + 1)
     return max(range(2, most + 1), key=lambda blocks: (size % blocks == 0, blocks))
 
@@ -27,7 +27,7 @@ def _in_runs(
     is_short: Callable[[Window], bool],
     sliding: Callable[[list[Window], list[int], int], Sliding],
 ) -> Pipeline:
-    """A long window is a short window of short runs, so it costs the logarithm of its size."""
+    """Pools a long window as a short window of shorter runs, so its cost is logarithmic in size."""
     if is_short(window):
         return (sliding([window], [offset_stride], offset_stride),)
     blocks = _block_count(window.size)
@@ -44,7 +44,7 @@ def _in_runs(
 
 
 def pipeline_for(task: Task, tuning: Tuning, geometry: Geometry, shape: Shape) -> Pipeline:
-    """The stages that do `task` on an input of `shape`, in forward order."""
+    """Returns the stages that do `task` on an input of `shape`, in forward order."""
     ndim = len(shape)
     # A sum has no use for offsets, which might not fit an integer.
     strides = [1] * len(geometry) if task.is_sum else offset_strides(geometry)
@@ -54,7 +54,7 @@ def pipeline_for(task: Task, tuning: Tuning, geometry: Geometry, shape: Shape) -
         return tuning.tune_stage(task, stage, shape)
 
     def is_short(window: Window) -> bool:
-        """Whether one stage unrolls a window. Cutting it up pays later if windows share no work."""
+        """Whether one stage unrolls `window`. Disjoint windows gain less from being cut up."""
         most = MOST_UNROLLED if window.overlaps else 2 * MOST_UNROLLED
         return min(window.size, task.terms([window])) <= most
 
@@ -80,5 +80,5 @@ def pipeline_for(task: Task, tuning: Tuning, geometry: Geometry, shape: Shape) -
 
 
 def stages_for(task: Task, tuning: Tuning, geometry: Geometry, shape: Shape) -> tuple[Stage, ...]:
-    """Only the pipeline of a sum forks."""
+    """Returns the pipeline of a task that is not a sum, and so has no fork."""
     return cast(tuple[Stage, ...], pipeline_for(task, tuning, geometry, shape))

@@ -1,4 +1,4 @@
-"""The winner rule for cells that come in any order: the one of the lowest rank wins."""
+"""Ranks cells so that a minimum finds the winner, in whatever order it meets them."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -8,7 +8,7 @@ NO_RANK = np.int32(np.iinfo(np.int32).max)
 
 
 def ranks(cells: Array, places: Array, is_best: Array) -> Array:
-    """The last NaN has the lowest, or else the first best cell."""
+    """Gives the lowest rank to the last NaN, or if there is none, to the first best cell."""
     return jnp.where(cells != cells, ~places, jnp.where(is_best, places, NO_RANK))
 
 

@@ -1,4 +1,4 @@
-"""Goes between the results of all the windows, and of those that `without_repeats` keeps."""
+"""Converts between the results of all the windows and of those that `without_repeats` keeps."""
 
 from collections.abc import Sequence
 
@@ -13,6 +13,7 @@ from jaxpool._types import Fill
 
 
 def restored(y: Array, repeats: Sequence[Repeats], empty: Fill) -> Array:
+    """Puts back the copies of each result, and `empty` for each empty window."""
     for axis, empty_before, empty_after, start, period, copies in repeats:
         before, after = (
             lax.full_like(y, constant(empty, y.dtype), shape=resized(y.shape, {axis: count}))

@@ -1,4 +1,4 @@
-"""Scatters and gathers along one axis, by ids that may differ from row to row."""
+"""Scatters and gathers along one axis, by ids that may differ along the other axes."""
 
 from collections.abc import Callable
 from typing import cast
@@ -15,19 +15,29 @@ from jaxpool._sharding import sharded_by_use
 
 
 def positions(indices: Array, cells: int) -> tuple[Array, Array]:
-    """`indices` in int32, with -1 for any out of range; and which of those were not -1."""
+    """Returns int32 indices with -1 for any out of range, and a mask of those that were not -1."""
     if indices.dtype.itemsize < 4:
         indices = indices.astype(np.int32)
     inside = (indices >= 0) & (indices <= cells - 1)
-    is_mistake = ~inside & (indices != -1) if indices.dtype.kind == "i" else ~inside
-    return jnp.where(inside, indices.astype(np.int32), -1), is_mistake
+    is_invalid = ~inside & (indices != -1) if indices.dtype.kind == "i" else ~inside
+    return jnp.where(inside, indices.astype(np.int32), -1), is_invalid
+
+
+def read_rows(x: Array, rows: Array, mode: str = "clip") -> Array:
+    """Returns `x[rows]`. A row out of range gives the nearest, or with `mode="fill"`, zeros."""
+    return x.at[rows].get(mode=mode, fill_value=0, wrap_negative_indices=False)
+
+
+def add_rows(x: Array, rows: Array, terms: Array) -> Array:
+    """Adds `terms` to `x[rows]`, and drops those whose row is out of range."""
+    return x.at[rows].add(terms, mode="drop", wrap_negative_indices=False)
 
 
 def by_rows(function: Callable[..., Array], x: Array, ids: Array, axis: int, *more: Array) -> Array:
-    """`function` takes the part of `x` that shares a vector of ids, with `axis` first, and those.
+    """Maps `function(x, ids, *more)` over every axis but `axis` along which `ids` differ.
 
-    It also takes a vector of each of `more`, whose other axes are like those of `ids`. Mapping over
-    the other axes, not indexing them, needs no collective when they are sharded.
+    It gets `x` with `axis` first, and a vector of `ids` and of each of `more`. Mapping over the
+    other axes, unlike indexing them, needs no collective when they are sharded.
     """
     shared = [other for other in range(x.ndim) if other != axis and ids.shape[other] == 1]
 
@@ -45,27 +55,25 @@ def by_rows(function: Callable[..., Array], x: Array, ids: Array, axis: int, *mo
 def scattered(x: Array, ids: Array, axis: int, count: int, reduction: Reduction) -> Array:
     def row(x: Array, ids: Array) -> Array:
         nothing = constant(reduction.identity(x.dtype), x.dtype)
-        table = lax.full_like(x, nothing, shape=(count, *x.shape[1:]))
-        if 0 in table.shape:
-            return table
+        y = lax.full_like(x, nothing, shape=(count, *x.shape[1:]))
+        if 0 in y.shape:
+            return y
         method = "add" if reduction is Reduction.SUM else reduction.name.lower()
-        return cast(
-            Array, getattr(table.at[ids], method)(x, mode="drop", wrap_negative_indices=False)
-        )
+        scatter = getattr(y.at[ids], method)
+        return cast(Array, scatter(x, mode="drop", wrap_negative_indices=False))
 
     return by_rows(row, x, ids, axis)
 
 
-def gathered(table: Array, ids: Array, axis: int, mode: str = "clip") -> Array:
-    """Each cell's entry. An absent cell gets any, or with `mode="fill"`, 0."""
+def gathered(y: Array, ids: Array, axis: int, mode: str = "clip") -> Array:
+    """Returns the entry of `y` that each id names along `axis`. `mode` is that of `read_rows`."""
 
-    def row(table: Array, ids: Array) -> Array:
-        if 0 in table.shape:
-            return lax.full_like(table, 0, shape=(ids.size, *table.shape[1:]))
-        ids = sharded_by_use(ids)
-        return table.at[ids].get(mode=mode, fill_value=0, wrap_negative_indices=False)
+    def row(y: Array, ids: Array) -> Array:
+        if 0 in y.shape:
+            return lax.full_like(y, 0, shape=(ids.size, *y.shape[1:]))
+        return read_rows(y, sharded_by_use(ids), mode)
 
-    return by_rows(row, table, ids, axis)
+    return by_rows(row, y, ids, axis)
 
 
 def cell_counts(ids: Array, mask: Array | None, axis: int, count: int) -> Array:

@@ -11,7 +11,7 @@ from jaxpool._backends.xla.ranks import NO_RANK, place_of, ranks
 from jaxpool._backends.xla.scatters import cell_counts, gathered, positions, scattered
 from jaxpool._backends.xla.summation import summation
 from jaxpool._backends.xla.tuning import Tuning
-from jaxpool._backends.xla.winners import contestants
+from jaxpool._backends.xla.winners import comparable_cells
 from jaxpool._backends.xla.workarounds import scatter_drops_nan, unfolded
 from jaxpool._dtypes import accumulator, from_comparable, is_float, summands
 from jaxpool._jobs import Average, Collect, Job, Winners
@@ -19,7 +19,7 @@ from jaxpool._reductions import Reduction
 
 
 def _checked(job: Job, ids: Array) -> tuple[int, int, Array]:
-    """The axis, the number of segments, and int32 ids. Those out of range stay so."""
+    """Returns the axis, the number of segments, and int32 ids. An id out of range stays so."""
     (segments,) = job.plan
     narrow = ids if ids.dtype == np.int32 else positions(ids, segments.outputs)[0]
     return segments.axis, segments.outputs, narrow
@@ -34,7 +34,7 @@ def find(
     tuning: Tuning, job: Winners, x: Array, ids: Array, mask: Array | None = None
 ) -> list[Array]:
     # Both passes must see the same cells, rounded to their dtype.
-    (axis, count, ids), cells = _checked(job, ids), unfolded(contestants(x, mask, job))
+    (axis, count, ids), cells = _checked(job, ids), unfolded(comparable_cells(x, mask, job))
     if scatter_drops_nan() and is_float(cells.dtype):
         values = _maxima_by_keys(cells, ids, axis, count)
     else:

@@ -13,8 +13,8 @@ from jax.export import is_symbolic_dim
 
 from jaxpool._backends.xla.cuts import Cut, take
 from jaxpool._backends.xla.fusion import loop_barrier
-from jaxpool._backends.xla.stage import OffsetRange, Share, as_offsets
-from jaxpool._backends.xla.windowed import reduce_window
+from jaxpool._backends.xla.reduce_window import reduce_window
+from jaxpool._backends.xla.stage import Contribution, OffsetRange, Stage, as_offsets
 from jaxpool._dtypes import constant
 from jaxpool._geometry.positions import along, counting, ramp, where
 from jaxpool._geometry.windows import Window, ceil_div, resized
@@ -40,25 +40,23 @@ class _Blocks(NamedTuple):
         return cls(window, lead, blocks, sorted({start // window.stride for start in starts}))
 
     @property
-    def ends(self) -> int:
+    def padded_ends(self) -> int:
+        """How many times a cover runs past the first or the last window."""
         if self.window.is_symbolic:
             return 2 * len(self.lags)
         return sum((lag > 0) + (self.blocks - lag > self.window.outputs) for lag in self.lags)
 
 
 @dataclasses.dataclass(frozen=True)
-class Sliding:
+class Sliding(Stage):
     """Pools an array of rank `ndim` along all the axes of `windows` at once."""
 
     ndim: int
     windows: tuple[Window, ...]
     offset_strides: tuple[int, ...]  # what one tap along each window adds to an offset
-    last_width: int  # the offsets under the last tap; the others have `offset_strides[-1]` each
+    last_width: int  # how many offsets lead through the last tap; others have `offset_strides[-1]`
     by_taps: bool = False  # reduce tap by tap, not with `lax.reduce_window`
-    materializes_blocks: bool = False  # write the blocks out before flattening them
-
-    tap_axes: Axes = ()
-    cover_axes: Axes = ()
+    materializes_blocks: bool = False  # in a backward pass, before flattening them
 
     def _positions(self) -> Iterable[tuple[int, ...]]:
         return itertools.product(*(range(window.size) for window in self.windows))
@@ -83,15 +81,15 @@ class Sliding:
 
     def reduce(self, x: Array, reduction: Reduction) -> Array:
         if self.by_taps or any(window.is_symbolic for window in self.windows):
-            return reduction.fold(self.taps(x, reduction.identity(x.dtype)), ())
+            return super().reduce(x, reduction)
         return reduce_window(x, self.windows, reduction)
 
     def padded_covers(self) -> dict[int, int]:
-        """For each axis, how many times a cover runs past the first or the last window."""
-        return {window.axis: _Blocks.of(window).ends for window in self.windows}
+        """Returns how many times a cover runs past the first or the last window of each axis."""
+        return {window.axis: _Blocks.of(window).padded_ends for window in self.windows}
 
     def _blocked(self, shape: Shape) -> tuple[Shape, Axes]:
-        """`shape` with the cells of a block after each strided axis, and where its axes went."""
+        """Adds an axis for a block's cells after each strided axis, and says where axes moved."""
         strides = {window.axis: window.stride for window in self.windows if window.stride > 1}
         blocked: list[int] = []
         moved = []
@@ -106,10 +104,10 @@ class Sliding:
         tables = math.prod(len(axis.lags) * axis.window.stride for axis in axes)
 
         def taps_at(axis: _Blocks) -> Iterable[tuple[Table, Table]]:
-            """For each lag, the tap that lands on each cell of a block, and whether one does."""
+            """Yields, for each lag, the tap on each cell of a block, and whether there is one."""
             window, gap = axis.window, axis.window.dilation
             cells = counting(window.stride, tables // window.stride if window.stride > 1 else 1)
-            # A scalar takes far less text than a table of one entry.
+            # A scalar takes far less program text than a table of one entry.
             is_scalar = window.stride == 1
             cells = cells[0] if is_scalar else along(cells, moved[window.axis] + 1, len(shape))
             for lag in axis.lags:
@@ -135,12 +133,12 @@ class Sliding:
         return lax.broadcast_in_dim(cover, *self._blocked(cover.shape))
 
     def spread(
-        self, share: Share, ys: Sequence[Array], reduction: Reduction, dtype: DType
+        self, contribution: Contribution, ys: Sequence[Array], reduction: Reduction, dtype: DType
     ) -> Array:
         def term(span: OffsetRange, cuts: Sequence[Cut]) -> Array:
             if all(window.stride == 1 for window in self.windows):
-                return take(share(span, *ys), cuts, 0)  # one pad, not one for each of `ys`
-            return share(span, *(self._across_blocks(take(y, cuts, 0)) for y in ys))
+                return take(contribution(span, *ys), cuts, 0)  # one pad, not one for each of `ys`
+            return contribution(span, *(self._across_blocks(take(y, cuts, 0)) for y in ys))
 
         terms = map(term, self._cover_offsets(), self._cover_cuts())
         return self.flattened(reduction.fold(terms, ()).astype(dtype))
@@ -164,17 +162,17 @@ class Sliding:
         return take(flat, [Cut(a.window.axis, a.lead, a.window.length) for a in axes], 0)
 
     def with_padded_taps(self) -> tuple[list[Cut], "Sliding"]:
-        """How to pad the input so that no tap runs past it, and the stage for that array."""
+        """Returns how to pad the input so that no tap runs past it, and the stage for that."""
         cuts = [Cut(w.axis, -w.low, w.reach) for w in self.windows if w.is_padded]
         windows = (w.without_padding()[1] if w.is_padded else w for w in self.windows)
         return cuts, dataclasses.replace(self, windows=tuple(windows))
 
     def with_padded_covers(self) -> tuple[list[Cut], "Sliding"]:
-        """The same for the output and the covers."""
+        """Returns how to pad the output so that no cover runs past it, and the stage for that."""
         cuts, windows = [], []
         for axis in map(_Blocks.of, self.windows):
             window, first, last = axis.window, axis.lags[0], axis.lags[-1]
-            if axis.ends and not window.is_symbolic:
+            if axis.padded_ends and not window.is_symbolic:
                 outputs = axis.blocks + last - first
                 cuts.append(Cut(window.axis, -last, outputs))
                 window = window._replace(outputs=outputs, low=window.low + last * window.stride)

@@ -23,54 +23,59 @@ def as_offsets(count: int | Table) -> Table:
 
 
 class OffsetRange(NamedTuple):
-    """The offsets that lead from a window to a cell; none where it does not hold the cell."""
+    """The offsets that lead from a window to a cell. `width` is 0 if it does not hold the cell."""
 
     first: int | Table
     width: int | Table
 
     def rest(self, offsets: Array) -> Array:
-        """What earlier stages added. Offsets are unsigned, so one under `first` wraps around."""
+        """Returns what earlier stages added. An offset under `first` is unsigned, so it wraps."""
         return lax.sub(offsets, cast_count(self.first, offsets.dtype))
 
     def holds(self, offsets: Array) -> Array:
         return lax.lt(self.rest(offsets), cast_count(self.width, offsets.dtype))
 
 
-# What a window gives a cell, from an `OffsetRange` and its entries in some arrays; 0 from zeros.
-Share: TypeAlias = Callable[..., Array]
+# Computes what a window gives a cell, from an `OffsetRange` and the window's entry in each of some
+# arrays. It must return 0 if those entries are 0.
+Contribution: TypeAlias = Callable[..., Array]
 
 
 class Stage(Protocol):
     @property
     def tap_axes(self) -> Axes:
-        """Axes of each tap along which further taps are stacked."""
-
-    def taps(self, x: Array, fill: Fill) -> list[Array]:
-        """In row-major order, with `fill` where there is no cell."""
-
-    def tap_ranges(self) -> list[OffsetRange]:
-        """The offsets that lead through each tap."""
-
-    def reduce(self, x: Array, reduction: Reduction) -> Array: ...
-
-    def spread(
-        self, share: Share, ys: Sequence[Array], reduction: Reduction, dtype: DType
-    ) -> Array:
-        """Runs backwards: each cell combines the shares of `ys` from the windows that cover it."""
+        """The axes of each tap along which further taps are stacked."""
+        return ()
 
     @property
     def cover_axes(self) -> Axes:
-        """Axes of each cover along which further covers are stacked."""
+        """The axes of each cover along which further covers are stacked."""
+        return ()
+
+    def taps(self, x: Array, fill: Fill) -> list[Array]:
+        """Returns the taps of `x` in row-major order, with `fill` where there is no cell."""
+
+    def tap_ranges(self) -> list[OffsetRange]:
+        """Returns the offsets that lead through each tap."""
+
+    def reduce(self, x: Array, reduction: Reduction) -> Array:
+        return reduction.fold(self.taps(x, reduction.identity(x.dtype)), self.tap_axes)
+
+    def spread(
+        self, contribution: Contribution, ys: Sequence[Array], reduction: Reduction, dtype: DType
+    ) -> Array:
+        """Runs backwards: each cell combines the contributions of the windows that hold it."""
 
     def covers(self, y: Array, fill: Fill) -> list[Array]:
-        """With `fill` where there is no window. Their cells may be laid out in blocks."""
+        """Returns the covers of `y`, perhaps in blocks, with `fill` where there is no window."""
 
     def flattened(self, blocks: Array) -> Array:
-        """Combined covers, in the shape of the input."""
+        """Gives covers, once they are combined, the shape of the input."""
+        return blocks
 
 
 class Fork(NamedTuple):
-    """Pipelines that share out the cells of a window between them."""
+    """Pipelines that each pool a part of the window, and whose results are then merged."""
 
     branches: tuple["Pipeline", ...]
 
@@ -85,6 +90,7 @@ def walk(
     merge: Callable[[_State, _State], _State],
     between: Callable[[_State], _State] = lambda state: state,
 ) -> _State:
+    """Applies each stage to `state` in turn, and merges the results of a fork's branches."""
     for position, stage in enumerate(pipeline):
         if position:
             state = between(state)

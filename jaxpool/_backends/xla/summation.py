@@ -5,7 +5,7 @@ first of these ways that fits is taken:
 
 1. One scatter in float64, where the platform makes that cheap.
 2. One plain scatter, if the axis is short.
-3. The axis is cut into *stretches*, and each segment gets a sum in each. That is enough if the ids,
+3. The axis is cut into chunks, and each segment gets a sum in each. That is enough if the ids,
    when the program runs, turn out to be spread so evenly that all those sums are short.
 4. The sums of `partial_sums.py`, which suit any ids, but take longer to lay out.
 """
@@ -31,7 +31,7 @@ from jaxpool._reductions import Reduction
 from jaxpool._tracing import min_dim
 from jaxpool._types import DType, Shape
 
-_CELLS_PER_SUM = 12  # on average in a stretch, so uniformly random ids stay under `SHORT_SUM`
+_CELLS_PER_SUM = 12  # on average in a chunk, so uniformly random ids stay under `SHORT_SUM`
 _Sums: TypeAlias = Callable[[Array], Array]
 
 
@@ -48,26 +48,26 @@ def _sums_in_parts(tuning: Tuning, x: Array, ids: Array, axis: int, sizes: Array
     return by_rows(functools.partial(segment_sums, tuning), x, ids, axis, sizes)
 
 
-def _by_stretch_if_even(tuning: Tuning, ids: Array, axis: int, count: int) -> tuple[Array, _Sums]:
-    """Returns each segment's size, and a function that takes the third way or the fourth."""
-    stretch = min_dim(_CELLS_PER_SUM * count, ids.size)
-    stretches = ceil_div(ids.size, stretch)
+def _by_chunks_if_even(tuning: Tuning, ids: Array, axis: int, count: int) -> tuple[Array, _Sums]:
+    """Returns each segment's size, and a function that sums by chunks, or failing that in parts."""
+    length = min_dim(_CELLS_PER_SUM * count, ids.size)
+    chunks = ceil_div(ids.size, length)
     places = lax.broadcasted_iota(np.int32, ids.shape, axis)
-    rows = lax.div(places, cast_count(stretch, ids.dtype)) * cast_count(count, ids.dtype) + ids
+    rows = lax.div(places, cast_count(length, ids.dtype)) * cast_count(count, ids.dtype) + ids
     rows = jnp.where((ids >= 0) & (ids < count), rows, -1)
 
-    def totals(table: Array) -> Array:
-        if not is_symbolic_dim(stretches) and stretches <= 16:  # a reduction of so few is slow
-            return Reduction.SUM.fold(jnp.split(table, stretches, axis), ())
-        shape = *table.shape[:axis], stretches, count, *table.shape[axis + 1 :]
-        return lax.reduce_sum(table.reshape(shape), [axis])
+    def totals(by_chunk: Array) -> Array:
+        if not is_symbolic_dim(chunks) and chunks <= 16:  # a reduction of so few is slow
+            return Reduction.SUM.fold(jnp.split(by_chunk, chunks, axis), ())
+        shape = *by_chunk.shape[:axis], chunks, count, *by_chunk.shape[axis + 1 :]
+        return lax.reduce_sum(by_chunk.reshape(shape), [axis])
 
-    loads = cell_counts(rows, None, axis, stretches * count)
+    loads = cell_counts(rows, None, axis, chunks * count)
     sizes = totals(loads)
     return sizes, functools.partial(
         lax.cond,
         lax.reduce_max(loads, range(loads.ndim)) <= SHORT_SUM,
-        lambda x: totals(_plain_sums(x, rows, axis, stretches * count)),
+        lambda x: totals(_plain_sums(x, rows, axis, chunks * count)),
         lambda x: _sums_in_parts(tuning, x, ids, axis, sizes),
     )
 
@@ -86,7 +86,7 @@ def _for_floats(
     # If each row of a batch has its own ids, devices would have to agree on a branch.
     if ids.size != length:
         return sizes, lambda x: _sums_in_parts(tuning, x, ids, axis, sizes)
-    return _by_stretch_if_even(tuning, ids, axis, count)
+    return _by_chunks_if_even(tuning, ids, axis, count)
 
 
 def summation(

@@ -8,10 +8,10 @@ from jax import Array, lax
 
 from jaxpool._backends.xla.fusion import plain_barrier
 from jaxpool._backends.xla.pipelines import pipeline_for
+from jaxpool._backends.xla.reduce_window import reduce_window
 from jaxpool._backends.xla.repeats import condensed, restored
 from jaxpool._backends.xla.stage import OffsetRange, Stage, backwards, walk
 from jaxpool._backends.xla.tuning import Task, Tuning
-from jaxpool._backends.xla.windowed import reduce_window
 from jaxpool._backends.xla.workarounds import shardable
 from jaxpool._dtypes import summands
 from jaxpool._geometry.bins import resolve
@@ -25,12 +25,13 @@ from jaxpool._types import DType
 def window_sums(tuning: Tuning, x: Array, plan: Plan) -> Array:
     plan, repeats = without_repeats(plan)
     pipeline = pipeline_for(Task.SUM, tuning, resolve(plan), x.shape)
-    sums = walk(pipeline, x, _reduce, lax.add, functools.partial(tuning.between_stages, pipeline))
+    between = functools.partial(tuning.between_stages, pipeline)
+    sums = walk(pipeline, x, lambda stage, x: stage.reduce(x, Reduction.SUM), lax.add, between)
     return restored(sums, repeats, 0)
 
 
 def present_cells(mask: Array, plan: Plan, dtype: DType) -> Array:
-    """1 for each cell that is there. It broadcasts along the other axes as the mask does."""
+    """Returns 1 for each unmasked cell. Axes that are not pooled keep the mask's lengths."""
     # The barrier keeps XLA from pooling a constant mask, very slowly, while it compiles.
     return jnp.broadcast_to(plain_barrier(mask), unpooled_shape(mask.shape, plan)).astype(dtype)
 
@@ -41,7 +42,7 @@ def cover_sums(tuning: Tuning, y: Array, plan: Plan) -> Array:
     y, geometry = condensed(y, repeats, Reduction.SUM), resolve(plan)
     shape = unpooled_shape(y.shape, plan)
     if tuning.sums_back_by_reduce_window(geometry):
-        # A lone window has any stride, and 1 transposes to no pad between the cells.
+        # The stride of a lone window changes no result, and 1 transposes to no interior pad.
         windows = [w for w in geometry if isinstance(w, Window)]
         windows = [w._replace(stride=1) if w.outputs == 1 else w for w in windows]
         transposed = jax.linear_transpose(
@@ -52,15 +53,11 @@ def cover_sums(tuning: Tuning, y: Array, plan: Plan) -> Array:
     return walk(pipeline, y, _spread, lax.add, tuning.materialize)
 
 
-def _reduce(stage: Stage, x: Array) -> Array:
-    return stage.reduce(x, Reduction.SUM)
-
-
 def _spread(stage: Stage, y: Array) -> Array:
-    def share(span: OffsetRange, y: Array) -> Array:
+    def contribution(span: OffsetRange, y: Array) -> Array:
         return jnp.where(span.width > 0, y, 0)
 
-    return stage.spread(share, (y,), Reduction.SUM, y.dtype)
+    return stage.spread(contribution, (y,), Reduction.SUM, y.dtype)
 
 
 def total(tuning: Tuning, job: Sum, x: Array, mask: Array | None = None) -> Array:

@@ -1,4 +1,4 @@
-"""A TPU's own windowed operations move the fewest bytes, so it gets stock JAX's where they fit."""
+"""Gives a TPU stock JAX's `reduce_window` and select-and-scatter, which move the fewest bytes."""
 
 from collections.abc import Sequence
 from typing import cast
@@ -8,8 +8,8 @@ from jax import Array, lax
 
 from jaxpool._backends.xla import winners
 from jaxpool._backends.xla.cuts import Cut, take
+from jaxpool._backends.xla.reduce_window import WindowArguments
 from jaxpool._backends.xla.tuning import Task, Tuning
-from jaxpool._backends.xla.windowed import Windowing
 from jaxpool._dtypes import rounded, to_comparable
 from jaxpool._geometry.bins import Geometry, resolve
 from jaxpool._geometry.limits import offset_dtype
@@ -27,21 +27,16 @@ def _fits_reduce_window(geometry: Geometry) -> bool:
     return len(windows) == len(geometry) and Task.VALUES.terms(windows) <= _MOST_TAPS
 
 
-def _pads_negatively(window: Window) -> bool:
-    """Whether the derivatives of `reduce_window` would. That crashes XLA's partitioner."""
-    return window.has_empty_ends
-
-
 def _transposes_safely(window: Window) -> bool:
     """Whether JAX's transpose of a `reduce_window` sum can be sharded.
 
-    It pads between the cells and at the edges at once. A bug in XLA spoils that if a shard's halos
-    reach nearly every other shard. They cannot if windows are disjoint, or short beside the axis.
-    `tests/test_upstream_bugs.py` shows it.
+    A bug in XLA: the transpose pads between the cells and at the edges at once, which goes wrong
+    if a shard's halos reach nearly every other shard. They cannot if windows are disjoint, or
+    short beside the axis. Empty windows at the ends need a negative pad, which crashes XLA.
     """
     held = window.reach - max(0, window.low) - max(0, window.overhang)
     is_short = window.stride == 1 or not window.overlaps or 4 * window.span <= held
-    return is_short and not _pads_negatively(window)
+    return is_short and not window.has_empty_ends
 
 
 class TpuTuning(Tuning):
@@ -55,19 +50,20 @@ class TpuTuning(Tuning):
 
 
 def fits_select_and_scatter(plan: Plan) -> bool:
-    """It moves a fifth of the bytes that offsets do.
+    """Whether the gradient can use select-and-scatter, which needs a fifth of the memory traffic.
 
-    But it has no dilation, and breaks ties in the order of the array's axes.
+    It has no dilation, and breaks ties in the order of the array's axes. Empty windows at the ends
+    would need a negative pad, which crashes XLA's partitioner.
     """
     if not all(isinstance(w, Window) for w in plan) or not _fits_reduce_window(resolve(plan)):
         return False
     windows = cast(tuple[Window, ...], resolve(plan))
-    is_plain = all(window.dilation == 1 and not _pads_negatively(window) for window in windows)
+    is_plain = all(window.dilation == 1 and not window.has_empty_ends for window in windows)
     return is_plain and sorted(windows) == list(windows)
 
 
 def find(tuning: Tuning, job: Winners, x: Array, mask: Array | None = None) -> list[Array]:
-    """`winners.find`, but with zeros for offsets, which `collect` here never reads."""
+    """Finds the winners, with zeros for their offsets, which the `collect` below never reads."""
     if job.index_axes or not job.with_offsets:
         return winners.find(tuning, job, x, mask)
     (values,) = winners.find(tuning, Winners(job.name, job.plan, (), job.reduction), x, mask)
@@ -82,18 +78,15 @@ def collect(
     if not job.transposed or x.dtype.itemsize > 4:
         search = Winners(job.name, job.plan, (), job.reduction, with_offsets=True)
         return winners.collect(tuning, job, x, winners.find(tuning, search, inputs, mask)[1])
-    inputs = rounded(winners.contestants(inputs, mask, job))
+    inputs = rounded(winners.comparable_cells(inputs, mask, job))
     windows = cast(tuple[Window, ...], resolve(job.plan))
     gradient = _select_and_scatter(inputs, to_comparable(x), windows, job.reduction).astype(x.dtype)
     return gradient if mask is None else jnp.where(mask, gradient, lax.full_like(gradient, 0))
 
 
 def _safe_to_shard(window: Window) -> Window:
-    """`window`, with spare windows in front if a select-and-scatter needs them.
-
-    A bug in XLA, before JAX 0.12: it shifts the first shard's result if the first window holds two
-    strides of cells. `tests/test_upstream_bugs.py` shows it.
-    """
+    """Returns `window`, with spare windows in front if a select-and-scatter needs them."""
+    # A bug in XLA: it shifts the first shard's result if the first window holds two strides.
     spare = (window.size - window.low) // window.stride - 1
     if spare <= 0 or not SELECT_AND_SCATTER_SHIFTS_A_SHARD:
         return window
@@ -105,7 +98,7 @@ def _select_and_scatter(
 ) -> Array:
     windows = [_safe_to_shard(window) for window in windows]
     with_spares = [Cut(w.axis, cotangent.shape[w.axis] - w.outputs, w.outputs) for w in windows]
-    cuts, sizes, strides, padding, _ = Windowing.of(windows, x.ndim)
+    cuts, sizes, strides, padding, _ = WindowArguments.of(windows, x.ndim)
     # `jax.vjp` would bind the same, but leave a second `reduce_window` in the program.
     gradient = lax.select_and_scatter_add_p.bind(
         take(cotangent, with_spares, 0),

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpool._backends.xla.scatters import positions
+from jaxpool._backends.xla.scatters import positions, read_rows
 from jaxpool._backends.xla.summation import summation
 from jaxpool._backends.xla.tuning import Tuning
 from jaxpool._dtypes import accumulator, mean_dtype, sum_dtype, summands
@@ -16,8 +16,8 @@ from jaxpool._sharding import sharded_by_use
 
 
 def _read(vector: Array, positions: Array) -> Array:
-    """Zeros where a position is -1."""
-    read = vector.at[sharded_by_use(positions)].get(mode="clip", wrap_negative_indices=False)
+    """Returns `vector[positions]`, with zero where a position is -1."""
+    read = read_rows(vector, sharded_by_use(positions))
     return jnp.where(positions >= 0, read, lax.full_like(read, 0))
 
 
@@ -28,15 +28,15 @@ def _added(tuning: Tuning, x: Array, targets: Array, cells: int) -> Array:
 
 
 def _all_kept(tuning: Tuning, job: Unpool, x: Array, indices: Array, cells: int) -> Array:
-    targets, is_mistake = positions(indices, cells)
+    targets, is_invalid = positions(indices, cells)
     y = _read(x, targets) if job.transposed else _added(tuning, x, targets, cells)
     if not (job.spoils_mistakes and jnp.issubdtype(x.dtype, jnp.inexact)):
         return y
-    return jnp.where(is_mistake if job.transposed else is_mistake.any(), np.nan, y)
+    return jnp.where(is_invalid if job.transposed else is_invalid.any(), np.nan, y)
 
 
 def _last_kept(job: Unpool, x: Array, indices: Array, cells: int) -> Array:
-    targets, is_mistake = positions(indices, cells)
+    targets, is_invalid = positions(indices, cells)
     order = lax.iota(np.int32, indices.size)
     # The order of a scatter is undefined, but a maximum of integers does not depend on it.
     nothing = lax.full_like(targets, -1, shape=(cells,))
@@ -47,7 +47,7 @@ def _last_kept(job: Unpool, x: Array, indices: Array, cells: int) -> Array:
         y = _read(x, sources)
     if not jnp.issubdtype(x.dtype, jnp.inexact):
         return y
-    return jnp.where(is_mistake.any(), np.nan if job.spoils_mistakes else 0, y)
+    return jnp.where(is_invalid.any(), np.nan if job.spoils_mistakes else 0, y)
 
 
 def unpool(tuning: Tuning, job: Unpool, x: Array, indices: Array) -> Array:
@@ -64,7 +64,7 @@ def unpool(tuning: Tuning, job: Unpool, x: Array, indices: Array) -> Array:
             return y.reshape(indices.shape)
         return y.reshape(lengths).transpose(np.argsort(axes))
 
-    # Mapping over the other axes, not indexing them, needs no collective when they are sharded.
+    # Mapping over the other axes, unlike indexing them, needs no collective when they are sharded.
     others = [axis for axis in range(x.ndim) if axis not in axes]
     shared = [axis for axis in others if indices.shape[axis] != x.shape[axis]]
     mapped = one_plane

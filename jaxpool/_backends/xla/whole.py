@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpool._backends.xla.stage import OffsetRange, Share, as_offsets
+from jaxpool._backends.xla.stage import Contribution, OffsetRange, Stage, as_offsets
 from jaxpool._geometry.bins import Bins
 from jaxpool._geometry.positions import along
 from jaxpool._geometry.windows import resized
@@ -17,7 +17,7 @@ from jaxpool._types import Axes, DType, Fill
 
 
 @dataclasses.dataclass(frozen=True)
-class Whole:
+class Whole(Stage):
     """Pools an array of rank `ndim` along all the axes of `bins` at once."""
 
     ndim: int
@@ -27,10 +27,6 @@ class Whole:
     @property
     def tap_axes(self) -> Axes:
         return tuple(axis + rank + 1 for rank, axis in enumerate(sorted(b.axis for b in self.bins)))
-
-    @property
-    def cover_axes(self) -> Axes:
-        return ()
 
     def _stack(self, x: Array) -> Array:
         return lax.expand_dims(x, [axis - 1 for axis in self.tap_axes])
@@ -52,13 +48,10 @@ class Whole:
         return lax.expand_dims(reduction.fold([x], axes), axes)
 
     def spread(
-        self, share: Share, ys: Sequence[Array], reduction: Reduction, dtype: DType
+        self, contribution: Contribution, ys: Sequence[Array], reduction: Reduction, dtype: DType
     ) -> Array:
         span = OffsetRange(self._offsets(), as_offsets(self.offset_strides[-1]))
-        return share(span, *(self.covers(y, 0)[0] for y in ys)).astype(dtype)
+        return contribution(span, *(self.covers(y, 0)[0] for y in ys)).astype(dtype)
 
     def covers(self, y: Array, fill: Fill) -> list[Array]:
         return [jnp.broadcast_to(y, resized(y.shape, {b.axis: b.length for b in self.bins}))]
-
-    def flattened(self, blocks: Array) -> Array:
-        return blocks

@@ -21,9 +21,9 @@ from jaxpool._jobs import Collect, Winners
 from jaxpool._reductions import Reduction
 
 
-def contestants(x: Array, mask: Array | None, job: Winners | Collect) -> Array:
-    """`x` in a dtype that XLA compares, with the worst value in the masked cells."""
-    x = to_comparable(x.astype(x.dtype))  # strongly typed
+def comparable_cells(x: Array, mask: Array | None, job: Winners | Collect) -> Array:
+    """Returns `x` in a dtype that XLA can compare, with the worst value in the masked cells."""
+    x = to_comparable(x.astype(x.dtype))  # the cast drops a weak type
     return x if mask is None else jnp.where(mask, x, job.reduction.identity(x.dtype))
 
 
@@ -31,7 +31,11 @@ def find(
     tuning: Tuning, job: Winners, x: Array, mask: Array | None = None, samples: Array | None = None
 ) -> list[Array]:
     plan, repeats = without_repeats(job.plan)
-    geometry, reduction, cells = resolve(plan, samples), job.reduction, contestants(x, mask, job)
+    geometry, reduction, cells = (
+        resolve(plan, samples),
+        job.reduction,
+        comparable_cells(x, mask, job),
+    )
     others = []
     if job.searches:
         dtype = offset_dtype(job.plan)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpool._backends.xla.regions import table
+from jaxpool._backends.xla.regions import matrix
 from jaxpool._backends.xla.regions.boxes import Placed, place
 from jaxpool._backends.xla.regions.samples import (
     Samples,
@@ -26,7 +26,7 @@ from jaxpool._types import DType
 class _Boxes(NamedTuple):
     placed: Placed
     samples: list[Samples]  # along each axis
-    first_cells: list[Array]  # of each bin along each axis, at the default ratio
+    first_cells: list[Array]  # of each bin along each axis; empty at a fixed ratio
 
 
 def _prepared(job: RegionAverage, boxes: Array) -> tuple[_Boxes, Grid]:
@@ -41,7 +41,7 @@ def _prepared(job: RegionAverage, boxes: Array) -> tuple[_Boxes, Grid]:
 def _weighted_rows(
     tuning: RegionTuning, job: RegionAverage, boxes: _Boxes, taps: Taps, dtype: DType
 ) -> tuple[Array, Array]:
-    """Each is `(groups, boxes, taps, *output_size)`. A tap that has no weight has row -1."""
+    """Returns each tap's row, or -1, and its weight, as `(groups, boxes, taps, *output_size)`."""
 
     def along(axis: int) -> tuple[Array, Array]:
         samples, bins = boxes.samples[axis], job.layout.output_size[axis]
@@ -65,7 +65,7 @@ def average(tuning: RegionTuning, job: RegionAverage, *arrays: Array) -> Array:
     layout, dtype = job.layout, accumulator(maps[0].dtype)
     shape = layout.result_shape(maps[0].shape, boxes.shape)
     all_boxes, grid = _prepared(job, boxes)
-    read = table.reader(tuning, layout, maps, likely_reads(job, shape, grid))
+    read = matrix.reader(tuning, layout, maps, likely_reads(job, shape, grid))
 
     def weighted(rows: Array, weights: Array) -> Array:
         return jnp.where(weights[..., None] > 0, weights[..., None] * read(rows), 0)
@@ -79,10 +79,10 @@ def average(tuning: RegionTuning, job: RegionAverage, *arrays: Array) -> Array:
             rows, weights = (jnp.split(each, gathers, 2) for each in both)
             return Reduction.SUM.fold(map(weighted, rows, weights), (2,))
 
-        spoiled = jnp.where(own.placed.is_mistake, 0 if job.is_derivative else np.nan, 0)
-        bins = *spoiled.shape, *layout.output_size, shape[layout.channel_axis]
-        sums = chunk.add_up(terms, lax.broadcast_in_dim(spoiled.astype(dtype), bins, (0, 1)))
-        return chunk.into(results, table.as_results(tuning, layout, sums))
+        start = jnp.where(own.placed.is_invalid, 0 if job.is_derivative else np.nan, 0)
+        bins = *start.shape, *layout.output_size, shape[layout.channel_axis]
+        sums = chunk.add_up(terms, lax.broadcast_in_dim(start.astype(dtype), bins, (0, 1)))
+        return chunk.into(results, matrix.as_results(tuning, layout, sums))
 
     results = over_chunks(tuning, job, shape, grid, visit, lax.full(shape, 0, dtype))
     return results.astype(maps[0].dtype)
@@ -98,12 +98,12 @@ def spread(tuning: RegionTuning, job: RegionAverage, cotangent: Array, boxes: Ar
 
         def step(cells: Array, taps: Taps) -> Array:
             rows, weights = _weighted_rows(tuning, job, own, taps, dtype)
-            return table.add(cells, rows, weights[..., None] * bins[:, :, None])
+            return matrix.add(cells, rows, weights[..., None] * bins[:, :, None])
 
         return chunk.fold(step, cells)
 
     shape = boxes.shape[0], sum(layout.cells()), cotangent.shape[layout.channel_axis]
     cells = over_chunks(tuning, job, cotangent.shape, grid, visit, lax.full(shape, 0, dtype))
-    return table.to_maps(
+    return matrix.to_maps(
         layout, tuning.in_rows(cells), layout.map_shapes(cotangent.shape), cotangent.dtype
     )

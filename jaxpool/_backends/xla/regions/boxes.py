@@ -1,4 +1,4 @@
-"""Finds where each box lies. Its arrays begin with an axis of groups, and then one of boxes."""
+"""Finds where each box lies. Every array here begins with the axes `(groups, boxes)`."""
 
 import itertools
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from jaxpool._geometry.regions import Layout
 
 
 class Extent(NamedTuple):
-    """Along one axis of its map, in cells."""
+    """The ends of each box along one axis of its map, in cells."""
 
     low: Array
     high: Array
@@ -37,13 +37,13 @@ class Extent(NamedTuple):
 
 class Placed(NamedTuple):
     extents: tuple[Extent, Extent]  # along the height, and the width
-    origin: Array  # the row of the table that holds the first cell of its image
+    origin: Array  # the row of the matrix that holds the first cell of its image
     is_real: Array
-    is_mistake: Array  # the rest only fill the shape
+    is_invalid: Array  # a box that is neither real nor invalid is padding, with image -1
 
 
 def images(layout: Layout, boxes: Array) -> tuple[Array, Array, Array]:
-    """Each box's image, whether it is real, and whether it is a mistake."""
+    """Returns each box's image, whether it is real, and whether it is invalid."""
     is_finite = jnp.isfinite(boxes[..., -4:]).all(-1)
     if layout.images is None:
         return lax.full(is_finite.shape, 0, np.int32), is_finite, ~is_finite
@@ -53,7 +53,7 @@ def images(layout: Layout, boxes: Array) -> tuple[Array, Array, Array]:
 
 
 def place(layout: Layout, boxes: Array) -> Placed:
-    image, is_real, is_mistake = images(layout, boxes)
+    image, is_real, is_invalid = images(layout, boxes)
     corners = jnp.where(is_real[..., None], boxes[..., -4:], 0)
     width, height = (corners[..., axis + 2] - corners[..., axis] for axis in (0, 1))
     area = jnp.where((width > 0) & (height > 0), width * height, -1)
@@ -71,4 +71,4 @@ def place(layout: Layout, boxes: Array) -> Placed:
     # Rounded once, here: a fused multiply-add could give a box one more sample for each bin.
     scaled = barrier(corners * of_its_map(scales, corners.dtype)[..., None])
     rows, columns = (Extent(scaled[..., 1 - i], scaled[..., 3 - i], lengths[i]) for i in (0, 1))
-    return Placed((rows, columns), first + image * lengths[0] * lengths[1], is_real, is_mistake)
+    return Placed((rows, columns), first + image * lengths[0] * lengths[1], is_real, is_invalid)

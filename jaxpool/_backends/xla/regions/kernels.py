@@ -1,4 +1,4 @@
-"""Gives each kernel one axis of groups and one of boxes, none of them empty."""
+"""Reshapes the operands, so that a kernel gets one axis of groups and one of boxes, not empty."""
 
 import dataclasses
 import math
@@ -24,7 +24,7 @@ def _kernel(job: Regions) -> Kernel:
 
 
 def _with_no_cells(job: Regions, x: Array, boxes: Array) -> list[Array]:
-    """There may still be boxes, of no image."""
+    """Returns the results when an array is empty. There may still be boxes, but no real ones."""
     shapes = job.result_shapes(x.shape, boxes.shape)
     if job.is_derivative:
         return [lax.full(shape, 0, x.dtype) for shape in shapes]
@@ -47,7 +47,7 @@ def run(tuning: RegionTuning, job: Regions, *arrays: Array) -> list[Array]:
         return array.reshape(groups, *array.shape[depth:])
 
     flat = dataclasses.replace(job, layout=job.layout._replace(groups=1))
-    # Offsets say all that the boxes would. The barrier keeps XLA from folding constant ones.
+    # A job with offsets has no need of the boxes. The barrier keeps XLA from folding constants.
     placing = plain_barrier(by_box(offsets[0] if offsets else boxes))
     results = _kernel(job)(
         tuning, flat, *map(by_box if job.transposed else by_group, inputs), placing

@@ -1,7 +1,7 @@
-"""Where the samples of `RegionAverage` fall along one axis, and the weight that each tap gets.
+"""Finds where the samples of `RegionAverage` fall along one axis, and the weight of each tap.
 
 At a fixed ratio, a tap is one of the two cells beside a sample. At the default ratio, samples are
-at most a cell apart and may be countless, so a tap is a cell of the map, with the weight of all the
+at most a cell apart and may be very many, so a tap is a cell of the map, with the weight of all the
 samples near it.
 """
 
@@ -18,8 +18,10 @@ from jaxpool._backends.xla.workarounds import barrier
 from jaxpool._jobs import RegionAverage
 
 _LARGEST = 2.0**50  # the square of a box's length must not overflow
-_FAR = 2.0**12  # counted from so far off the map, a sample's position would lose its fraction
-_NEAR_A_CELL = 4  # samples. Four or more in a bin are over 3/4 apart, and a cell's reach is 2
+_FAR = 2.0**12  # measured from this far off the map, a sample's position would lose its fraction
+# The samples to try for each cell. A cell weighs those in a span of 2, and if a bin has four or
+# more, they are over 3/4 apart.
+_NEAR_A_CELL = 4
 
 
 class Samples(NamedTuple):
@@ -36,7 +38,7 @@ class Samples(NamedTuple):
     length: Array  # of the map
 
     def position(self, q: Array) -> tuple[Array, Array]:
-        """Clamped to the map; and whether the sample is near enough to count.
+        """Returns where sample `q` lies, clamped to the map, and whether it is near the map.
 
         Products decide whether it lies on a cell or on a limit, since a quotient may be inexact.
         """
@@ -52,13 +54,13 @@ class Samples(NamedTuple):
         return jnp.clip(position, 0, self.length - 1), counts
 
     def of_bins(self, bins: int) -> tuple[Array, Array]:
-        """The number of each one's first sample, and of the one after its last."""
+        """Returns the number of each bin's first sample, and of the sample after its last."""
         edges = lax.broadcasted_iota(self.start.dtype, (1, 1, 1, bins), 3)
         return self.first + edges * self.per_bin, self.first + (edges + 1) * self.per_bin
 
 
 def _rounded_up(width: Array, bins: int) -> Array:
-    """`ceil(width / bins)`, however the division rounds."""
+    """Returns `ceil(width / bins)`, however the division rounds."""
     nearest = jnp.round(width / bins)
     return jnp.where(nearest * bins < width, nearest + 1, nearest)
 
@@ -80,12 +82,12 @@ def samples_of(job: RegionAverage, extent: Extent, bins: int) -> Samples:
     return Samples(start, width, per_bin * bins, per_bin, -skipped, length)
 
 
-def _share(position: Array, counts: Array, cell: Array) -> Array:
+def _bilinear_weight(position: Array, counts: Array, cell: Array) -> Array:
     return jnp.where(counts, jnp.maximum(1 - abs(position - cell), 0), 0)
 
 
 def beside_samples(samples: Samples, bins: int, taps: Array) -> tuple[Array, Array]:
-    """The cell and the weight of `taps`, in each bin, at a fixed ratio.
+    """Returns the cell and the weight of `taps` in each bin, at a fixed ratio.
 
     A sample's cells are the nearest even one and the nearest odd one. XLA may round a position
     differently for each use, and that then changes only a cell with no weight.
@@ -93,12 +95,12 @@ def beside_samples(samples: Samples, bins: int, taps: Array) -> tuple[Array, Arr
     sample, parity = (part.astype(samples.start.dtype) for part in (taps >> 1, taps & 1))
     position, counts = samples.position(samples.of_bins(bins)[0] + sample)
     cell = 2 * jnp.round((position - parity) / 2) + parity
-    weight = _share(position, counts, cell) / samples.per_bin
+    weight = _bilinear_weight(position, counts, cell) / samples.per_bin
     return jnp.clip(cell, 0, samples.length - 1).astype(np.int32), weight
 
 
 def cells_under(samples: Samples, bins: int) -> tuple[Array, Array]:
-    """The first cell of each bin at the default ratio, and the most cells that a bin has."""
+    """Returns each bin's first cell at the default ratio, and the most cells that a bin has."""
     first, stop = samples.of_bins(bins)
     low = barrier(jnp.floor(samples.position(first)[0]))  # one rounding for both uses
     cells = jnp.where(samples.per_bin > 0, jnp.ceil(samples.position(stop - 1)[0]) - low + 1, 0)
@@ -106,14 +108,14 @@ def cells_under(samples: Samples, bins: int) -> tuple[Array, Array]:
 
 
 def near_cells(samples: Samples, bins: int, cell: Array) -> Array:
-    """The weight of a `cell` in each bin, at the default ratio."""
+    """Returns the weight of `cell` in each bin, at the default ratio."""
     first, stop = samples.of_bins(bins)
     density = samples.total / jnp.where(samples.per_bin > 0, samples.width, 1)
     earliest = jnp.maximum(jnp.floor((cell - 1 - samples.start) * density - 0.5), first)
 
     @jax.vmap
-    def shares(later: Array) -> Array:
+    def weights(later: Array) -> Array:
         position, counts = samples.position(earliest + later)
-        return _share(position, counts & (earliest + later < stop), cell)
+        return _bilinear_weight(position, counts & (earliest + later < stop), cell)
 
-    return shares(lax.iota(cell.dtype, _NEAR_A_CELL)).sum(0) / jnp.maximum(samples.per_bin, 1)
+    return weights(lax.iota(cell.dtype, _NEAR_A_CELL)).sum(0) / jnp.maximum(samples.per_bin, 1)

@@ -1,7 +1,7 @@
 """Runs a kernel on each device's own groups and channels, in an Explicit mesh.
 
-In any other mesh only XLA knows the shardings. It has the devices agree on the length of each loop,
-by an all-reduce of one integer.
+In any other mesh only XLA knows the shardings. It makes the devices agree on the length of each
+loop, by an all-reduce of one integer.
 """
 
 import itertools
@@ -22,7 +22,7 @@ _Labels: TypeAlias = list[tuple[str, ...]]  # for each axis of each operand, and
 
 
 def _labels(job: Regions, types: Sequence[ShapedArray]) -> _Labels:
-    """Axes that may be sharded share their labels. Every other has one of its own."""
+    """Labels each axis. Axes that are sharded together share a label; any other has its own."""
 
     def label(place: int, axis: int) -> str:
         if axis < job.layout.groups:
@@ -34,7 +34,7 @@ def _labels(job: Regions, types: Sequence[ShapedArray]) -> _Labels:
 
 
 def _agreeing(labels: _Labels, specs: Sequence[PartitionSpec]) -> list[PartitionSpec]:
-    """Each shared label is sharded as it is in the first of `specs` that shards it."""
+    """Returns specs that shard each shared label as the first of `specs` to shard it does."""
     chosen: dict[str, tuple[str, ...]] = {}
     for label, names in itertools.chain(*map(zip, labels, specs)):
         group = mesh_axes(names)
@@ -45,7 +45,7 @@ def _agreeing(labels: _Labels, specs: Sequence[PartitionSpec]) -> list[Partition
 
 
 def in_explicit_mesh(kernel: Kernel, job: Regions, types: Sequence[ShapedArray]) -> Kernel:
-    """`types` are those of the operands, and then of the results."""
+    """Wraps `kernel` in a `shard_map`. `types` are the operands', and then the results'."""
     is_symbolic = any(is_symbolic_dim(each.size) for each in types)
     if is_symbolic and SYMBOLIC_SHARD_MAP_CRASHES:
         return kernel

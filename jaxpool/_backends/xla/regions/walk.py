@@ -1,7 +1,7 @@
 """Visits the taps of every bin: a chunk of boxes at a time, and a few taps at each step.
 
 A box's bins all have the same grid of taps, which are numbered in row-major order. If its size
-is data, the boxes are sorted by it, and each chunk takes only the steps that its largest needs.
+varies, the boxes are sorted by it, and each chunk takes only the steps that its largest needs.
 """
 
 import math
@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array, lax
 from jax.export import is_symbolic_dim
 
-from jaxpool._backends.xla.regions import table
+from jaxpool._backends.xla.regions import matrix
 from jaxpool._backends.xla.regions.tuning import RegionTuning
 from jaxpool._dtypes import cast_count
 from jaxpool._geometry.windows import ceil_div
@@ -22,23 +22,25 @@ from jaxpool._jobs import Regions
 from jaxpool._tracing import min_dim
 from jaxpool._types import Shape, Table
 
-_LIKELY_TAPS = 128
-_SHORT_SUM = 32  # steps
+_LIKELY_TAPS = 128  # in a bin, where the boxes decide
+_SHORT_SUM = 32  # this many steps can be added one by one
 _State = TypeVar("_State")
 _PerBox = TypeVar("_PerBox")  # any tree of arrays that begin with axes of groups and boxes
 Grid = tuple[int, int] | tuple[Array, Array]  # the rows and columns of taps in each box's bins
 
 
 class Taps(NamedTuple):
-    """Those of one step. Each is `(groups, boxes, taps)`."""
+    """The taps of one step. Each array is `(groups, boxes, taps)`."""
 
     row: Array
     column: Array
-    is_new: Array  # past a box's last tap, that one repeats
+    is_new: Array  # false past a box's last tap, which then repeats
 
 
 class Chunk(NamedTuple):
-    places: Array | None  # among all the boxes, with spare ones out of range; or None if it is all
+    places: (
+        Array | None
+    )  # the numbers of its boxes, out of range for spares; None for all the boxes
     grid: tuple[Array, Array]
     steps: int | Array
     taps: int  # at each step
@@ -46,10 +48,10 @@ class Chunk(NamedTuple):
     def of(self, arrays: _PerBox) -> _PerBox:
         if (places := self.places) is None:
             return arrays
-        return cast(_PerBox, jax.tree.map(lambda array: table.read(array, places), arrays))
+        return cast(_PerBox, jax.tree.map(lambda array: matrix.read(array, places), arrays))
 
     def into(self, results: Array, own: Array) -> Array:
-        return own if self.places is None else table.write(results, self.places, own)
+        return own if self.places is None else matrix.write(results, self.places, own)
 
     def _taps_at(self, step: Array) -> Taps:
         rows, columns = (count[..., None] for count in self.grid)
@@ -62,20 +64,20 @@ class Chunk(NamedTuple):
         return _repeat(self.steps, lambda number, state: step(state, self._taps_at(number)), state)
 
     def add_up(self, terms: Callable[[Taps], Array], start: Array) -> Array:
-        """A long sum is taken in stretches, or its error would grow with its length."""
+        """Adds up the terms of every step. A long sum goes in runs, to keep its error small."""
         if isinstance(self.steps, int) and self.steps <= _SHORT_SUM:
             return self.fold(lambda total, taps: total + terms(taps), start)
         steps = jnp.asarray(self.steps, np.int32)
-        stretch = jnp.maximum(jnp.sqrt(steps.astype(np.float32)).astype(np.int32), _SHORT_SUM)
+        run = jnp.maximum(jnp.sqrt(steps.astype(np.float32)).astype(np.int32), _SHORT_SUM)
 
-        def add_stretch(number: Array, total: Array) -> Array:
+        def add_run(number: Array, total: Array) -> Array:
             def add_step(step: Array, part: Array) -> Array:
-                return part + terms(self._taps_at(number * stretch + step))
+                return part + terms(self._taps_at(number * run + step))
 
-            left = jnp.minimum(stretch, steps - number * stretch)
+            left = jnp.minimum(run, steps - number * run)
             return total + _repeat(left, add_step, jnp.zeros_like(total))
 
-        return _repeat((steps + stretch - 1) // stretch, add_stretch, start)
+        return _repeat((steps + run - 1) // run, add_run, start)
 
 
 def _int32(count: int | Array) -> Table:
@@ -89,13 +91,13 @@ def _repeat(count: int | Array, body: Callable[[Array, _State], _State], state: 
 
 
 def likely_reads(job: Regions, shape: Shape, grid: Grid) -> int:
-    """How many taps the bins of one group have. It is a guess if their grids are data."""
+    """Returns how many taps one group reads, which is a guess if the boxes decide it."""
     taps = grid[0] * grid[1] if isinstance(grid[0], int) else _LIKELY_TAPS
     return shape[1] * math.prod(job.layout.output_size) * taps
 
 
 def _evened(most: int, total: int) -> int:
-    """The length of as many parts, with less to spare."""
+    """Returns the least length that cuts `total` into as few parts as `most` does."""
     return (
         min_dim(most, total) if is_symbolic_dim(total) else ceil_div(total, ceil_div(total, most))
     )
@@ -109,7 +111,7 @@ def over_chunks(
     visit: Callable[[_State, Chunk], _State],
     state: _State,
 ) -> _State:
-    """`shape` is that of the pooled array."""
+    """Passes `state` through `visit` for each chunk of boxes, for a result of `shape`."""
     (groups, boxes), (size, taps) = shape[:2], tuning.step_sizes(job, shape)
     counts: Any = grid[0] * grid[1]
     is_static, size = isinstance(counts, int), _evened(size, boxes)
@@ -124,8 +126,8 @@ def over_chunks(
     def visit_chunk(number: Array, state: _State) -> _State:
         ranks = lax.broadcasted_iota(np.int32, (groups, size), 1) + number * _int32(size)
         is_spare = ranks >= _int32(boxes)
-        places = ranks if is_static else jnp.where(is_spare, ranks, table.read(order, ranks))
-        own = jnp.where(is_spare, 0, table.read(rows, places)), table.read(columns, places)
+        places = ranks if is_static else jnp.where(is_spare, ranks, matrix.read(order, ranks))
+        own = jnp.where(is_spare, 0, matrix.read(rows, places)), matrix.read(columns, places)
         most: Any = counts if is_static else (own[0] * own[1]).max()
         return visit(state, Chunk(places, own, ceil_div(most, taps), taps))
 

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._backends.xla.ranks import NO_RANK, place_of, ranks
-from jaxpool._backends.xla.regions import table
+from jaxpool._backends.xla.regions import matrix
 from jaxpool._backends.xla.regions.boxes import Extent, place
 from jaxpool._backends.xla.regions.tuning import RegionTuning
 from jaxpool._backends.xla.regions.walk import Chunk, Taps, likely_reads, over_chunks
@@ -21,7 +21,7 @@ _LARGEST = 2.0**29  # a box's length must fit 32 bits
 
 
 class _Bins(NamedTuple):
-    """Along one axis, clipped to the map. Each is `(groups, boxes, 1, bins)`."""
+    """The ends of the bins along one axis, clipped to the map, as `(groups, boxes, 1, bins)`."""
 
     start: Array
     stop: Array
@@ -31,7 +31,7 @@ class _Bins(NamedTuple):
         return (self.stop > self.start)[:, :, 0]
 
     def cells(self, taps: Array) -> Array:
-        """A short bin repeats its last cell, which changes no winner."""
+        """Returns the cell under each tap. A short bin repeats its last, to no effect."""
         return jnp.minimum(self.start + taps[..., None], self.stop - 1)
 
 
@@ -51,11 +51,11 @@ def find(tuning: RegionTuning, job: RegionWinners, x: Array, boxes: Array) -> li
     placed, shape = place(layout, boxes), layout.result_shape(x.shape, boxes.shape)
     all_bins = [_bins(placed.extents[i], layout.output_size[i], placed.is_real) for i in (0, 1)]
     height, width = ((bins.stop - bins.start).max((2, 3)) for bins in all_bins)
-    read = table.reader(tuning, layout, [rounded(x)], likely_reads(job, shape, (height, width)))
+    read = matrix.reader(tuning, layout, [rounded(x)], likely_reads(job, shape, (height, width)))
     pitch = cast_count(layout.maps[0].width, np.dtype(np.int32))
 
     def visit(results: list[Array], chunk: Chunk) -> list[Array]:
-        (down, across), origin, is_mistake = chunk.of((all_bins, placed.origin, placed.is_mistake))
+        (down, across), origin, is_invalid = chunk.of((all_bins, placed.origin, placed.is_invalid))
 
         def each_tap(taps: Taps) -> Iterator[tuple[Array, Array]]:
             starts = origin[..., None, None] + down.cells(taps.row) * pitch
@@ -73,12 +73,12 @@ def find(tuning: RegionTuning, job: RegionWinners, x: Array, boxes: Array) -> li
         bins = *origin.shape, *layout.output_size, shape[layout.channel_axis]
         best = chunk.fold(maxima, lax.full(bins, -np.inf, dtype))
         has_cells = (down.has_cells[..., None] & across.has_cells[..., None, :])[..., None]
-        empty = jnp.where(is_mistake[..., None, None, None], np.nan, 0).astype(best.dtype)
+        empty = jnp.where(is_invalid[..., None, None, None], np.nan, 0).astype(best.dtype)
         own = [jnp.where(has_cells, best, empty)]
         if job.with_offsets:  # a second pass is faster than a loop with two results
             lowest = chunk.fold(lowest_ranks, lax.full(bins, NO_RANK, np.int32))
             own.append(jnp.where(has_cells, place_of(lowest), -1))
-        return list(map(chunk.into, results, (table.as_results(tuning, layout, a) for a in own)))
+        return list(map(chunk.into, results, (matrix.as_results(tuning, layout, a) for a in own)))
 
     blank = [lax.full(shape, 0, dtype), *[lax.full(shape, 0, np.int32)] * job.with_offsets]
     values, *offsets = over_chunks(tuning, job, shape, (height, width), visit, blank)
@@ -92,7 +92,7 @@ def collect(tuning: RegionTuning, job: RegionCollect, x: Array, offsets: Array) 
 
     def visit(results: Array, chunk: Chunk) -> Array:
         rows = jnp.moveaxis(chunk.of(offsets), axis, 1)
-        values = jnp.where(rows < 0, 0, jax.vmap(table.read)(planes, rows))
+        values = jnp.where(rows < 0, 0, jax.vmap(matrix.read)(planes, rows))
         return chunk.into(results, jnp.moveaxis(values, 1, axis))
 
     blank = lax.full(offsets.shape, 0, planes.dtype)
@@ -100,13 +100,13 @@ def collect(tuning: RegionTuning, job: RegionCollect, x: Array, offsets: Array) 
 
 
 def send_back(tuning: RegionTuning, job: RegionCollect, cotangent: Array, offsets: Array) -> Array:
-    """Each channel has its own winners, so it is a table of its own."""
+    """Adds the cotangent to the winners, a channel at a time, since each has its own."""
     axis, wide = job.layout.channel_axis, cotangent.astype(accumulator(cotangent.dtype))
 
     def visit(planes: Array, chunk: Chunk) -> Array:
         rows, values = chunk.of((offsets, wide))
-        rows = jnp.where(chunk.grid[0][..., None, None, None] > 0, rows, -1)  # unless it is spare
-        return jax.vmap(table.add)(planes, *(jnp.moveaxis(a, axis, 1) for a in (rows, values)))
+        rows = jnp.where(chunk.grid[0][..., None, None, None] > 0, rows, -1)  # spares add nothing
+        return jax.vmap(matrix.add)(planes, *(jnp.moveaxis(a, axis, 1) for a in (rows, values)))
 
     (shape,), (cells,) = job.layout.map_shapes(wide.shape), job.layout.cells()
     blank = lax.full((shape[0], shape[axis], cells), 0, wide.dtype)

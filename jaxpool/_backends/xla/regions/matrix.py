@@ -1,4 +1,4 @@
-"""All the maps as one table, `(groups, cells, channels)`, in which a cell's channels are a row."""
+"""Holds all the maps as one matrix for each group, with a row of channels for each cell."""
 
 import functools
 import math
@@ -10,15 +10,18 @@ from jax import Array, lax
 from jax.export import is_symbolic_dim
 
 from jaxpool._backends.xla.regions.tuning import RegionTuning
+from jaxpool._backends.xla.scatters import add_rows, read_rows
 from jaxpool._dtypes import accumulator
 from jaxpool._geometry.regions import Layout
 from jaxpool._types import DType, Shape
+
+read, add = jax.vmap(read_rows), jax.vmap(add_rows)  # each group has rows of its own
 
 
 def reader(
     tuning: RegionTuning, layout: Layout, maps: Sequence[Array], reads: int
 ) -> Callable[[Array], Array]:
-    """Reads rows of the table in float32 at least, about so many times for each group."""
+    """Returns a function that reads rows in float32 at least. Each group makes about `reads`."""
     groups, channels = maps[0].shape[0], maps[0].shape[layout.channel_axis]
     wide = [x.astype(accumulator(x.dtype)) for x in maps]
     has_planes = not layout.channels_last and len(maps) == 1 and channels != 1
@@ -26,8 +29,8 @@ def reader(
     has_few_reads = not (is_symbolic_dim(reads) or is_symbolic_dim(cells)) and reads < cells
     if not (tuning.reads_in_place and has_planes and has_few_reads):
         last = (jnp.moveaxis(x, layout.channel_axis, -1) for x in wide)
-        table = jnp.concatenate([x.reshape(groups, -1, channels) for x in last], 1)
-        return functools.partial(read, table if layout.channels_last else tuning.in_rows(table))
+        matrix = jnp.concatenate([x.reshape(groups, -1, channels) for x in last], 1)
+        return functools.partial(read, matrix if layout.channels_last else tuning.in_rows(matrix))
     area = math.prod(layout.maps[0][:2])
 
     @jax.vmap
@@ -37,13 +40,13 @@ def reader(
     return functools.partial(read_planes, wide[0].reshape(groups, -1, channels, area))
 
 
-def to_maps(layout: Layout, table: Array, shapes: Sequence[Shape], dtype: DType) -> list[Array]:
+def to_maps(layout: Layout, matrix: Array, shapes: Sequence[Shape], dtype: DType) -> list[Array]:
     def to_map(part: Array, shape: Shape) -> Array:
         others = list(shape)
         channels = others.pop(layout.channel_axis)
         return jnp.moveaxis(part.reshape(*others, channels), -1, layout.channel_axis).astype(dtype)
 
-    return list(map(to_map, lax.split(table, layout.cells(), 1), shapes))
+    return list(map(to_map, lax.split(matrix, layout.cells(), 1), shapes))
 
 
 def as_results(tuning: RegionTuning, layout: Layout, bins: Array) -> Array:
@@ -52,17 +55,5 @@ def as_results(tuning: RegionTuning, layout: Layout, bins: Array) -> Array:
 
 
 @jax.vmap
-def read(table: Array, rows: Array) -> Array:
-    """A row out of range gives the nearest."""
-    return table.at[rows].get(mode="clip", wrap_negative_indices=False)
-
-
-@jax.vmap
-def add(table: Array, rows: Array, values: Array) -> Array:
-    """A row out of range is dropped."""
-    return table.at[rows].add(values, mode="drop", wrap_negative_indices=False)
-
-
-@jax.vmap
-def write(table: Array, rows: Array, values: Array) -> Array:
-    return table.at[rows].set(values, mode="drop", wrap_negative_indices=False, unique_indices=True)
+def write(x: Array, rows: Array, values: Array) -> Array:
+    return x.at[rows].set(values, mode="drop", wrap_negative_indices=False, unique_indices=True)

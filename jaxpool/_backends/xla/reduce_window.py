@@ -1,4 +1,4 @@
-"""Evenly spaced windows, as XLA's windowed operations take them."""
+"""Translates windows to the arguments of `lax.reduce_window` and of a select-and-scatter."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,15 +11,15 @@ from jaxpool._geometry.windows import Window
 from jaxpool._reductions import Reduction
 
 
-class Windowing(NamedTuple):
-    cuts: list[Cut]  # to take first, since a window cannot start inside an array
+class WindowArguments(NamedTuple):
+    cuts: list[Cut]  # to take from the input first, since a window cannot start inside an array
     sizes: list[int]
     strides: list[int]
     padding: list[tuple[int, int]]
     dilations: list[int]
 
     @classmethod
-    def of(cls, windows: Sequence[Window], ndim: int) -> "Windowing":
+    def of(cls, windows: Sequence[Window], ndim: int) -> "WindowArguments":
         self = cls([], [1] * ndim, [1] * ndim, [(0, 0)] * ndim, [1] * ndim)
         for window in windows:
             axis, stride = window.axis, window.stride
@@ -27,8 +27,7 @@ class Windowing(NamedTuple):
             self.padding[axis] = (max(0, window.low), max(0, window.overhang))
             self.dilations[axis] = window.dilation
             # Cells that no window holds are cut off, unless the stride steps over them anyway.
-            # A bug in XLA: shards may skip the padding before them if the two are equally long.
-            # `tests/test_upstream_bugs.py` shows it.
+            # A bug in XLA: shards may skip the leading padding if as many cells are left over.
             spare = 0 if min(stride - 1, -window.overhang) == window.low else stride - 1
             start = max(0, -window.low)
             stop = window.length + min(0, window.overhang + spare)
@@ -37,7 +36,7 @@ class Windowing(NamedTuple):
 
 
 def reduce_window(x: Array, windows: Sequence[Window], reduction: Reduction) -> Array:
-    cuts, sizes, strides, padding, dilations = Windowing.of(windows, x.ndim)
+    cuts, sizes, strides, padding, dilations = WindowArguments.of(windows, x.ndim)
     identity, combine = reduction.identity(x.dtype), window_combiner(reduction, x.dtype)
     result: Array = lax.reduce_window(
         take(x, cuts, identity), identity, combine, sizes, strides, padding, None, dilations
