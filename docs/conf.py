@@ -11,7 +11,7 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 myst_heading_anchors = 3  # the anchors that a git host gives
 
 default_role = "py:obj"  # in a docstring, a public name in backticks is a link
-autodoc_typehints = "none"  # one signature, without its overloads or private aliases
+autodoc_typehints = "none"  # the types are private aliases, and `Args` describes each in words
 napoleon_custom_sections = ["Shapes"]
 toc_object_entries_show_parents = "hide"
 

@@ -104,8 +104,7 @@ def min_pool(
     empty window gives `inf` (or the highest value of a dtype without it), index -1 and no gradient.
 
     Args:
-        empty_value: What an empty window gives instead of `inf`: a scalar that fits the dtype of
-            `x`.
+        empty_value: What an empty window gives instead: a scalar that fits the dtype of `x`.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool

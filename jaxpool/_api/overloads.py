@@ -32,6 +32,8 @@ _Yes = ParamSpec("_Yes")
 
 
 class Pool(Protocol[_Bool, _No, _Yes]):
+    """A function that has `return_indices`, with its parameters for each kind of flag."""
+
     __name__: str
 
     @overload
@@ -49,7 +51,7 @@ _Decorator = Callable[[Callable[_Bool, Array | WithIndices]], Pool[_Bool, _No, _
 def _overloads(
     either: Callable[_Bool, object], no: Callable[_No, object], yes: Callable[_Yes, object]
 ) -> _Decorator[_Bool, _No, _Yes]:
-    """Returns a decorator. mypy checks that the decorated function has the signature `either`."""
+    """Returns a decorator. mypy checks that the decorated function fits the signature `either`."""
     return lambda function: cast("Pool[_Bool, _No, _Yes]", function)
 
 

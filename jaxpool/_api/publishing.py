@@ -6,10 +6,11 @@ A public docstring has a summary, a formula, a paragraph or more of notes, and t
 
 import inspect
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
+_ORDER = ("Formula", "Notes", "Shapes", "Args", "Example")
 
 
 def _parts(docstring: str) -> dict[str, str]:
@@ -20,13 +21,6 @@ def _parts(docstring: str) -> dict[str, str]:
     for entry in re.split(r"\n(?=    \w)", parts.pop("Args", ""))[1:]:
         parts[entry.partition(":")[0].strip()] = entry
     return parts | {"Formula": f"{summary}\n\n{formula}"} | ({"Notes": notes[0]} if notes else {})
-
-
-def _docstring(parts: dict[str, str], parameters: Iterable[str]) -> str:
-    arguments = "\n".join(["Args:", *(parts[name] for name in parameters)])
-    return "\n\n".join(
-        [parts["Formula"], parts["Notes"], parts["Shapes"], arguments, parts["Example"]]
-    )
 
 
 def public(like: object = None) -> Callable[[_Function], _Function]:
@@ -41,13 +35,13 @@ def public(like: object = None) -> Callable[[_Function], _Function]:
         # A pickle names this module, so it must not be a private one, which may move.
         function.__module__ = function.__module__.partition("._")[0]
         # `help` would expand each type alias. `typing.get_type_hints` still has the types.
-        signature = inspect.signature(function)
-        function.__signature__ = inspect.Signature(
-            [each.replace(annotation=each.empty) for each in signature.parameters.values()]
-        )
+        parameters = inspect.signature(function).parameters
+        untyped = [each.replace(annotation=each.empty) for each in parameters.values()]
+        function.__signature__ = inspect.Signature(untyped)
         if like is not None and like.__doc__:  # `python -OO` drops docstrings
             parts = _parts(like.__doc__) | _parts(function.__doc__)
-            function.__doc__ = _docstring(parts, signature.parameters)
+            parts["Args"] = "\n".join(["Args:", *(parts[name] for name in parameters)])
+            function.__doc__ = "\n\n".join(parts[name] for name in _ORDER)
         return function
 
     return publish

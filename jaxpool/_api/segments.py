@@ -83,8 +83,7 @@ def segment_max_pool(
 
     Args:
         x: A real array of any rank and dtype.
-        return_indices: Whether to return a pair: the values, and the winners' int32 positions along
-            `axis`.
+        return_indices: Whether to return a pair: the values, and int32 positions along `axis`.
         empty_value: What an empty segment gives instead: a scalar that fits the dtype of `x`.
 
     Example:

@@ -7,9 +7,9 @@ from jax import Array
 from jaxpool._api import calls
 from jaxpool._api.maxima import max_pool
 from jaxpool._api.publishing import public
-from jaxpool._arguments import checks, operands
+from jaxpool._arguments import checks, operands, plans
 from jaxpool._arguments.checks import shape_of
-from jaxpool._arguments.windows import blurring, sliding
+from jaxpool._arguments.windows import sliding
 from jaxpool._ops import sums
 from jaxpool._types import Boundary, Input, Ints, KernelSize, Padding
 
@@ -162,6 +162,9 @@ def blur_pool(
         >>> print(jaxpool.blur_pool(jnp.array([0.0, 4.0, 0.0, 0.0, 8.0]), axes=0))
         [2. 1. 4.]
     """
-    plan = blurring(shape_of("x", x), kernel_size, stride, padding, axes, boundary)
+    rank = len(plans.pooled_axes(shape_of("x", x), axes, "x"))
+    sizes = checks.positive_per_axis("kernel_size", kernel_size, rank)
+    padding = [((size - 1) // 2, size // 2) for size in sizes] if padding is None else padding
+    plan = sliding(x.shape, sizes, stride, padding, axes, 1, False, boundary)
     checks.real("x", x)
     return sums.blur("blur_pool", x, plan)

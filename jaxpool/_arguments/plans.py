@@ -172,19 +172,16 @@ def _padded_windows(
     names: Names,
 ) -> tuple[list[Window], bool]:
     """Returns the windows, with `outputs` left at 0, and whether padding is SAME or SAME_LOWER."""
-    sizes = checks.positive_per_axis(names.kernel_size, kernel_size, len(lengths))
+    rank = len(lengths)
+    sizes = checks.positive_per_axis(names.kernel_size, kernel_size, rank)
     spacings = strides(stride, sizes, names.stride)
-    dilations = checks.positive_per_axis("dilation", dilation, len(lengths))
+    dilations = checks.positive_per_axis("dilation", dilation, rank)
     unpadded = [
         Window(axis, lengths[axis], 0, size, spacing, gap)
         for axis, size, spacing, gap in zip(lengths, sizes, spacings, dilations, strict=True)
     ]
     mode = _padding_mode(padding, stride, names) if isinstance(padding, str) else ""
-    pairs = (
-        [_named_padding(mode, window) for window in unpadded]
-        if mode
-        else padding_pairs(padding, len(lengths))
-    )
+    pairs = [_named_padding(mode, w) for w in unpadded] if mode else padding_pairs(padding, rank)
     windows = [
         w._replace(low=low, high=high) for w, (low, high) in zip(unpadded, pairs, strict=True)
     ]
@@ -200,7 +197,7 @@ def fixed(
     axes: object,
     dilation: object,
     ceil_mode: object,
-    names: Names = OUR_NAMES,
+    names: Names,
 ) -> Plan:
     lengths = {axis: shape[axis] for axis in pooled_axes(shape, axes, names.x)}
     windows, is_same = _padded_windows(lengths, kernel_size, stride, padding, dilation, names)
@@ -254,10 +251,9 @@ def concrete_length(shape: Shape, axis: int, name: str) -> int:
 @cached_plan
 def adaptive(shape: Shape, output_size: object, axes: object, name: str) -> Plan:
     axes = pooled_axes(shape, axes, name)
+    entries = checks.per_axis("output_size", output_size, len(axes))
     plan: list[Window | Adaptive] = []
-    for axis, entry in zip(
-        axes, checks.per_axis("output_size", output_size, len(axes)), strict=True
-    ):
+    for axis, entry in zip(axes, entries, strict=True):
         length = shape[axis]
         outputs = length if entry is None else _output_length(entry)
         if outputs == length:

@@ -74,17 +74,3 @@ def sliding(
         what = f"with a boundary and padding={shown(padding)}, the length of axis {extension.axis}"
         checks.fits_int32(what, extension.outputs)
     return tuple(plan)
-
-
-def blurring(
-    shape: Shape,
-    kernel_size: object,
-    stride: object,
-    padding: object,
-    axes: object,
-    boundary: object,
-) -> Plan:
-    rank = len(plans.pooled_axes(shape, axes, "x"))
-    sizes = checks.positive_per_axis("kernel_size", kernel_size, rank)
-    padding = [((size - 1) // 2, size // 2) for size in sizes] if padding is None else padding
-    return sliding(shape, sizes, stride, padding, axes, 1, False, boundary)

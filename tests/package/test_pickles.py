@@ -23,7 +23,7 @@ def load(commit):
 
 
 def modules_named_by(value):
-    # Protocol 2 is the last that spells a module and a name as one argument.
+    # Protocols before 4 spell a module and a name as one argument.
     opcodes = pickletools.genops(pickle.dumps(value, protocol=2))
     named = {argument.split()[0] for opcode, argument, _ in opcodes if opcode.name == "GLOBAL"}
     return {module for module in named if module.startswith("jaxpool")}
