@@ -1,4 +1,10 @@
-"""Strict JAX settings, the Hypothesis profile, and a way to run any platform's route here."""
+"""Strict JAX settings, the Hypothesis profile, and a way to run any platform's route here.
+
+Compiling takes most of the tests' time, so only the CPU's routes get the options that users have.
+When a GPU's or TPU's route runs on a CPU, LLVM does not optimize its programs. Any other test may
+ask for the same with the fixture `unoptimized`. `support/compiling.py` has still cheaper options
+for a test that calls `jax.jit` itself.
+"""
 
 import gc
 import os
@@ -7,7 +13,7 @@ import jax
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
-from tests.support import routes
+from tests.support import compiling, routes
 
 gc.set_threshold(100_000)  # tracing makes many small objects; this saves a sixth of the time
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -37,6 +43,14 @@ def route(request):
     return request.param
 
 
+@pytest.fixture
+def unoptimized():
+    """Compiles the test's programs, eager calls included, without LLVM's optimizations."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
 @pytest.fixture(autouse=True)
 def _follow_route(request):
     """Gives a test the route that it asks for, or else the local platform's own."""
@@ -44,5 +58,7 @@ def _follow_route(request):
     route = parameters.get("route")
     if route in routes.INSTRUCTION_SETS and (reason := routes.why_not_native(route)):
         pytest.skip(reason)
+    if compiling.is_simulated(route):
+        request.getfixturevalue("unoptimized")
     with routes.following(route):
         yield

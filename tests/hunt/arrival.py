@@ -14,7 +14,7 @@ from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 from tests.support import oracle, routes
-from tests.support.steps import QUICKLY
+from tests.support.compiling import UNOPTIMIZED, is_simulated
 
 
 @contextlib.contextmanager
@@ -169,8 +169,8 @@ def _exported(case, program, arguments):
 
 def passing(case, program):
     """Returns a function that gives `program` its arguments in the way that `case` says."""
-    options = {} if case.optimize else dict(QUICKLY)
-    if case.route in ("cuda", "tpu") and jax.default_backend() == "cpu":
+    options = {} if case.optimize else dict(UNOPTIMIZED)
+    if is_simulated(case.route):
         # No accelerator meets this CPU library, whose 8-bit subtraction saturates before JAX 0.12.
         options["xla_cpu_experimental_ynn_fusion_type"] = ""
     jit = functools.partial(jax.jit, compiler_options=options)

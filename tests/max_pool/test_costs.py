@@ -12,8 +12,9 @@ from jax import lax
 
 import jaxpool
 from tests.max_pool.stock import stock_max_pool2d
+from tests.support.compiling import UNOPTIMIZED
 from tests.support.operators import AXES
-from tests.support.steps import QUICKLY, with_gradient
+from tests.support.steps import with_gradient
 
 BATCH = 7
 X = jax.ShapeDtypeStruct((BATCH, 2, 32, 32), np.float32)
@@ -21,7 +22,7 @@ X = jax.ShapeDtypeStruct((BATCH, 2, 32, 32), np.float32)
 
 def compiled(function, *arguments):
     with jax.default_device(jax.devices("cpu")[0]):
-        return function.lower(*arguments).compile(QUICKLY)
+        return function.lower(*arguments).compile(UNOPTIMIZED)
 
 
 def ours(x, size, stride, padding):

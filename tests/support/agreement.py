@@ -8,6 +8,7 @@ import numpy as np
 
 import jaxpool
 from tests.support import oracle, sampling
+from tests.support.compiling import is_simulated, jit_for
 from tests.support.operators import RECORDS, takes
 
 
@@ -17,7 +18,7 @@ def loses_nan_here(route):
     On CPU, JAX before 0.12 drops NaN from the maxima of a large array. The CPU route must work
     around that. The others never meet it, except when a test runs them on a CPU.
     """
-    return route in ("cuda", "tpu") and jax.default_backend() == "cpu" and _stock_drops_nan()
+    return is_simulated(route) and _stock_drops_nan()
 
 
 @functools.cache
@@ -177,7 +178,7 @@ def assert_agrees(name, options, inputs, rng, route, values_only=()):
     """
     arrays = {key: value for key, value in options.items() if isinstance(value, np.ndarray)}
     static = {key: value for key, value in options.items() if key not in arrays}
-    program = jax.jit(every_mode(caller(name, static), sampling.pick(rng, [False, True])))
+    program = jit_for(route, every_mode(caller(name, static), sampling.pick(rng, [False, True])))
     for number, x in enumerate([*inputs, *values_only]):
         answer = getattr(oracle, name)(x, **options)
         trial = Trial(name, x, answer, rng, route, finite=number % 2 == 0)

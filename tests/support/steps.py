@@ -3,9 +3,7 @@
 import jax
 
 from tests.support.agreement import assert_close, assert_equal
-
-# XLA still partitions and fuses as ever. It only spends less time on the machine code.
-QUICKLY = {"xla_backend_optimization_level": 0}
+from tests.support.compiling import QUICKLY
 
 
 def with_gradient(function):
