@@ -91,16 +91,22 @@ def _chain(rng):
     return _case(f"{rounds} of {kind} k{size} over {axes}", chain, x, True)
 
 
-def _segments(*channels):
-    def draw(rng):
-        width, count = rng.choice(channels), rng.choice([8, 100, 2000])
-        x = _normal((_CELLS // width, width))
-        ids = np.random.default_rng(0).integers(count, size=len(x), dtype=np.int32)
-        order, ids = rng.choice([("random", ids), ("sorted", np.sort(ids))])
-        pool = functools.partial(jaxpool.segment_avg_pool, num_segments=count, axis=0)
-        return f"{count} segments, {order} ids, {x.shape}", pool, (x, jax.device_put(ids))
+def _segments(rng):
+    channels, count = rng.choice([8, 32, 256]), rng.choice([8, 100, 2000])
+    x = _normal((_CELLS // channels, channels))
+    ids = np.random.default_rng(0).integers(count, size=len(x), dtype=np.int32)
+    order, ids = rng.choice([("random", ids), ("sorted", np.sort(ids))])
+    pool = functools.partial(jaxpool.segment_avg_pool, num_segments=count, axis=0)
+    return f"{count} segments, {order} ids, {x.shape}", pool, (x, jax.device_put(ids))
 
-    return draw
+
+def _summed_unpool(rng):
+    x, axes = _input(rng, [1, 2])
+    window = rng.choice([2, 3]), rng.choice([1, 2])
+    pair = jax.jit(lambda x: jaxpool.max_pool(x, *window, axes=axes, return_indices=True))(x)
+    options = {"output_size": [x.shape[axis] for axis in axes], "axes": axes, "repeated": "sum"}
+    unpool = functools.partial(jaxpool.max_unpool, **options)
+    return f"{window} over {axes}, {x.shape}", unpool, pair
 
 
 def _regions(counts=(64, 512), gradients=(False, False, True), layouts=("first", "last")):
@@ -195,30 +201,40 @@ CHANGES = {
     ),
     "chains": _inherited("No barrier between the pools of a chain", _chain, "finished"),
     "float32": _inherited(
-        "Segments of many channels summed in float64", _segments(8, 32, 256), "scatters_in_float64"
+        "Segments of many channels summed in float64", _segments, "scatters_in_float64"
     ),
     "float64": Change(
-        "Segments of one channel summed in float32",
-        _segments(1),
+        "Repeated indices summed in float32",
+        _summed_unpool,
         CpuTuning,
         "scatters_in_float64",
         _never,
     ),
-    **{
-        f"region-{row}": _inherited(f"Regions: {description}", draw, name, CpuRegionTuning)
-        for row, description, draw, name in [
-            ("materialize", "no loop as a barrier", _regions(), "materialize"),
-            ("steps", "a GPU's chunks and steps", _regions(), "step_sizes"),
-            ("rows", "a layout constraint for the rows", _regions(layouts=["first"]), "in_rows"),
-            ("gathers", "one gather for a step", _regions(gradients=[False]), "gathers_each_tap"),
-            (
-                "in-place",
-                "every map transposed",
-                _regions([1, 2], [False], ["first"]),
-                "reads_in_place",
-            ),
-        ]
-    },
+    "region-materialize": _inherited(
+        "Regions with no loop as a barrier", _regions(), "materialize", CpuRegionTuning
+    ),
+    "region-steps": _inherited(
+        "Regions in a GPU's chunks", _regions([512], [False, True]), "step_sizes", CpuRegionTuning
+    ),
+    "region-rows": Change(
+        "Regions with transposes fused into their gathers",
+        _regions(layouts=["first"]),
+        CpuRegionTuning,
+        "in_rows",
+        lambda _, x: x,
+    ),
+    "region-gathers": _inherited(
+        "Regions with one gather for a step",
+        _regions(gradients=[False]),
+        "gathers_each_tap",
+        CpuRegionTuning,
+    ),
+    "region-in-place": _inherited(
+        "Regions with the map transposed for few boxes too",
+        _regions([1, 2], [False], ["first"]),
+        "reads_in_place",
+        CpuRegionTuning,
+    ),
 }
 
 
@@ -249,7 +265,7 @@ def _ratios(change, pools, rng):
 def main():
     parser = argparse.ArgumentParser("python -m benchmarks.tuning", description=__doc__)
     parser.add_argument("--rows", nargs="+", choices=CHANGES, default=CHANGES)
-    parser.add_argument("--pools", type=int, default=5, help="how many to time for each row")
+    parser.add_argument("--pools", type=int, default=4, help="how many to time for each row")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--verbose", action="store_true", help="also print each pool's ratio")
     arguments = parser.parse_args()
