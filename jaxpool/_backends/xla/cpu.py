@@ -26,6 +26,7 @@ _MOST_PADS = 2  # LLVM makes a loop for each outcome of up to this many tests fo
 
 
 def _minor_axis(shape: Shape) -> int:
+    """Returns the axis whose cells are adjacent in memory."""
     return max((axis for axis, length in enumerate(shape) if length != 1), default=0)
 
 
@@ -100,9 +101,8 @@ class CpuTuning(Tuning):
 
     def in_one_pass(self, task: Task, windows: Sequence[Window], shape: Shape) -> bool:
         if task.is_backward:
-            return task.terms(windows) <= (
-                9 if task.is_sum and _fills_vectors(windows, shape) else 8
-            )
+            most = 9 if task.is_sum and _fills_vectors(windows, shape) else 8
+            return task.terms(windows) <= most
         if len(windows) == 1:
             return False  # there is no other axis, and the window's length decides
         overlapping = [window for window in windows if window.overlaps]
@@ -152,8 +152,8 @@ class CpuTuning(Tuning):
         return loop_barrier(y) if slides and not is_cheap else y
 
     def wide_taps(self, stage: Stage, reduction: Reduction, x: Array) -> list[Array]:
-        # A pad of floats is stored if it has several users, and does not vectorise in half
-        # precision. So the taps are cut from the bits of `x`, and each has a cast as its one user.
+        # XLA stores a pad that has several users, and does not vectorise one of half-precision
+        # floats. So the taps are cut from the bits of `x`, and each has a cast as its one user.
         bits = np.dtype(f"{'i' if x.dtype.kind == 'u' else 'u'}{x.dtype.itemsize}")
         worst = reduction.identity(x.dtype).view(bits)
         taps = stage.taps(lax.bitcast_convert_type(unfolded(x), bits), worst)

@@ -27,8 +27,8 @@ def _inside(cut: Cut, length: int) -> tuple[int, Cut]:
     before = min(cells, max(0, ceil_div(-start, stride)))
     count = max(0, min(cells, ceil_div(length - start, stride)) - before)
     # A bug in XLA: it partitions a slice of one cell wrongly unless the stride is 1.
-    stride_kept = stride if count > 1 else 1
-    return before, Cut(axis, start + before * stride if count else 0, count, stride_kept)
+    step = stride if count > 1 else 1
+    return before, Cut(axis, start + before * stride if count else 0, count, step)
 
 
 def take(x: Array, cuts: Iterable[Cut], fill: Fill) -> Array:

@@ -15,7 +15,7 @@ from jaxpool._sharding import sharded_by_use
 
 
 def positions(indices: Array, cells: int) -> tuple[Array, Array]:
-    """Returns int32 indices with -1 for any out of range, and a mask of those that were not -1."""
+    """Returns int32 indices, -1 if out of range, and which were invalid. A given -1 is valid."""
     if indices.dtype.itemsize < 4:
         indices = indices.astype(np.int32)
     inside = (indices >= 0) & (indices <= cells - 1)
