@@ -2,6 +2,7 @@
 
 import sys as _sys
 
+from jaxpool import _catalog as _catalog
 from jaxpool import flax as flax
 from jaxpool._api.cells import masked_fill, max_unpool, take_winners
 from jaxpool._api.layer import Layer

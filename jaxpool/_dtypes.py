@@ -16,18 +16,18 @@ def is_float(dtype: DType) -> bool:
 
 
 def is_canonical(dtype: DType) -> bool:
-    """False for 64 bits while x64 is off."""
+    """Whether JAX keeps `dtype` as it is. It narrows 64 bits while x64 is off."""
     return bool(jax.dtypes.canonicalize_dtype(dtype) == dtype)
 
 
 def constant(value: ArrayLike, dtype: DType) -> Table:
-    """`value` in `dtype`. It stays in NumPy, unless JAX would then narrow it."""
+    """Returns `value` in `dtype`, as a NumPy array unless JAX would narrow that one later."""
     held = np.asarray(value, dtype)
     return held if is_canonical(dtype) else jnp.asarray(held, dtype)
 
 
 def accumulator(dtype: DType) -> DType:
-    """Floats are summed in float32 at least."""
+    """Returns the dtype to add in, which for floats is at least float32."""
     return np.dtype(np.float32) if is_float(dtype) and dtype.itemsize < 4 else dtype
 
 
@@ -59,7 +59,7 @@ def sum_dtype(dtype: DType) -> DType:
 
 
 def cast_count(count: ArrayLike, dtype: DType) -> Table:
-    """Casts an int, a symbolic size or an array of them. What is static stays in NumPy."""
+    """Casts an int, a symbolic size or an array of them. A static count stays in NumPy."""
     is_static = isinstance(count, int | np.ndarray | np.generic)
     return (np.asarray(count) if is_static else jnp.asarray(count)).astype(dtype)
 
@@ -69,7 +69,7 @@ def has_infinity(dtype: DType) -> bool:
 
 
 def extremes(dtype: DType) -> tuple[float, float]:
-    """The lowest and the highest value."""
+    """Returns the lowest and the highest value of `dtype`."""
     if dtype == np.bool_:
         return False, True
     if has_infinity(dtype):
@@ -86,14 +86,16 @@ def to_comparable(x: Array) -> Array:
 
 
 def from_comparable(y: Array, dtype: DType) -> Array:
-    """Undoes `to_comparable`; an empty window's extreme becomes the extreme of `dtype`."""
+    """Casts widened values back. The infinity of an empty window becomes the extreme of `dtype`."""
     if y.dtype == dtype:
         return y
-    low, high = (np.asarray(limit).astype(y.dtype) for limit in extremes(dtype))
-    return jnp.where(y < low, low, jnp.where(y > high, high, y)).astype(dtype)
+    low, high = (lax.full_like(y, np.asarray(limit).astype(y.dtype)) for limit in extremes(dtype))
+    return lax.select(y < low, low, lax.select(y > high, high, y)).astype(dtype)
 
 
 def summands(x: Array, mask: Array | None, dtype: DType) -> Array:
-    """`x`, wide enough to add up to a result of `dtype`, with zero in the masked cells."""
+    """Returns `x` with zero in its masked cells, wide enough to add up to a result of `dtype`."""
     x = x.astype(accumulator(dtype))
-    return x if mask is None else jnp.where(jnp.broadcast_to(mask, x.shape), x, 0)
+    if mask is None:
+        return x
+    return lax.select(jnp.broadcast_to(mask, x.shape), x, lax.full_like(x, 0))

@@ -1,17 +1,20 @@
-"""What a primitive is asked to do. A job is hashable, holds no arrays, and names no platform.
+"""A job says what a primitive must do. It is hashable, holds no arrays, and names no platform.
 
-Beside the array that it works on, a job may take further operands, by name. They have an axis
-for each of that array's, and broadcast along those that are not pooled:
+`_catalog.py` gives each type of job its kernel, its derivative and its ONNX writer. A subclass
+inherits none of them.
 
-- `mask`: false where a cell is absent. It may broadcast along pooled axes too.
-- `samples`: those of fractional windows, with a last axis more.
-- `offsets`: each winner's number within its window.
-- `inputs`: the array in which the winners were found.
-- `indices`: where to unpool to.
-- `ids`: the segment of each cell.
-- `empty_value`: for `Winners` on their way to ONNX, whose plan may also keep its boundaries.
-- `p`: the power of a `PowerMean`, with length 1 on the pooled axes.
-- `residuals`, `directions`: lists, for the derivatives of a `Statistic`.
+A job works on one array, `x`, and may take further operands by name. Each has an axis for every
+axis of `x`, and may have length 1 along those that are not pooled.
+
+- `mask` is false where a cell is absent. It may have length 1 along pooled axes too.
+- `samples` places fractional windows. It has one more axis, with an entry for each pooled axis.
+- `offsets` holds each winner's number within its window.
+- `inputs` is the array in which the winners were found.
+- `indices` says where each value is unpooled to.
+- `ids` holds the segment of each cell.
+- `empty_value` is the result for a window with no cells.
+- `p` is the power of a `PowerMean`. It has length 1 along the pooled axes.
+- `residuals` and `directions` are lists of arrays, for the derivatives of a `Statistic`.
 """
 
 import dataclasses
@@ -28,15 +31,19 @@ from jaxpool._geometry.windows import Plan, pooled_shape, unpooled_shape
 from jaxpool._reductions import Reduction
 from jaxpool._types import Axes, DType, Shape
 
-# Does a job. It takes the job's array, and its other operands by name.
-Kernel: TypeAlias = Callable[..., Array | Sequence[Array]]
+Kernel: TypeAlias = Callable[..., Array | Sequence[Array | None]]
 Operand: TypeAlias = Array | Sequence[Array] | None
 
 
 @dataclasses.dataclass(frozen=True)
 class Job:
-    name: str  # of the public function, for jaxprs and profiles
+    name: str  # the public function's name, for jaxprs, profiles and errors
     plan: Plan
+
+    @property
+    def serves_a_derivative(self) -> bool:
+        """Whether the job arises only when an operator is differentiated."""
+        return False
 
     def result_shape(self, shape: Shape) -> Shape:
         return pooled_shape(shape, self.plan)
@@ -45,14 +52,14 @@ class Job:
         return [dtype]
 
     def mapped(self, axis: int) -> Self:
-        """The same job, for arrays with a new `axis` that is not pooled."""
+        """Returns the same job for arrays that have a new `axis`, which is not pooled."""
         plan = tuple(each._replace(axis=each.axis + (each.axis >= axis)) for each in self.plan)
         return dataclasses.replace(self, plan=plan)
 
 
 @dataclasses.dataclass(frozen=True)
 class _Indexed(Job):
-    index_axes: Axes  # those that an index runs over
+    index_axes: Axes  # the axes that an index is flattened over
 
     def mapped(self, axis: int) -> Self:
         index_axes = tuple(each + (each >= axis) for each in self.index_axes)
@@ -61,26 +68,48 @@ class _Indexed(Job):
 
 @dataclasses.dataclass(frozen=True)
 class Winners(_Indexed):
-    """Gives each window's best value, then indices over any `index_axes`, then offsets if asked."""
+    """Gives each window's best value, then indices if it has `index_axes`, then any offsets."""
 
     reduction: Reduction
     with_offsets: bool = False
 
     @property
+    def serves_a_derivative(self) -> bool:
+        return self.with_offsets
+
+    @property
     def searches(self) -> bool:
-        """Whether it needs to know which cell wins."""
+        """Whether the job must find which cell wins, and not only its value."""
         return bool(self.index_axes or self.with_offsets)
 
     def result_dtypes(self, dtype: DType) -> list[DType]:
         if not self.searches:
             return [dtype]
-        offsets = [limits.offset_dtype(self.plan)]  # a search for indices has the same limit
+        offsets = [limits.offset_dtype(self.plan)]  # this also checks the limit on indices
         return [dtype] + [np.dtype(np.int32)] * bool(self.index_axes) + offsets * self.with_offsets
+
+    def derivative(self) -> "Collect":
+        return Collect(self.name, self.plan, self.reduction)
+
+
+class SegmentWinners(Winners):
+    def derivative(self) -> "Collect":
+        return SegmentCollect(self.name, self.plan, self.reduction)
+
+
+class FilledWinners(Winners):
+    """Gives winners for a plan that may have a boundary, and fills in any `empty_value`."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Linear(Job):
+    """A linear function of `x`. Its kernel must also compute its transpose."""
+
     transposed: bool = False
+
+    @property
+    def serves_a_derivative(self) -> bool:
+        return self.transposed
 
     def result_shape(self, shape: Shape) -> Shape:
         return (unpooled_shape if self.transposed else pooled_shape)(shape, self.plan)
@@ -99,6 +128,10 @@ class Collect(Linear):
     reduction: Reduction
 
 
+class SegmentCollect(Collect):
+    """Collects from segments, where an offset is a position along the pooled axis."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Sum(Linear):
     """Adds up each window. Transposed, it gives each cell the sum of the windows over it."""
@@ -112,41 +145,55 @@ class Sum(Linear):
 @dataclasses.dataclass(frozen=True)
 class Average(Sum):
     count_include_pad: bool
-    divisor: int | None  # None is a count of each window's cells
+    divisor: int | None  # None means the number of cells in each window
 
 
-@dataclasses.dataclass(frozen=True)
+class SegmentAverage(Average):
+    """Averages the cells that have each of the `ids`."""
+
+
 class Blur(Sum):
-    """With binomial weights."""
+    """Adds up each window with binomial weights."""
 
 
-@dataclasses.dataclass(frozen=True)
 class Extend(Linear):
-    """Writes out a boundary. Transposed, it adds each copy to its cell."""
+    """Pads `x` with its boundary. Transposed, it adds each copy back to its cell."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Unpool(Linear, _Indexed):
-    """Writes each value at its index. Transposed, it reads back those that were kept."""
+    """Writes each value at its index. Transposed, it reads back the values that were kept."""
 
-    keeps_all: bool = False  # the values at a repeated index add up, or else the last is kept
-    spoils_mistakes: bool = True  # an index out of range gives NaN, or else zero
+    keeps_all: bool = False  # values at a repeated index add up; otherwise the last is kept
+    bad_index_gives_nan: bool = True  # otherwise an index out of range gives zero
+
+    @property
+    def serves_a_derivative(self) -> bool:
+        return self.transposed and not self.keeps_all  # `take_winners` is the other transpose
 
     def derivative(self) -> Self:
-        return dataclasses.replace(self, spoils_mistakes=False)
+        return dataclasses.replace(self, bad_index_gives_nan=False)
+
+
+class MaxNorm(Job):
+    """Gives the largest magnitude in each window, which is its norm for an infinite power."""
+
+    def result_dtypes(self, dtype: DType) -> list[DType]:
+        return [mean_dtype(dtype)]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Statistic(Job):
     """A function `f` of each window's cells, or one of its derivatives.
 
-    With `directions` `u, v...` it is `f''(x)[u, v...]`. Transposed, the first direction is a
-    cotangent `c`, and the result is the gradient of `c . f'(x)[v...]`. Derivatives are symmetric,
-    so those two forms hold each other's transposes, at every order.
+    With `directions` `u, v...`, the result is the derivative of `f` at `x` along each in turn,
+    `Df(x)[u, v...]`. If the job is `transposed`, the first direction is a cotangent `c`, and the
+    result is the gradient of `c . Df(x)[v...]` in `x`. Both forms are linear in each direction.
+    Derivatives are symmetric in their directions, so every transpose is again one of the two.
     """
 
     order: int = 0  # the number of directions
-    p_order: int = 0  # how often it is differentiated in `p` too
+    p_order: int = 0  # how many times it is also differentiated in `p`
     transposed: bool = False
     with_residuals: bool = False  # `f` also gives what its first derivative needs of each window
 
@@ -154,12 +201,15 @@ class Statistic(Job):
     def is_derivative(self) -> bool:
         return bool(self.order or self.p_order)
 
+    @property
+    def serves_a_derivative(self) -> bool:
+        return self.is_derivative or self.with_residuals
+
     def result_shape(self, shape: Shape) -> Shape:
         return shape if self.transposed else pooled_shape(shape, self.plan)
 
     def result_dtypes(self, dtype: DType) -> list[DType]:
-        """Directions and derivatives are in float32 at least."""
-        wide = accumulator(mean_dtype(dtype))
+        wide = accumulator(mean_dtype(dtype))  # for directions and derivatives
         if self.is_derivative:
             return [wide]
         return [mean_dtype(dtype), *self.residual_dtypes(wide) * self.with_residuals]
@@ -170,7 +220,7 @@ class Statistic(Job):
 
 @dataclasses.dataclass(frozen=True)
 class Power(Statistic):
-    p: float | None  # above 0. None if it is an operand, which may hold any number
+    p: float | None  # a positive number, or None if `p` is an operand, which may hold any number
 
 
 @dataclasses.dataclass(frozen=True)
@@ -182,10 +232,10 @@ class Norm(Power):
 class PowerMean(Power):
     eps: float
 
-    NEAR_ZERO: ClassVar = 1 / 32  # under it, terms are too near 1 to tell apart: `p` is an operand
+    # For a smaller power, every `x ** p` is too near 1. The formula for an operand `p` allows that.
+    NEAR_ZERO: ClassVar = 1 / 32
 
 
-@dataclasses.dataclass(frozen=True)
 class LogSumExp(Statistic):
     pass
 
@@ -193,13 +243,12 @@ class LogSumExp(Statistic):
 @dataclasses.dataclass(frozen=True)
 class Variance(Statistic):
     ddof: float
-    is_root: bool
+    is_root: bool  # give the standard deviation
 
     def residual_dtypes(self, wide: DType) -> list[DType]:
         return [wide] * (4 if self.is_root else 3)
 
 
-@dataclasses.dataclass(frozen=True)
 class Median(Statistic):
     def residual_dtypes(self, wide: DType) -> list[DType]:
         return [np.dtype(np.uint32)] * 2
@@ -207,25 +256,30 @@ class Median(Statistic):
 
 @dataclasses.dataclass(frozen=True)
 class Regions:
-    """Has no plan, since its boxes are data. It takes maps, then the boxes, then any offsets.
+    """A job on boxes, which are data, so it has a `Layout` in place of a plan.
 
-    Transposed, it takes a cotangent in place of the maps, and gives a gradient for each of them.
+    Its operands are the feature maps, then the boxes, then any offsets. Transposed, it takes one
+    cotangent in place of the maps, and gives a gradient for each map.
     """
 
     name: str
     layout: Layout
     _: dataclasses.KW_ONLY
     transposed: bool = False
-    is_derivative: bool = False  # a bad box then gives zeros, and not NaN
+    is_derivative: bool = False  # a bad box then gives zeros instead of NaN
+
+    @property
+    def serves_a_derivative(self) -> bool:
+        return self.is_derivative
 
     @property
     def inputs(self) -> int:
-        """How many operands come before the boxes."""
+        """The number of operands that come before the boxes."""
         return 1 if self.transposed else len(self.layout.maps)
 
     @property
     def work_is_data(self) -> bool:
-        """Whether the sizes of the boxes decide how many cells it reads."""
+        """Whether the sizes of the boxes decide how many cells are read."""
         return False
 
     def result_shapes(self, shape: Shape, boxes_shape: Shape) -> list[Shape]:
@@ -233,12 +287,15 @@ class Regions:
             return self.layout.map_shapes(shape)
         return [self.layout.result_shape(shape, boxes_shape)]
 
+    def result_dtypes(self, dtype: DType) -> list[DType]:
+        return [dtype] * (len(self.layout.maps) if self.transposed else 1)
+
 
 @dataclasses.dataclass(frozen=True)
 class RegionAverage(Regions):
-    """Averages interpolated samples."""
+    """Averages interpolated samples in each bin."""
 
-    sampling_ratio: int | None  # None is about one sample for each cell
+    sampling_ratio: int | None  # None means about one sample for each cell
     aligned: bool
 
     @property
@@ -248,9 +305,13 @@ class RegionAverage(Regions):
 
 @dataclasses.dataclass(frozen=True)
 class RegionWinners(Regions):
-    """Gives each bin's maximum, and if asked the winner's place among all images, or -1."""
+    """Gives each bin's maximum, then any offsets: a winner's position among all images, or -1."""
 
     with_offsets: bool = False
+
+    @property
+    def serves_a_derivative(self) -> bool:
+        return self.with_offsets
 
     @property
     def work_is_data(self) -> bool:
@@ -259,7 +320,9 @@ class RegionWinners(Regions):
     def result_shapes(self, shape: Shape, boxes_shape: Shape) -> list[Shape]:
         return super().result_shapes(shape, boxes_shape) * (1 + self.with_offsets)
 
+    def result_dtypes(self, dtype: DType) -> list[DType]:
+        return [dtype] + [np.dtype(np.int32)] * self.with_offsets
 
-@dataclasses.dataclass(frozen=True)
+
 class RegionCollect(Regions):
-    """Reads the cell that each bin's offset names."""
+    """Reads the cell that each bin's offset names. Transposed, it adds to that cell."""

@@ -1,4 +1,4 @@
-"""The three ways to combine cells."""
+"""The three ways to combine cells, and reductions along axes that avoid XLA's faults."""
 
 import enum
 import functools
@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.export import is_symbolic_dim
 
 from jaxpool import _dtypes
 from jaxpool._types import Axes, DType, HostArray
@@ -28,7 +29,7 @@ class Reduction(enum.IntEnum):
         return {Reduction.MAX: lax.max, Reduction.MIN: lax.min, Reduction.SUM: lax.add}[self]
 
     def identity(self, dtype: DType) -> HostArray:
-        """What padding holds: the worst value, or zero."""
+        """Returns the value that changes no result: zero for a sum, or else the worst value."""
         if self is Reduction.SUM:
             return np.zeros((), dtype)
         lowest, highest = _dtypes.extremes(dtype)
@@ -46,5 +47,19 @@ class Reduction(enum.IntEnum):
         drops_nan = (MAXIMUM_DROPS_NAN or may_span_devices.value) and _dtypes.is_float(total.dtype)
         if self is Reduction.SUM or not (keeps_nan and drops_nan):
             return result
-        # A sum of squares is NaN only if a term is, and that library adds faster than XLA tests.
+        # The reduction may have dropped a NaN. A sum of squares is NaN only if a term is, and XLA
+        # computes it faster than a test of each term.
         return jnp.where(jnp.isnan(lax.reduce_sum(total * total, stacked)), np.nan, result)
+
+
+def whole_sums(x: Array, axes: Axes, finish: Callable[[Array], Array] = lambda sums: sums) -> Array:
+    """Returns `finish` of the sums along `axes`, which remain with length 1.
+
+    A bug in XLA on a CPU: if `x` is a product and the sum keeps an axis of length 1, the terms are
+    added one by one, which loses digits. So such axes are summed too. A symbolic axis may turn out
+    to have length 1, so there the product is hidden behind a rounding that changes nothing.
+    """
+    if x.dtype == np.float32 and is_symbolic_dim(x.size):
+        x = lax.reduce_precision(x, exponent_bits=8, mantissa_bits=23)
+    summed = [axis for axis, length in enumerate(x.shape) if axis in axes or length == 1]
+    return lax.expand_dims(finish(lax.reduce_sum(x, summed)), summed)

@@ -1,4 +1,8 @@
-"""The types of sharded arrays. An Explicit mesh refuses to pad or slice a sharded axis."""
+"""Decides how results are sharded.
+
+In an Explicit mesh, an array's sharding is part of its type, and JAX refuses to pad or slice a
+sharded axis. So each result is given its sharding here, and XLA decides all that lies between.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -10,15 +14,14 @@ from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
 
 from jaxpool._tracing import ShapedArray
 from jaxpool._types import Shape
-from jaxpool._versions import SCAN_MISTYPES_CONSTANT_RESIDUALS
 
 _Result = TypeVar("_Result")
 Shardings: TypeAlias = NamedSharding | tuple[NamedSharding, ...] | None  # for all results, or each
-Lender: TypeAlias = tuple[Array, Mapping[int, int]]  # an array, and its axes' places in a result
+_Source: TypeAlias = tuple[Array, Mapping[int, int]]  # an array, and where its axes go in a result
 
 
 def varying_alike(arrays: Sequence[Array]) -> list[Array]:
-    """Under `shard_map`, has each array vary over the mesh axes that any of them does."""
+    """Under `shard_map`, makes each array vary over every mesh axis that any of them does."""
     varying = [jax.typeof(array).manual_axis_type.varying for array in arrays]
     missing = (tuple(frozenset().union(*varying) - own) for own in varying)
     return [
@@ -33,7 +36,7 @@ def invariant(array: ShapedArray) -> ShapedArray:
 
 
 def mesh_axes(names: str | tuple[str, ...] | None) -> tuple[str, ...]:
-    """Those that one entry of a `PartitionSpec` names."""
+    """Returns the mesh axes that one entry of a `PartitionSpec` names."""
     return (names,) if isinstance(names, str) else names or ()
 
 
@@ -42,11 +45,11 @@ def explicit_mesh(arrays: Iterable[Array]) -> AbstractMesh | None:
     return next((mesh for mesh in meshes if mesh.explicit_axes), None)
 
 
-def borrowed(lenders: Iterable[Lender], shape: Shape, mesh: AbstractMesh) -> NamedSharding:
-    """Shards each axis of `shape` like the first of `lenders` that can lend it mesh axes."""
+def sharded_like(sources: Iterable[_Source], shape: Shape, mesh: AbstractMesh) -> NamedSharding:
+    """Shards each axis of `shape` like the first source whose mesh axes are free and divide it."""
     spec: list[str | tuple[str, ...] | None] = [None] * len(shape)
     used: set[str] = set()
-    for array, places in lenders:
+    for array, places in sources:
         for own, axis in places.items():
             names = jax.typeof(array).sharding.spec.partitions[own]
             group = mesh_axes(names)
@@ -60,10 +63,10 @@ def borrowed(lenders: Iterable[Lender], shape: Shape, mesh: AbstractMesh) -> Nam
 def result_sharding(
     arrays: Sequence[Array], shape: Shape, like: ShapedArray | None = None
 ) -> NamedSharding | None:
-    """That of a result of `shape` in an Explicit mesh, or None outside one.
+    """Returns the sharding of a result of `shape` in an Explicit mesh, or None outside one.
 
-    It is `like`'s, if that is given. Otherwise the arrays that broadcast against the result lend
-    theirs in turn, and an axis whose new length the devices do not divide is replicated.
+    It is that of `like`, if given. Otherwise each axis follows the first of `arrays` that is
+    sharded along it, unless the devices do not divide its new length.
     """
     mesh = explicit_mesh(arrays)
     if mesh is None:
@@ -71,14 +74,14 @@ def result_sharding(
     if like:
         return NamedSharding(mesh, like.sharding.spec)
     places = range(len(shape))
-    lenders = (array for array in arrays if 0 < array.ndim <= len(shape))
-    return borrowed(((a, dict(enumerate(places[-a.ndim :]))) for a in lenders), shape, mesh)
+    sources = (array for array in arrays if 0 < array.ndim <= len(shape))
+    return sharded_like(((a, dict(enumerate(places[-a.ndim :]))) for a in sources), shape, mesh)
 
 
-def with_axis(sharding: NamedSharding, axis: int, lender: Array, source: int) -> NamedSharding:
-    """`sharding` with a new `axis`, which is sharded like the axis `source` of `lender`."""
+def with_axis(sharding: NamedSharding, axis: int, array: Array, source: int) -> NamedSharding:
+    """Returns `sharding` with a new `axis`, which is sharded like axis `source` of `array`."""
     names = list(sharding.spec.partitions)
-    names.insert(axis, jax.typeof(lender).sharding.spec.partitions[source])
+    names.insert(axis, jax.typeof(array).sharding.spec.partitions[source])
     return sharding.update(spec=sharding.spec.update(partitions=names))
 
 
@@ -90,19 +93,12 @@ def unconstrained(function: Callable[..., _Result], sharding: Shardings) -> Call
     return jax.sharding.auto_axes(function, axes=axes, out_sharding=sharding)  # type: ignore[no-any-return]
 
 
-def keeping_sharding(
-    function: Callable[..., Array], shape: Shape, *arrays: Array | None, counts_cells: bool = False
-) -> Array:
-    """`function(*arrays)`, of `shape`, for an operator in plain JAX.
-
-    One that `counts_cells` has a derivative that scales by a constant array.
-    """
+def keeping_sharding(function: Callable[..., Array], shape: Shape, *arrays: Array | None) -> Array:
+    """Returns `function(*arrays)`, which has `shape`, sharded as a primitive's result would be."""
     sharding = result_sharding(jax.tree.leaves(arrays), shape)
     function = unconstrained(function, sharding)
-    # A `shard_map` over some of the mesh cannot pass on residuals made under `auto_axes`, nor can
-    # an eager `scan` constant ones, before JAX 0.12. `tests/test_upstream_bugs.py` shows that.
-    loses_constants = counts_cells and SCAN_MISTYPES_CONSTANT_RESIDUALS
-    if sharding and (sharding.mesh.manual_axes or loses_constants):
+    # A `shard_map` over part of the mesh cannot pass on residuals made under `auto_axes`.
+    if sharding and sharding.mesh.manual_axes:
         function = jax.checkpoint(function, prevent_cse=False)
     return function(*arrays)
 
@@ -116,7 +112,7 @@ def sharded_by_use(indices: Array) -> Array:
     """Returns `indices` for a gather, such that XLA shards them like the gather's result.
 
     A bug in XLA: it may fail to partition a gather whose indices and result are sharded in
-    different ways. `tests/test_upstream_bugs.py` shows it. A sharding crosses a broadcast last of
-    all, so the result's arrives first. XLA then removes the broadcast.
+    different ways. `tests/test_upstream_bugs.py` shows it. XLA propagates shardings through a
+    broadcast last, so the result's sharding gets there first. It then removes the broadcast.
     """
     return lax.broadcast(indices, [2])[0]

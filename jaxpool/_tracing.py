@@ -1,4 +1,4 @@
-"""What the package needs of `jax.core`, which changes between releases. Its only importer."""
+"""The only importer of `jax.core`, which changes between releases."""
 
 from jax.core import ShapedArray, Tracer, max_dim, min_dim
 

@@ -113,15 +113,6 @@ def test_an_empty_result_in_an_explicit_mesh_has_shards_of_its_own_shape():
         assert (-x).addressable_shards[0].data.shape == (0, 2)
 
 
-@fails_in(OLDEST, raises=ValueError)
-def test_an_eager_scan_passes_on_a_constant_residual_of_auto_axes():
-    """Answered by `_sharding.keeping_sharding`."""
-    mesh = jax.make_mesh((2,), ("d",), (AxisType.Explicit,), devices=jax.devices("cpu")[:2])
-    scale = jax.jit(jax.sharding.auto_axes(lambda x: x * jnp.arange(2.0), out_sharding=P()))
-    with jax.set_mesh(mesh):
-        assert jax.grad(lambda x: lax.map(scale, x).sum())(jnp.ones((1, 2))).tolist() == [[0, 1]]
-
-
 @fails_in(OLDEST)
 def test_8_bit_subtraction_wraps_after_a_reduction():
     """Answered by `workarounds.barrier`, which stands between offsets and `OffsetRange`."""
@@ -140,13 +131,13 @@ def test_a_large_maximum_keeps_nan():
 
 @fails_in(OLDEST, NEWEST)
 def test_division_by_a_constant_rounds_once():
-    """Answered by `workarounds.divide` and `_ops.sums._whole_means`."""
+    """Answered by `_division.exact_quotients`."""
     assert jax.jit(lambda sums: sums / 121)(LEVELS * 121).tolist() == LEVELS.tolist()
 
 
 @fails_in(OLDEST)
 def test_division_by_a_broadcast_rounds_once():
-    """Answered by `workarounds.divide` and `_ops.sums._whole_means`."""
+    """Answered by `_division.exact_quotients`."""
     assert jax.jit(lax.div)(LEVELS * 121, np.float32(121)).tolist() == LEVELS.tolist()
 
 
@@ -160,7 +151,7 @@ def test_halves_are_taken_before_they_are_added():
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it follows x86's kernels")
 @fails_in(OLDEST)
 def test_a_long_sum_of_products_keeps_its_digits():
-    """Answered by `workarounds.before_long_sum` and `_whole_sums`."""
+    """Answered by `workarounds.before_long_sum` and `_reductions.whole_sums`."""
     x = np.full((1, 2**20, 3), 0.1, np.float32)
     sums = jax.jit(lambda x, y: (x * y).sum(1))(x, np.ones_like(x))
     np.testing.assert_allclose(sums, 0.1 * 2**20, 2e-6)

@@ -14,7 +14,8 @@ from jax.typing import ArrayLike
 from jaxpool._arguments import checks, fills, indexing, operands, plans
 from jaxpool._arguments.shown import shown
 from jaxpool._arguments.statistics import positive_power
-from jaxpool._geometry.windows import Plan, pooled_shape
+from jaxpool._exporting import for_onnx, refuse
+from jaxpool._geometry.windows import Fractional, Plan, pooled_shape
 from jaxpool._jobs import Norm, Statistic
 from jaxpool._ops import cells, statistics, sums
 from jaxpool._ops.entry import computed_dtype
@@ -37,6 +38,8 @@ def winners(
 ) -> Array | WithIndices:
     """Returns the maxima or minima. `placing` holds fractional samples, or segment ids."""
     checks.real(x_name, x)
+    if for_onnx.value and isinstance(plan[0], Fractional):  # before jax2onnx fails on the PRNG key
+        refuse(name, "no operator places windows by key or samples; use adaptive_max_pool")
     return_indices = checks.flag("return_indices", return_indices)
     if return_indices or index_axes is not None:
         index_axes = indexing.index_axes(x.shape, tuple([w.axis for w in plan]), index_axes)

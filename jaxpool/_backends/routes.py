@@ -1,4 +1,4 @@
-"""Chooses the kernel for a job. Nothing else in the package asks which platform it is on."""
+"""Chooses the route for a job. Nothing else in the package asks which platform it is on."""
 
 import functools
 from collections.abc import Sequence
@@ -10,9 +10,8 @@ from jax import Array
 
 from jaxpool._backends.native import kernels as native
 from jaxpool._backends.native import library
-from jaxpool._backends.xla import averages, blur, boundaries, segments, sums, tpu, unpool, winners
+from jaxpool._backends.xla import averages, tpu
 from jaxpool._backends.xla.cpu import CpuTuning
-from jaxpool._backends.xla.regions import kernels as regions
 from jaxpool._backends.xla.regions import shards
 from jaxpool._backends.xla.regions.tuning import (
     CpuRegionTuning,
@@ -20,32 +19,23 @@ from jaxpool._backends.xla.regions.tuning import (
     TpuRegionTuning,
     WithoutLayouts,
 )
-from jaxpool._backends.xla.statistics import derivatives, logsumexp, medians, powers, variances
+from jaxpool._backends.xla.statistics import derivatives, powers
 from jaxpool._backends.xla.tuning import Plain, Tuning
 from jaxpool._backends.xla.workarounds import Target, target
-from jaxpool._geometry.windows import Segments
 from jaxpool._jobs import (
     Average,
-    Blur,
     Collect,
-    Extend,
     Job,
     Kernel,
-    LogSumExp,
-    Median,
     Norm,
-    PowerMean,
     Regions,
-    Statistic,
-    Sum,
-    Unpool,
-    Variance,
     Winners,
 )
+from jaxpool._registry import registered
 from jaxpool._tracing import ShapedArray
 from jaxpool._versions import LAYOUT_CONSTRAINT_GATHERS
 
-PLATFORMS = ("cpu", "tpu", None)  # None is any other: each is taken to be like a GPU
+PLATFORMS = ("cpu", "tpu", None)  # None stands for any other, which gets the route of a GPU
 
 # `with following("tpu"):` lowers that platform's route for any device. `jit` caches by it.
 # "cpu" is XLA's route alone, and the name of an instruction set adds the native kernels to that.
@@ -53,27 +43,10 @@ following = jax.make_user_context(None)
 
 _TUNINGS = {"cpu": CpuTuning(), "tpu": tpu.TpuTuning()}
 _REGION_TUNINGS = {"cpu": CpuRegionTuning(), "tpu": TpuRegionTuning()}
-_FORMULAS: dict[type[Job], derivatives.MakeFormula] = {
-    Norm: powers.formula,
-    PowerMean: powers.formula,
-    LogSumExp: logsumexp.formula,
-    Variance: variances.Variances,
-    Median: medians.formula,
-}
-_KERNELS: dict[type[Job], Kernel] = {
-    Winners: winners.find,
-    Collect: winners.collect,
-    Sum: sums.total,
+_TPU_KERNELS: dict[type[Job], Kernel] = {Winners: tpu.find, Collect: tpu.collect}
+_PLAIN_KERNELS: dict[type[Job], Kernel] = {
     Average: averages.average,
-    Unpool: unpool.unpool,
-    Blur: blur.blur,
-    Extend: boundaries.extend,
-    **{kind: functools.partial(derivatives.statistic, make) for kind, make in _FORMULAS.items()},
-}
-_SEGMENT_KERNELS: dict[type[Job], Kernel] = {
-    Winners: segments.find,
-    Collect: segments.collect,
-    Average: segments.average,
+    Norm: functools.partial(derivatives.evaluate, powers.formula),
 }
 
 
@@ -86,12 +59,12 @@ class Program(NamedTuple):
 
     @property
     def is_for_this_cpu(self) -> bool:
-        """Whether it runs here, and each kernel gets whole arrays."""
+        """Whether the program runs on this machine's CPU, and each kernel gets whole arrays."""
         return tuple(self.platforms) == ("cpu",) and not (self.is_exported or self.is_partitioned)
 
     @property
     def takes_layouts(self) -> bool:
-        """An export refuses a layout constraint, and before JAX 0.11 XLA gathers its operand."""
+        """Whether the program can hold a layout constraint, which `jax.export` refuses."""
         return not (self.is_exported or (self.is_partitioned and LAYOUT_CONSTRAINT_GATHERS))
 
 
@@ -100,7 +73,10 @@ def native_status() -> library.Status:
 
 
 def _instruction_set(program: Program) -> str | None:
-    """For a call to the library, which cannot be exported, and whose operands XLA would gather."""
+    """Returns the instruction set for the native kernels, or None if they cannot serve.
+
+    A native call cannot be exported, and XLA would gather its sharded operands onto every device.
+    """
     if not program.is_for_this_cpu:
         return None
     if following.value not in (None, *library.INSTRUCTION_SETS):
@@ -120,17 +96,15 @@ def with_workarounds(platform: str | None) -> AbstractContextManager[None]:
 
 
 def choose(
-    job: Job, arrays: Sequence[ShapedArray], platform: str | None, program: Program
+    job: Job, types: Sequence[ShapedArray], platform: str | None, program: Program
 ) -> Kernel:
-    """A platform's own kernel, where it has one that fits the job, or else the portable one."""
-    platform = _followed(platform)
+    """Returns the platform's own kernel if it has one for the job, or else the registered one."""
+    platform, kernel = _followed(platform), registered(job).kernel
     instruction_set = _instruction_set(program)
-    if instruction_set and (own := native.kernel_for(job, arrays, instruction_set)):
+    if instruction_set and (own := native.kernel_for(job, types, instruction_set)):
         return own
-    kernels = _SEGMENT_KERNELS if isinstance(job.plan[0], Segments) else _KERNELS
-    kernel = next(kernels[kind] for kind in type(job).__mro__ if kind in kernels)
-    if platform == "tpu" and isinstance(job, Winners | Collect) and may_read_inputs(job):
-        kernel = tpu.find if isinstance(job, Winners) else tpu.collect
+    if platform == "tpu" and may_read_inputs(job):
+        kernel = _TPU_KERNELS[type(job)]
     tuning = _TUNINGS.get(platform or "", Tuning())
     return lambda x, **operands: tuning.finished(job, kernel(tuning, job, x, **operands))
 
@@ -140,18 +114,20 @@ def choose_for_regions(
 ) -> Kernel:
     usual = RegionTuning() if program.takes_layouts else WithoutLayouts()
     tuning = _REGION_TUNINGS.get(_followed(platform) or "", usual)
-    kernel = functools.partial(regions.run, tuning, job)
+    kernel = functools.partial(registered(job).kernel, tuning, job)
     has_loops = job.work_is_data and job.layout.groups and all(each.size for each in types)
     if has_loops and types[-1].sharding.mesh.are_all_axes_explicit:
         return shards.in_explicit_mesh(kernel, job, types)
     return kernel
 
 
-def in_plain_jax(job: Statistic, x: Array, **operands: Any) -> list[Array]:
-    """The kernel with no barrier in it, for an interpreter."""
-    return derivatives.evaluate(_FORMULAS[type(job)], Plain(), job, x, **operands)
+def in_plain_jax(job: Job, x: Array, **operands: Any) -> list[Array]:
+    """Runs the job's kernel without barriers, which `jet` and `sparsify` cannot read."""
+    if type(job) not in _PLAIN_KERNELS:
+        raise NotImplementedError(f"jet and sparsify have no rule for {job.name}")
+    return jax.tree.leaves(_PLAIN_KERNELS[type(job)](Plain(), job, x, **operands))
 
 
-def may_read_inputs(job: Winners | Collect) -> bool:
-    """Whether the derivative's route on some platform reads the input, instead of offsets."""
-    return not isinstance(job.plan[0], Segments) and tpu.fits_select_and_scatter(job.plan)
+def may_read_inputs(job: Job) -> bool:
+    """Whether a TPU's gradient for this job reads the pool's input, instead of offsets."""
+    return type(job) in _TPU_KERNELS and tpu.fits_select_and_scatter(job.plan)

@@ -1,1 +1,1 @@
-"""Writes each job as ONNX nodes, for jax2onnx. Only `jaxpool.onnx` imports this."""
+"""The writers of ONNX nodes. Only `plugin.py` imports the optional packages."""

@@ -1,6 +1,8 @@
-"""The jobs that only move cells: boundaries, unpooling and `take_winners`."""
+"""Writers for the jobs that only move cells: boundaries, unpooling and `take_winners`."""
 
 import math
+from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
@@ -14,7 +16,7 @@ from jaxpool._tracing import max_dim
 
 
 def sources(extension: Extension, places: Tensor) -> Tensor:
-    """The cell at each of these places along the extended axis, or -1 for a constant."""
+    """Returns the cell at each of these places along the extended axis, or -1 for a constant."""
     cells, length = places - extension.low, extension.length
     match extension.boundary:
         case "constant":
@@ -23,16 +25,15 @@ def sources(extension: Extension, places: Tensor) -> Tensor:
             return cells.clip(0, length - 1)
         case "wrap":
             return cells % length
-    repeats = int(extension.boundary == "symmetric")  # the cell at each turn
+    repeats = int(extension.boundary == "symmetric")  # whether the cell at each end is repeated
     period = max_dim(2 * (length - 1 + repeats), 1)
     forwards = cells % period
     return forwards.map("Min", -forwards + (period - repeats))
 
 
 def extended(x: Tensor, extensions: Plan, constant: float = UNFOLDED_ZERO) -> Tensor:
-    """With its boundaries written out. `x` may broadcast along those axes, as a mask does."""
-    for extension in extensions:
-        assert isinstance(extension, Extension)
+    """Returns `x` padded with its boundaries. Like a mask, it may have length 1 on those axes."""
+    for extension in cast(Sequence[Extension], extensions):
         axis, length, outputs, low, boundary = extension
         x = x.broadcast_to(resized(x.shape, {axis: length}))
         if boundary == "constant":
@@ -47,7 +48,7 @@ def extend(job: Extend, x: Tensor) -> Tensor:
 
 
 def _by_max_unpool(values: Tensor, places: Tensor, room: int) -> Tensor:
-    """ONNX's indices run over all the planes, and its result may not be shorter than its input."""
+    """Unpools by the node, whose indices run over all planes, and whose result is never shorter."""
     (planes, count), graph = values.shape, values.graph
     shape = planes, 1, max_dim(room, count)
     places += graph.iota(planes, 0, 2) * shape[-1]
@@ -65,17 +66,17 @@ def _without_repeats(values: Tensor, places: Tensor, spare: int) -> tuple[Tensor
 
 
 def unpool(job: Unpool, x: Tensor, indices: Tensor) -> Tensor:
-    """Transposed, it reads at the indices."""
+    """Writes each value at its index, or reads at the indices if the job is transposed."""
     x, shape = movable(x), job.result_shape(x.shape)
     short, long = (shape, x.shape) if job.transposed else (x.shape, shape)
     planes = [axis for axis in range(x.ndim) if axis not in job.index_axes]
     in_order, room = sorted(job.index_axes), math.prod(long[axis] for axis in job.index_axes)
     places = indices.astype(np.int64).broadcast_to(short).flattened(planes, in_order)
     is_inside, is_allowed = (places >= 0) & (places < room), (places >= -1) & (places < room)
-    spoils = job.spoils_mistakes and is_float(x.dtype)
+    gives_nan = job.bad_index_gives_nan and is_float(x.dtype)
     if job.transposed:
         y = x.flattened(planes, job.index_axes).take_along(places.kept(is_inside, 0))
-        y = y.kept(is_inside, 0).kept(is_allowed if spoils else None, math.nan)
+        y = y.kept(is_inside, 0).kept(is_allowed if gives_nan else None, math.nan)
         return y.unflattened(shape, planes, in_order)
     # ONNX has no index for "nowhere", so a spare cell takes what is not written.
     values, places = x.flattened(planes, in_order), places.kept(is_inside, room)
@@ -89,5 +90,7 @@ def unpool(job: Unpool, x: Tensor, indices: Tensor) -> Tensor:
             values = summable(values, values.shape[1])
         y = x.graph.full((values.shape[0], room + 1), 0, values.dtype)
         y = y.to(y.shape, "ScatterElements", places, values, axis=1, reduction="add")
-    is_sound = is_allowed.all() if spoils else None
-    return y.slice(0, room).kept(is_sound, math.nan).unflattened(shape, planes, job.index_axes)
+    has_good_indices = is_allowed.all() if gives_nan else None
+    return (
+        y.slice(0, room).kept(has_good_indices, math.nan).unflattened(shape, planes, job.index_axes)
+    )

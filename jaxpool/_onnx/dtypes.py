@@ -1,13 +1,20 @@
 """ONNX Runtime pools only floats, so a job runs in floats that hold its input exactly."""
 
+import jax.numpy as jnp
 import numpy as np
 from jax.export import is_symbolic_dim
 
-from jaxpool._exporting import movable_dtype, refuse
+from jaxpool._exporting import refuse
 from jaxpool._onnx.tensors import Tensor
+from jaxpool._types import DType
 
 # A runtime may add terms one by one. A float32 sum of this many is then off by up to 4e-6.
 _MOST_FLOAT32_TERMS = 256
+
+
+def check_dtype(name: str, dtype: DType) -> None:
+    if dtype != jnp.bfloat16 and not (dtype.kind in "biuf" and dtype.isbuiltin == 1):
+        refuse(name, f"ONNX Runtime lacks the dtype of its input x, {dtype}; cast x first")
 
 
 def as_floats(x: Tensor) -> Tensor:
@@ -25,4 +32,5 @@ def summable(x: Tensor, terms: int) -> Tensor:
 
 def movable(x: Tensor) -> Tensor:
     """Returns `x` in a dtype that ONNX Runtime can select, pad and scatter."""
-    return x.astype(movable_dtype(x.dtype))
+    kind = "f" if jnp.issubdtype(x.dtype, jnp.floating) else "i"
+    return x.astype(f"{kind}{max(x.dtype.itemsize, 4)}")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
 
 import numpy as np
 from jax.export import is_symbolic_dim
@@ -11,7 +11,6 @@ from jaxpool._geometry.windows import Entry, Plan, Window, is_whole_axis
 from jaxpool._onnx.tensors import Tensor
 from jaxpool._tracing import max_dim
 
-Windows: TypeAlias = Sequence[Window]
 UNFOLDED_ZERO = -0.0  # ONNX Runtime folds a `Pad` of 0.0 into the next pool, and may refuse that
 _DILATES_FROM = {"MaxPool": 10, "LpPool": 18, "AveragePool": 19}
 
@@ -22,12 +21,12 @@ def _takes(op: str, x: Tensor, plan: Plan) -> bool:
 
 def is_global(op: str, x: Tensor, plan: Plan) -> bool:
     """Whether the node `op`, a global one, can pool `x`."""
-    is_missing = op == "GlobalLpPool" and x.graph.opset >= 22  # from ONNX Runtime
+    is_missing = op == "GlobalLpPool" and x.graph.opset >= 22  # ONNX Runtime lacks it
     return _takes(op, x, plan) and all(map(is_whole_axis, plan)) and not is_missing
 
 
-def windows_for(op: str, x: Tensor, plan: Plan) -> Windows | None:
-    """The plan as fixed windows, if the node `op` can pool `x` by those."""
+def windows_for(op: str, x: Tensor, plan: Plan) -> Sequence[Window] | None:
+    """Returns the plan as fixed windows for the node `op`, or None if that cannot pool `x`."""
     windows = []
     for entry in plan:
         if is_whole_axis(entry) and not is_symbolic_dim(entry.length):
@@ -42,7 +41,7 @@ def windows_for(op: str, x: Tensor, plan: Plan) -> Windows | None:
 
 
 def _end_padding(window: Window) -> int:
-    """That which gives these windows without `ceil_mode`, on which runtimes and opsets differ."""
+    """Returns the padding that stands in for `ceil_mode`, on which runtimes differ."""
     if window.is_symbolic:
         floor = (window.low + window.length + window.high - window.span) // window.stride + 1
         if max_dim(floor, 1) == window.outputs:
@@ -50,26 +49,26 @@ def _end_padding(window: Window) -> int:
     return cast(int, max_dim(window.overhang, 0))
 
 
-def pads(windows: Windows) -> list[int] | None:
-    """A node's attribute, unless it must be symbolic or as wide as the kernel, which is refused."""
+def pads(windows: Sequence[Window]) -> list[int] | None:
+    """Returns the attribute `pads`, or None if a pad is symbolic or as wide as the window."""
     widths = [w.low for w in windows] + [_end_padding(w) for w in windows]
     pairs = zip(widths, [*windows] * 2, strict=True)
     return widths if all(not is_symbolic_dim(n) and n < w.size for n, w in pairs) else None
 
 
-def padded(x: Tensor, windows: Windows, fill: float) -> tuple[Tensor, Windows]:
-    """Writes out the padding, if a node cannot take it."""
+def padded(x: Tensor, windows: Sequence[Window], fill: float) -> tuple[Tensor, Sequence[Window]]:
+    """Returns `x` and its windows, after a `Pad` if a pooling node cannot take the padding."""
     if pads(windows) is not None:
         return x, windows
     x = x.pad({w.axis: (w.low, _end_padding(w)) for w in windows}, fill)
     return x, [w._replace(length=x.shape[w.axis], low=0, high=0) for w in windows]
 
 
-def attributes(windows: Windows) -> dict[str, Any]:
+def attributes(windows: Sequence[Window]) -> dict[str, Any]:
     named = {
         "kernel_shape": [w.size for w in windows],
         "strides": [w.stride for w in windows],
-        "pads": pads(windows) or [0, 0] * len(windows),  # a symbolic axis, already `padded`
+        "pads": pads(windows) or [0, 0] * len(windows),  # None means that `padded` did it
     }
     dilations = [w.dilation for w in windows]
     return named | ({"dilations": dilations} if max(dilations) > 1 else {})
@@ -78,7 +77,7 @@ def attributes(windows: Windows) -> dict[str, Any]:
 def pool(
     op: str, x: Tensor, plan: Sequence[Entry], with_places: bool = False, **attributes: Any
 ) -> list[Tensor]:
-    """The values, and if asked each winner's place in its plane. The pooled axes are the last."""
+    """Pools the last axes. Returns the values, and if asked each winner's position in its plane."""
     carried, lengths = x.shape[: -len(plan)], x.shape[-len(plan) :]
     # Only the batch may be empty, so it takes every symbolic length.
     has_channels = len(carried) > 1 and not is_symbolic_dim(carried[-1])

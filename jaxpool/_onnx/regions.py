@@ -1,7 +1,8 @@
-"""Regions. A node sees only sound boxes, and the results of the others are filled in."""
+"""Writers for regions. A node sees only valid boxes, and the others' results are filled in."""
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,8 +13,8 @@ from jaxpool._onnx.dtypes import as_floats, summable
 from jaxpool._onnx.tensors import Tensor, concatenated
 
 
-def _columns(table: Tensor) -> list[Tensor]:
-    return [table.slice(i, i + 1) for i in range(table.shape[-1])]
+def _columns(rows: Tensor) -> list[Tensor]:
+    return [rows.slice(i, i + 1) for i in range(rows.shape[-1])]
 
 
 def _for_each_box(flags: Tensor) -> Tensor:
@@ -38,7 +39,7 @@ def _align(job: RegionAverage, level: Map, x: Tensor, images: Tensor, corners: T
     if x.dtype == np.float64:
         corners, level = _scaled_in_float64(job, level, corners), level._replace(scale=1.0)
     if job.aligned and job.sampling_ratio is None:
-        # A box that is inside out has no samples, and fails in ONNX Runtime. So has an empty one.
+        # ONNX Runtime fails on a box that is inside out. An empty box has no samples either.
         starts = corners.slice(0, 2)
         corners = concatenated([starts, corners.slice(2, 4).map("Max", starts)])
     height, width = job.layout.output_size
@@ -56,7 +57,7 @@ def _align(job: RegionAverage, level: Map, x: Tensor, images: Tensor, corners: T
 
 
 def _maxima(job: Regions, level: Map, x: Tensor, images: Tensor, corners: Tensor) -> Tensor:
-    """Each bin is a box of its own, since `MaxRoiPool` would round the edges of bins in floats."""
+    """Pools each bin as a box of its own, since `MaxRoiPool` places bins with float rounding."""
     if x.dtype != np.float32:
         refuse(job.name, f"ONNX Runtime has no MaxRoiPool for the dtype of input, {x.dtype}")
     count, sizes = corners.shape[0], job.layout.output_size
@@ -80,8 +81,8 @@ def _maxima(job: Regions, level: Map, x: Tensor, images: Tensor, corners: Tensor
     return y.reshape([count, *sizes, x.shape[1]]).transpose([0, 3, 1, 2])
 
 
-def _sound_boxes(layout: Layout, boxes: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Each box's image among all groups, and corners; and whether it is real, and no mistake."""
+def _checked_boxes(layout: Layout, boxes: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Returns each box's image and corners, whether it is real, and whether it is allowed."""
     graph, leading = boxes.graph, boxes.shape[:-1]
     rows = boxes.flattened(range(len(leading)), [len(leading)])
     corners = rows.slice(rows.shape[1] - 4, rows.shape[1])
@@ -100,20 +101,19 @@ def _sound_boxes(layout: Layout, boxes: Tensor) -> tuple[Tensor, Tensor, Tensor,
     return images, corners.kept(is_real, 0), is_real, is_allowed
 
 
-def pool(job: Regions, maps: Sequence[Tensor], boxes: Tensor) -> Tensor:
+def _pool(on_one_map: Callable[..., Tensor], job: Regions, *operands: Tensor) -> Tensor:
+    *maps, boxes = operands
     layout, opset = job.layout, boxes.graph.opset
     if opset > 21:
         refuse(job.name, f"ONNX Runtime has no node for it at opset={opset}; pass opset=21")
-    images, corners, is_real, is_allowed = _sound_boxes(layout, boxes)
+    images, corners, is_real, is_allowed = _checked_boxes(layout, boxes)
     left, top, right, bottom = _columns(corners)
     areas = ((right - left) * (bottom - top)).kept((right > left) & (bottom > top), -1)
     plane = [-1, -3, -2] if layout.channels_last else [-3, -2, -1]
 
     def pooled(level: Map, x: Tensor) -> Tensor:
         x = as_floats(x.flattened(range(x.ndim - 3), *([x.ndim + axis] for axis in plane)))
-        if isinstance(job, RegionAverage):
-            return _align(job, level, x, images, corners).astype(x.dtype)
-        return _maxima(job, level, x, images, corners)
+        return on_one_map(job, level, x, images, corners).astype(x.dtype)
 
     y = pooled(layout.maps[0], maps[0])
     for level, x in zip(layout.maps[1:], maps[1:], strict=True):
@@ -122,3 +122,7 @@ def pool(job: Regions, maps: Sequence[Tensor], boxes: Tensor) -> Tensor:
     y = y.kept(_for_each_box(is_real), y.alike(0).kept(_for_each_box(is_allowed), math.nan))
     y, shape = y.astype(maps[0].dtype), layout.result_shape(maps[0].shape, boxes.shape)
     return y.unflattened(shape, range(len(shape) - 3), *([len(shape) + axis] for axis in plane))
+
+
+align = functools.partial(_pool, _align)
+maxima = functools.partial(_pool, _maxima)

@@ -1,4 +1,4 @@
-"""Segments, as scatters. What is absent goes to a spare segment, which is then cut off."""
+"""Writers for segments, which scatter. Absent cells go to a spare segment, which is cut off."""
 
 import math
 
@@ -26,8 +26,8 @@ def _without_spare(job: Job, result: Tensor) -> Tensor:
     return result.slice(0, job.plan[0].outputs, job.plan[0].axis)
 
 
-def average(job: Average, x: Tensor, mask: Tensor | None, ids: Tensor) -> Tensor:
-    """A scatter adds cells one by one, so it adds in float64."""
+def average(job: Average, x: Tensor, ids: Tensor, mask: Tensor | None = None) -> Tensor:
+    """Averages in float64, because a scatter adds the cells one by one."""
     x, slots = as_floats(x).astype(np.float64), _slots(job, x, mask, ids)
     sums = _scattered(job, x, slots, "add", 0)
     counts = _scattered(job, x.graph.full(slots.shape, 1, np.int32), slots, "add", 0)

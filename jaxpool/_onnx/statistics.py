@@ -1,11 +1,12 @@
-"""Norms and the other statistics. Each is taken relative to a window's peak, to stay in range."""
+"""Writers for statistics. Each works relative to a window's largest cell, to stay in range."""
 
 import math
+from typing import cast
 
 import numpy as np
 
 from jaxpool._geometry.windows import Plan, Window
-from jaxpool._jobs import LogSumExp, Median, Norm, PowerMean, Statistic, Variance, Winners
+from jaxpool._jobs import LogSumExp, MaxNorm, Median, Norm, PowerMean, Statistic, Variance, Winners
 from jaxpool._onnx import nodes, taps, winners
 from jaxpool._onnx.dtypes import as_floats, summable
 from jaxpool._onnx.sums import window_sums
@@ -17,8 +18,12 @@ _PLAIN_POWERS = (1, 2, 3, 4)
 
 
 def _usable(peaks: Tensor, otherwise: float) -> Tensor:
-    """An infinite or zero peak can neither scale nor shift."""
+    """Returns `peaks`, but `otherwise` for one that is zero or infinite, and so cannot scale."""
     return peaks.kept((abs(peaks) > 0) & (abs(peaks) < math.inf), otherwise)
+
+
+def _gathered(job: Statistic, x: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    return taps.gathered(summable(x, taps.per_window(job.plan)), mask, job.plan)
 
 
 def _by_node(plan: Plan, p: int, x: Tensor) -> Tensor | None:
@@ -30,12 +35,13 @@ def _by_node(plan: Plan, p: int, x: Tensor) -> Tensor | None:
     return nodes.pool("LpPool", x, windows, p=p, **nodes.attributes(windows))[0]
 
 
-def _norm(job: Norm, x: Tensor, mask: Tensor | None) -> Tensor:
-    p, dtype = job.p, x.dtype
-    assert p is not None
-    if p == math.inf:
-        largest, x = Winners(job.name, job.plan, (), Reduction.MAX), as_floats(x).kept(mask, 0)
-        return winners.find(largest, abs(x), empty_value=x.alike(0))[0]
+def max_norm(job: MaxNorm, x: Tensor, mask: Tensor | None = None) -> Tensor:
+    largest, x = Winners(job.name, job.plan, (), Reduction.MAX), as_floats(x).kept(mask, 0)
+    return winners.find(largest, abs(x), empty_value=x.alike(0))[0]
+
+
+def norm(job: Norm, x: Tensor, mask: Tensor | None = None) -> Tensor:
+    p, dtype = cast(float, job.p), x.dtype
     x, norms = summable(x, taps.per_window(job.plan)).kept(mask, 0), None
     if p in _PLAIN_POWERS and not (job.like_torch and p % 2):
         if x.dtype == np.float64 != dtype:  # float64 holds these powers of any narrower dtype
@@ -49,12 +55,13 @@ def _norm(job: Norm, x: Tensor, mask: Tensor | None) -> Tensor:
         norms = taps.without_taps(((cells / scale) ** p).reduce("Sum") ** (1 / p) * scale)
     windows = [entry for entry in job.plan if isinstance(entry, Window)]
     if job.like_torch and any(window.is_padded for window in windows):
-        shares = taps.real_cells(x, job.plan) / float(math.prod(w.size for w in windows))
-        norms /= shares ** (1 / p)
+        fractions = taps.real_cells(x, job.plan) / float(math.prod(w.size for w in windows))
+        norms /= fractions ** (1 / p)
     return norms
 
 
-def _variance(job: Variance, cells: Tensor, present: Tensor | None) -> Tensor:
+def variance(job: Variance, x: Tensor, mask: Tensor | None = None) -> Tensor:
+    cells, present = _gathered(job, x, mask)
     counts = taps.counted(cells, present)
     cells /= 2  # so that their differences are finite
     cells = (cells - cells.kept(present, -math.inf).reduce("Max")).kept(present, 0)
@@ -63,7 +70,7 @@ def _variance(job: Variance, cells: Tensor, present: Tensor | None) -> Tensor:
     deviations = (cells - cells.reduce("Sum") / counts).kept(present, 0)
     spread = (deviations * deviations).reduce("Sum") / (counts - job.ddof) * 4
     result = spread.map("Sqrt") * -scale if job.is_root else spread * scale * scale
-    return result.kept(counts > job.ddof, 0)
+    return taps.without_taps(result.kept(counts > job.ddof, 0))
 
 
 def _log1p(x: Tensor) -> Tensor:
@@ -72,49 +79,40 @@ def _log1p(x: Tensor) -> Tensor:
     return (rounded.map("Log") * (x / (rounded - 1))).kept(rounded > 1, x)
 
 
-def _logsumexp(cells: Tensor, present: Tensor | None) -> Tensor:
-    """The peak's own term, 1, stays out of the sum, where it would round away the small ones."""
+def logsumexp(job: LogSumExp, x: Tensor, mask: Tensor | None = None) -> Tensor:
+    """Keeps the largest cell's term, 1, out of the sum, where it would round away small ones."""
+    cells, present = _gathered(job, x, mask)
     cells = cells.kept(present, -math.inf)
     peaks = cells.reduce("Max")
     is_peak = cells.map("Equal", peaks)
     ties = is_peak.astype(cells.dtype).reduce("Sum") - 1
-    return peaks + _log1p((cells - peaks).map("Exp").kept(~is_peak, 0).reduce("Sum") + ties)
+    others = (cells - peaks).map("Exp").kept(~is_peak, 0).reduce("Sum")
+    return taps.without_taps(peaks + _log1p(others + ties))
 
 
-def _median(cells: Tensor, present: Tensor | None) -> Tensor:
+def median(job: Median, x: Tensor, mask: Tensor | None = None) -> Tensor:
+    cells, present = _gathered(job, x, mask)
     cells = cells.kept(present, math.inf)
     ranked, _ = cells.sorted()
     counts = taps.counted(cells, present).astype(np.int64).broadcast_to((*cells.shape[:-1], 1))
     low, high = ranked.take_along((counts - 1) / 2), ranked.take_along(counts / 2)
     middle = low.kept(low.map("Equal", high), low / 2 + high / 2).kept(counts > 0, 0)
-    return middle.kept((~cells.map("IsNaN")).all(), math.nan)
+    return taps.without_taps(middle.kept((~cells.map("IsNaN")).all(), math.nan))
 
 
-def _power_mean(job: PowerMean, cells: Tensor, present: Tensor | None, p: Tensor | None) -> Tensor:
+def power_mean(
+    job: PowerMean, x: Tensor, mask: Tensor | None = None, p: Tensor | None = None
+) -> Tensor:
+    cells, present = _gathered(job, x, mask)
     if p is None:
-        assert job.p is not None
         cells = cells.map("Max", job.eps).kept(present, 0)
-        power, scale = cells.alike(job.p), _usable(cells.reduce("Max"), 1)
+        power, scale = cells.alike(cast(float, job.p)), _usable(cells.reduce("Max"), 1)
     else:
-        # Any power may come. In 64 bits, 1e-8 stands in for 0, and terms near 1 still differ.
+        # `p` may be 0. In 64 bits, 1e-8 can stand in for that, since terms near 1 still differ.
         cells, p = cells.map("Max", job.eps).astype(np.float64), p.astype(np.float64)
         power = p.kept(abs(p) > 1e-8, 1e-8).clip(-65536, 65536).reshape([*p.shape, 1])
         lowest = cells.kept(present, math.inf).reduce("Min")
         scale = _usable(cells.kept(present, 0).reduce("Max").kept(power > 0, lowest), 1)
     counts = taps.counted(cells, present)
     means = ((cells / scale) ** power).kept(present, 0).reduce("Sum") / counts
-    return (means ** (power.alike(1) / power) * scale).kept(counts > 0, 0)
-
-
-def statistic(
-    job: Statistic, x: Tensor, mask: Tensor | None = None, p: Tensor | None = None
-) -> Tensor:
-    if isinstance(job, Norm):
-        return _norm(job, x, mask)
-    cells, present = taps.gathered(summable(x, taps.per_window(job.plan)), mask, job.plan)
-    if isinstance(job, Variance):
-        return taps.without_taps(_variance(job, cells, present))
-    if isinstance(job, PowerMean):
-        return taps.without_taps(_power_mean(job, cells, present, p))
-    formula = {LogSumExp: _logsumexp, Median: _median}[type(job)]
-    return taps.without_taps(formula(cells, present))
+    return taps.without_taps((means ** (power.alike(1) / power) * scale).kept(counts > 0, 0))

@@ -1,6 +1,8 @@
-"""Sums, averages and blur. None uses `Conv`, which CUDA runtimes round to TF32."""
+"""Writers for sums, averages and blur. None uses `Conv`, which CUDA runtimes round to TF32."""
 
 import math
+from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from jaxpool._dtypes import is_float
 from jaxpool._geometry.counts import binomials
 from jaxpool._geometry.windows import Plan, Window, is_whole_axis, unpooled_shape
 from jaxpool._jobs import Average, Blur, Sum
-from jaxpool._onnx import nodes, segments, taps
+from jaxpool._onnx import nodes, taps
 from jaxpool._onnx.dtypes import summable
 from jaxpool._onnx.tensors import Tensor, joined
 from jaxpool._tracing import max_dim
@@ -59,7 +61,7 @@ def _fixed_sums(x: Tensor, window: Window) -> Tensor:
 
 
 def window_sums(x: Tensor, plan: Plan) -> Tensor:
-    """Adds up each window. That is exact for whole numbers, as a mean times its count is not."""
+    """Adds up each window. Unlike a mean times its count, this is exact for whole numbers."""
     for entry in plan:
         if is_whole_axis(entry):
             x = _axis_sums(x, entry.axis)
@@ -92,7 +94,7 @@ def total(job: Sum, x: Tensor, mask: Tensor | None = None) -> Tensor:
     if is_float(job.dtype):
         return window_sums(summable(x, taps.per_window(job.plan)).kept(mask, 0), job.plan)
     exact = window_sums(x.astype(np.int64).kept(mask, 0), job.plan)
-    # The sum wraps around. ONNX Runtime would join two casts into one that does not.
+    # The sum must wrap around, and ONNX Runtime would join two casts into one that does not.
     return exact % 2**32 if job.dtype.itemsize == 4 else exact
 
 
@@ -112,11 +114,7 @@ def _in_one_node(job: Average, x: Tensor) -> Tensor | None:
     return nodes.pool("AveragePool", x, windows, count_include_pad=int(counts_all), **attributes)[0]
 
 
-def average(
-    job: Average, x: Tensor, mask: Tensor | None = None, ids: Tensor | None = None
-) -> Tensor:
-    if ids is not None:
-        return segments.average(job, x, mask, ids)
+def average(job: Average, x: Tensor, mask: Tensor | None = None) -> Tensor:
     x, plan = summable(x, taps.per_window(job.plan)), job.plan
     if mask is None and job.divisor is None and (means := _in_one_node(job, x)) is not None:
         return means
@@ -131,8 +129,7 @@ def average(
 
 def blur(job: Blur, x: Tensor) -> Tensor:
     x = summable(x, taps.per_window(job.plan))
-    for window in job.plan:
-        assert isinstance(window, Window)
+    for window in cast(Sequence[Window], job.plan):
         x = x.pad({window.axis: (window.low, window.high)}, 0) if window.low or window.high else x
         inner = window._replace(length=x.shape[window.axis], low=0, high=0)
         weights = x.graph.constant(binomials(window.size), x.dtype)

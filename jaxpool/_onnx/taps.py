@@ -1,4 +1,4 @@
-"""What no node can pool is gathered, so that each window lies along a last axis of its own."""
+"""Gathers the cells of each window along a new last axis, for pools that have no node."""
 
 import math
 from typing import NamedTuple
@@ -8,20 +8,20 @@ from jax.export import is_symbolic_dim
 
 from jaxpool._geometry.bins import resolve
 from jaxpool._geometry.windows import Entry, Plan, Window, ceil_div, resized
-from jaxpool._onnx.tensors import Graph, Tensor, joined
+from jaxpool._onnx.tensors import Tensor, joined
 
 
 class Run(NamedTuple):
-    """The cells of each window along one axis, with the rank of the input."""
+    """Where each window's cells lie along one axis. The tensors have the rank of the input."""
 
     first: Tensor
-    cells: Tensor
-    most: int  # no window has more
+    cells: Tensor  # how many each window has
+    most: int  # no window has more cells
     dilation: int
 
 
-def run(graph: Graph, entry: Entry, ndim: int) -> Run:
-    i, length = graph.iota(entry.outputs, entry.axis, ndim), entry.length
+def run(x: Tensor, entry: Entry) -> Run:
+    i, length = x.graph.iota(entry.outputs, entry.axis, x.ndim), entry.length
     if not isinstance(entry, Window):
         (bins,) = resolve((entry,))
         first = i * length / entry.outputs
@@ -58,11 +58,11 @@ def may_be_empty(plan: Plan) -> bool:
 
 
 def real_cells(x: Tensor, plan: Plan) -> Tensor:
-    return joined("Mul", [run(x.graph, entry, x.ndim).cells.astype(x.dtype) for entry in plan])
+    return joined("Mul", [run(x, entry).cells.astype(x.dtype) for entry in plan])
 
 
 def declared_cells(x: Tensor, plan: Plan) -> Tensor:
-    """Real cells and declared padding."""
+    """Counts each window's real cells and its declared padding."""
 
     def with_padding(w: Window) -> Window:
         return w._replace(length=w.low + w.length + w.high, low=0, high=0)
@@ -71,9 +71,9 @@ def declared_cells(x: Tensor, plan: Plan) -> Tensor:
 
 
 def gathered(x: Tensor, mask: Tensor | None, plan: Plan) -> tuple[Tensor, Tensor | None]:
-    """The taps of each window in row-major order, and which are cells, unless all are."""
+    """Returns each window's taps in row-major order, and a mask of the real cells, or None."""
     graph, ndim = x.graph, x.ndim
-    runs = [run(graph, entry, ndim) for entry in plan]
+    runs = [run(x, entry) for entry in plan]
     sizes = [each.most for each in runs]
 
     def gather(array: Tensor) -> Tensor:
@@ -95,7 +95,7 @@ def gathered(x: Tensor, mask: Tensor | None, plan: Plan) -> tuple[Tensor, Tensor
 
 
 def counted(cells: Tensor, present: Tensor | None) -> Tensor:
-    """How many cells each gathered window has, as floats."""
+    """Returns the number of cells in each gathered window, as floats."""
     if present is None:
         return cells.graph.constant(cells.shape[-1], cells.dtype)
     return present.astype(np.int64).reduce("Sum").astype(cells.dtype)

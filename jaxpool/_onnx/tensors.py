@@ -1,4 +1,4 @@
-"""ONNX values with NumPy's spelling. Each knows its shape, which jax2onnx's optimizer trusts."""
+"""ONNX values with NumPy's operators. Their shapes must be right, since jax2onnx relies on them."""
 
 import dataclasses
 import functools
@@ -8,7 +8,6 @@ from typing import Any, TypeAlias, cast
 
 import jax.numpy as jnp
 import numpy as np
-import onnx_ir as ir
 from jax import lax
 from jax.export import is_symbolic_dim
 from jax.typing import DTypeLike
@@ -22,12 +21,20 @@ _PREDICATES = {"Equal", "Greater", "GreaterOrEqual", "IsNaN", "Less"}
 
 @dataclasses.dataclass(frozen=True)
 class Graph:
-    context: Any  # jax2onnx's
-    name: str  # of the public function
+    ir: Any  # the module `onnx_ir`, passed in because it is optional
+    context: Any  # jax2onnx's state for the model
+    name: str  # the public function's name, for nodes and errors
 
     @property
     def opset(self) -> int:
         return int(self.context.opset)
+
+    def tensor_for(self, var: Any) -> "Tensor":
+        """Returns the value of a variable of the jaxpr."""
+        return Tensor(self, self.context.get_value_for_var(var), var.aval.shape)
+
+    def type_code(self, dtype: DTypeLike) -> Any:
+        return self.ir.DataType.from_numpy(np.dtype(dtype))
 
     def node(
         self,
@@ -40,11 +47,11 @@ class Graph:
         name = self.context.fresh_name(f"{self.name}/{op}")
         dims = [str(n) if is_symbolic_dim(n) else n for n in shape]
         values = [
-            ir.val(f"{name}:{i}", ir.DataType.from_numpy(np.dtype(dtype)), dims)
+            self.ir.val(f"{name}:{i}", self.type_code(dtype), dims)
             for i, dtype in enumerate(dtypes)
         ]
         sources = [each.value for each in inputs]
-        self.context.add_node(ir.node(op, sources, attributes, outputs=values, name=name))
+        self.context.add_node(self.ir.node(op, sources, attributes, outputs=values, name=name))
         return [Tensor(self, value, tuple(shape)) for value in values]
 
     def constant(self, value: Any, dtype: DTypeLike = np.int64) -> "Tensor":
@@ -52,7 +59,7 @@ class Graph:
             return self.sizes([cast(int, value)]).reshape(()).astype(dtype)
         with np.errstate(over="ignore"):
             array = np.asarray(value, dtype)
-        return self.node("Constant", [], array.shape, [dtype], value=ir.tensor(array))[0]
+        return self.node("Constant", [], array.shape, [dtype], value=self.ir.tensor(array))[0]
 
     def sizes(self, sizes: Sequence[int]) -> "Tensor":
         if not any(map(is_symbolic_dim, sizes)):
@@ -63,7 +70,7 @@ class Graph:
         return self.constant(value, dtype).broadcast_to(shape)
 
     def iota(self, count: int, axis: int = 0, ndim: int = 1) -> "Tensor":
-        """0, 1, 2... along one of `ndim` axes."""
+        """Returns the numbers from 0 to `count - 1`, along one of `ndim` axes."""
         ends = map(self.constant, (0, count, 1))
         (numbers,) = self.node("Range", [*ends], [count], [np.int64])
         return numbers.reshape(resized((1,) * ndim, {axis: count}))
@@ -72,27 +79,27 @@ class Graph:
 @dataclasses.dataclass(frozen=True, eq=False)
 class Tensor:
     graph: Graph
-    value: ir.Value
+    value: Any  # an `onnx_ir.Value`
     shape: Shape
+    before_reshape: "Tensor | None" = None  # so that two reshapes in a row become one
 
     @property
     def dtype(self) -> DType:
-        assert self.value.dtype is not None
-        return self.value.dtype.numpy()
+        return cast(DType, self.value.dtype.numpy())
 
     @property
     def ndim(self) -> int:
         return len(self.shape)
 
     def to(self, shape: Sequence[int], op: str, *others: "Tensor", **attributes: Any) -> "Tensor":
-        """A node whose result has this dtype, and that `shape`."""
+        """Returns the result of a node `op`, with this tensor's dtype and the given `shape`."""
         return self.graph.node(op, [self, *others], shape, [self.dtype], **attributes)[0]
 
     def alike(self, other: Operand) -> "Tensor":
         return other if isinstance(other, Tensor) else self.graph.constant(other, self.dtype)
 
     def map(self, op: str, *others: Operand) -> "Tensor":
-        """An elementwise node."""
+        """Returns the result of an elementwise node."""
         inputs = [self, *map(self.alike, others)]
         shape = lax.broadcast_shapes(*(each.shape for each in inputs))
         return self.graph.node(op, inputs, shape, [bool if op in _PREDICATES else self.dtype])[0]
@@ -113,7 +120,7 @@ class Tensor:
         return self._unless(1, "Mul", other)
 
     def __truediv__(self, other: Operand) -> "Tensor":
-        """Integers round toward zero."""
+        """Divides. A quotient of integers is rounded toward zero."""
         return self._unless(1, "Div", other)
 
     def __mod__(self, other: Operand) -> "Tensor":
@@ -150,7 +157,7 @@ class Tensor:
         return self.map("Max", low).map("Min", high)
 
     def kept(self, condition: "Tensor | None", otherwise: Operand) -> "Tensor":
-        """`np.where(condition, self, otherwise)`. No condition keeps all."""
+        """Returns `np.where(condition, self, otherwise)`, or `self` if there is no condition."""
         if condition is None:
             return self
         inputs = [condition, self, self.alike(otherwise)]
@@ -160,13 +167,16 @@ class Tensor:
     def astype(self, dtype: DTypeLike) -> "Tensor":
         if self.dtype == dtype:
             return self
-        to = ir.DataType.from_numpy(np.dtype(dtype))
-        return self.graph.node("Cast", [self], self.shape, [dtype], to=int(to))[0]
+        to = int(self.graph.type_code(dtype))
+        return self.graph.node("Cast", [self], self.shape, [dtype], to=to)[0]
 
     def reshape(self, shape: Sequence[int]) -> "Tensor":
         if tuple(shape) == self.shape:
             return self
-        return self.to(shape, "Reshape", self.graph.sizes(shape), allowzero=1)
+        if self.before_reshape is not None:
+            return self.before_reshape.reshape(shape)
+        reshaped = self.to(shape, "Reshape", self.graph.sizes(shape), allowzero=1)
+        return dataclasses.replace(reshaped, before_reshape=self)
 
     def broadcast_to(self, shape: Shape) -> "Tensor":
         return self if shape == self.shape else self.to(shape, "Expand", self.graph.sizes(shape))
@@ -174,11 +184,15 @@ class Tensor:
     def transpose(self, order: Sequence[int]) -> "Tensor":
         if list(order) == sorted(order):
             return self
-        return self.to([self.shape[axis] for axis in order], "Transpose", perm=list(order))
+        return self.to([self.shape[axis] for axis in order], "Transpose", perm=[*map(int, order)])
 
     def fenced(self) -> "Tensor":
-        """A no-op that jax2onnx's optimizer cannot see through, and that ONNX Runtime drops."""
-        if self.dtype == jnp.bfloat16:  # which it cannot expand
+        """Returns a copy that jax2onnx's optimizer cannot see through, and that ONNX Runtime drops.
+
+        The optimizer cancels transposes and reshapes against a neighbour's, even if a value between
+        the two is an output of the model. That output would be transposed or missing.
+        """
+        if self.dtype == jnp.bfloat16:  # which ONNX Runtime cannot expand
             return self.astype(np.float32).fenced().astype(self.dtype)
         return self.to(self.shape, "Expand", self.graph.sizes([1] * self.ndim))
 
@@ -213,16 +227,16 @@ class Tensor:
         return self.graph.node("TopK", inputs, self.shape, [self.dtype, np.int64], largest=0)
 
     def all(self) -> "Tensor":
-        """Along the last axis, which stays."""
+        """Returns whether all are true along the last axis, which stays with length 1."""
         return self.astype(np.int32).reduce("Min") > 0
 
     def flattened(self, *groups: Sequence[int]) -> "Tensor":
-        """With one axis for each group of axes."""
+        """Returns the tensor with one axis for each group of axes."""
         moved = self.transpose([axis for group in groups for axis in group])
         return moved.reshape([math.prod(self.shape[axis] for axis in group) for group in groups])
 
     def unflattened(self, shape: Shape, *groups: Sequence[int]) -> "Tensor":
-        """The tensor of `shape` that would be `flattened` to this one."""
+        """Returns the tensor of `shape` that would be `flattened` to this one."""
         order = [axis for group in groups for axis in group]
         return self.reshape([shape[axis] for axis in order]).transpose(np.argsort(order).tolist())
 
@@ -232,7 +246,7 @@ def joined(op: str, tensors: Sequence[Tensor]) -> Tensor:
 
 
 def concatenated(tensors: Sequence[Tensor]) -> Tensor:
-    """Along the last axis."""
+    """Joins the tensors along their last axis."""
     first, *rest = tensors
     shape = *first.shape[:-1], sum(each.shape[-1] for each in tensors)
     return first.to(shape, "Concat", *rest, axis=-1)

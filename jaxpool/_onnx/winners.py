@@ -1,14 +1,15 @@
-"""Maxima and minima, with their indices."""
+"""The writer for maxima and minima, with their indices."""
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxpool._dtypes import extremes
 from jaxpool._geometry.boundaries import separated
-from jaxpool._geometry.windows import Extension
+from jaxpool._geometry.windows import Extension, Window
 from jaxpool._jobs import Winners
 from jaxpool._onnx import nodes, segments, taps
 from jaxpool._onnx.cells import extended, sources
@@ -20,11 +21,11 @@ from jaxpool._reductions import Reduction
 
 class _Found(NamedTuple):
     values: Tensor
-    places: list[Tensor]  # of the winners, along each pooled axis, if the job searches
-    flat: Tensor | None = None  # the same in row-major order, if that comes for free
+    places: list[Tensor]  # the winners' positions along each pooled axis, if the job searches
+    flat: Tensor | None = None  # those positions flattened, if the node gives them
 
 
-def _by_node(x: Tensor, windows: nodes.Windows, searches: bool) -> _Found:
+def _by_node(x: Tensor, windows: Sequence[Window], searches: bool) -> _Found:
     x, inner = nodes.padded(x, windows, -math.inf)
     values, *flat = nodes.pool("MaxPool", x, inner, searches, **nodes.attributes(inner))
     places = taps.unravelled(flat[0], [w.length for w in inner]) if flat else []
@@ -33,8 +34,8 @@ def _by_node(x: Tensor, windows: nodes.Windows, searches: bool) -> _Found:
     return _Found(values, [each - w.low for each, w in zip(places, windows, strict=False)])
 
 
-def _among_absent_cells(x: Tensor, mask: Tensor | None, windows: nodes.Windows) -> _Found:
-    """Searches by `MaxPool` where masked cells, or padding that is written out, hold `-inf`.
+def _among_absent_cells(x: Tensor, mask: Tensor | None, windows: Sequence[Window]) -> _Found:
+    """Searches by `MaxPool` where masked cells, or cells of an explicit `Pad`, hold `-inf`.
 
     One of those could beat a real `-inf` or a NaN. So the node ranks stand-ins that are above
     `-inf` and are not NaN, and each value is then read from its winner's cell.
@@ -62,7 +63,7 @@ def _by_taps(job: Winners, x: Tensor, mask: Tensor | None) -> _Found:
     nan_ranks = x.graph.iota(cells.shape[-1]).astype(np.int32) + 2
     ranks = cells.map("Equal", peaks).astype(np.int32).kept(is_number, nan_ranks).kept(present, -1)
     (tap,) = x.graph.node("ArgMax", [ranks], values.shape, [np.int64], axis=-1, keepdims=0)
-    runs = [taps.run(x.graph, entry, x.ndim) for entry in job.plan]
+    runs = [taps.run(x, entry) for entry in job.plan]
     steps = taps.unravelled(tap, [run.most for run in runs])
     return _Found(
         values, [r.first + step * r.dilation for r, step in zip(runs, steps, strict=True)]

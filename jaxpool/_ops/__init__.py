@@ -1,1 +1,1 @@
-"""What each operator means and how it differentiates, on any platform."""
+"""The operators, which turn checked arguments into jobs. They are the same on every platform."""

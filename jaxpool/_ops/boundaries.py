@@ -1,4 +1,4 @@
-"""A pool with a boundary is the same pool of an extended array."""
+"""A pool with a boundary is the same pool, without padding, of an extended array."""
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -18,13 +18,16 @@ def _extended_mask(name: str, mask: Array, extensions: tuple[Extension, ...]) ->
     if not plan:
         return mask
     mask = jnp.broadcast_to(mask, resized(mask.shape, {each.axis: each.length for each in plan}))
-    return ~pools.linear(Extend(name, plan), ~mask)  # a constant is false, and is not masked
+    return ~pools.linear(Extend(name, plan), ~mask)  # constant padding counts as present
 
 
 def extended(
     name: str, x: Array, mask: Array | None, plan: Plan
 ) -> tuple[Array, Array | None, Plan]:
-    """Floats are widened, so that a cell's gradient and those of its copies add up unrounded."""
+    """Returns `x` and `mask` padded with their boundary, and the plan for those arrays.
+
+    Floats are widened, so that the gradients of a cell and of its copies are rounded only once.
+    """
     (extensions, windows), mask = separated(plan), lined_up(mask, x)
     wide = x if accumulator(x.dtype) == x.dtype else rounded(x).astype(accumulator(x.dtype))
     mask = None if mask is None else _extended_mask(name, mask, extensions)

@@ -1,4 +1,8 @@
-"""The way into every operator: a `jit` that has the public function's name."""
+"""The way into every operator: a `jit` that has the public function's name.
+
+Operators call `lax` and the methods of arrays, and only those `jax.numpy` functions that cast or
+broadcast. Some exporters replace the others while they trace, which would change the equations.
+"""
 
 import functools
 import inspect
@@ -12,13 +16,15 @@ from jax import Array, lax
 
 from jaxpool._dtypes import is_canonical
 from jaxpool._geometry.windows import Plan
-from jaxpool._types import DType, Input
+from jaxpool._sharding import keeping_sharding
+from jaxpool._types import DType, Input, Shape
 
 _Result = TypeVar("_Result")
+PLAIN_PREFIX = "jaxpool."
 
 
 def computed_dtype(array: Input) -> DType:
-    """The dtype that an operator will see."""
+    """Returns the dtype that `array` will have inside an operator."""
     if isinstance(array, Array) and not is_canonical(array.dtype):
         return cast(DType, jax.eval_shape(_as_jax_sees_it, array).dtype)
     return np.dtype(jax.dtypes.canonicalize_dtype(array.dtype))
@@ -30,14 +36,14 @@ def _as_jax_sees_it(array: Input) -> Array:
     # JAX refuses to mix an array in host memory with the masks and tables that an operator makes.
     if jax.typeof(converted).memory_space == jax.memory.Space.Host:
         converted = jax.device_put(converted, jax.memory.Space.Device)
-    # 64 bits with x64 off: JAX keeps them if it allows explicit dtypes, or narrows them and warns.
+    # With x64 off, this keeps 64 bits if JAX allows explicit dtypes, or narrows them and warns.
     return converted if is_canonical(converted.dtype) else converted.astype(converted.dtype)
 
 
 def operator(
     *, arrays: int, inline: bool = False
 ) -> Callable[[Callable[..., _Result]], Callable[..., _Result]]:
-    """For a function of a name, then so many arrays or None, and then static arguments."""
+    """Jits a function whose arguments are a name, `arrays` arrays or Nones, then static values."""
 
     def decorate(function: Callable[..., _Result]) -> Callable[..., _Result]:
         static = tuple(range(arrays, len(inspect.signature(function).parameters) - 1))
@@ -56,11 +62,24 @@ def operator(
     return decorate
 
 
+def in_plain_jax(
+    name: str, function: Callable[..., Array], shape: Shape, *arrays: Array | None
+) -> Array:
+    """Returns `function(*arrays)`, of `shape`, for an operator that binds no primitive of ours.
+
+    Pallas, `sparsify` and `jet` can read such an operator. It is still one equation, a `jit` whose
+    name no Python function can have.
+    """
+    function.__name__ = f"{PLAIN_PREFIX}{name}"
+    return keeping_sharding(jax.jit(function), shape, *arrays)
+
+
 def lined_up(mask: Array | None, x: Array) -> Array | None:
+    """Returns `mask` with as many axes as `x`."""
     return None if mask is None else lax.broadcast_to_rank(mask, x.ndim)
 
 
 def lined_up_ids(ids: Array, x: Array, plan: Plan) -> Array:
-    """Segment ids end at the pooled axis."""
+    """Returns segment `ids` with as many axes as `x`. Their last axis becomes the pooled one."""
     axis = plan[0].axis
     return lax.expand_dims(ids, [*range(axis + 1 - ids.ndim), *range(axis + 1, x.ndim)])

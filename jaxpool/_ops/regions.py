@@ -1,8 +1,7 @@
-"""Pooling over boxes."""
+"""The operators that pool over boxes."""
 
 from collections.abc import Sequence
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
@@ -16,12 +15,12 @@ from jaxpool._types import DType
 
 
 def _joined(lists: Sequence[Array], dtype: DType) -> Array:
-    """The boxes of each image in turn, after its number."""
+    """Joins the boxes of all images, with each one's image number in a new first column."""
     numbered = [
         lax.pad(replicated(boxes).astype(dtype), lax.full((), image, dtype), [(0, 0, 0), (1, 0, 0)])
         for image, boxes in enumerate(lists)
     ]
-    return jnp.concatenate(numbered) if numbered else lax.full((0, 5), 0, dtype)
+    return lax.concatenate(numbered, 0) if numbered else lax.full((0, 5), 0, dtype)
 
 
 def _pooled(job: Regions, maps: Sequence[Array], boxes: Array | Sequence[Array]) -> Array:

@@ -9,11 +9,10 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool import _dtypes
-from jaxpool._exporting import for_onnx
 from jaxpool._geometry import limits
 from jaxpool._geometry.boundaries import has_boundary
 from jaxpool._geometry.windows import pooled_shape
-from jaxpool._jobs import LogSumExp, Norm, PowerMean, Statistic, Variance
+from jaxpool._jobs import LogSumExp, MaxNorm, Norm, PowerMean, Statistic, Variance
 from jaxpool._ops.boundaries import extended
 from jaxpool._ops.entry import lined_up, operator
 from jaxpool._ops.winners import best
@@ -22,11 +21,13 @@ from jaxpool._reductions import Reduction
 from jaxpool._sharding import keeping_sharding
 
 
-def _largest_magnitudes(job: Norm, x: Array, mask: Array | None) -> Array:
+def max_norm_steps(job: MaxNorm, x: Array, mask: Array | None = None) -> Array:
+    """The kernel of `MaxNorm`. It is a maximum, and so has the gradient of one."""
+
     def run(x: Array, mask: Array | None) -> Array:
         dtype = _dtypes.mean_dtype(x.dtype)
         x = _dtypes.summands(_dtypes.rounded(x), mask, dtype)
-        sizes = jnp.where(x == 0, 0, abs(x))  # with no gradient at 0
+        sizes = jnp.where(x == 0, 0, abs(x))  # unlike `abs`, this has a gradient of 0 at 0
         peaks = cast(Array, best(job.name, sizes, None, None, None, job.plan, Reduction.MAX, ()))
         return jnp.where(peaks < 0, 0, peaks).astype(dtype)
 
@@ -36,17 +37,18 @@ def _largest_magnitudes(job: Norm, x: Array, mask: Array | None) -> Array:
 @operator(arrays=3)
 def statistic(name: str, x: Array, mask: Array | None, p: Array | None, job: Statistic) -> Array:
     dtype = _dtypes.mean_dtype(x.dtype)
-    if isinstance(job, LogSumExp) and not _dtypes.has_infinity(dtype):  # for an empty window
+    if isinstance(job, LogSumExp) and not _dtypes.has_infinity(dtype):  # an empty window is -inf
         return _dtypes.from_comparable(statistic(name, x.astype(np.float32), mask, p, job), dtype)
     if has_boundary(job.plan):
         x, mask, plan = extended(name, x, mask, job.plan)
         job = dataclasses.replace(job, plan=plan)
-    if isinstance(job, Norm) and job.p == math.inf and not for_onnx.value:
-        return _largest_magnitudes(job, x, mask).astype(dtype)
+    x, mask = x.astype(x.dtype), lined_up(mask, x)  # the cast drops a weak type
+    if isinstance(job, Norm) and job.p == math.inf:
+        return pools.run(MaxNorm(name, job.plan), x, mask=mask)[0].astype(dtype)
     if isinstance(job, PowerMean | Variance) or (isinstance(job, Norm) and job.like_torch):
         limits.check_counts(job.plan)
     if isinstance(job, PowerMean) and job.p is not None and job.p < PowerMean.NEAR_ZERO:
         p, job = lax.full((), job.p, _dtypes.accumulator(dtype)), dataclasses.replace(job, p=None)
     if p is not None:
         p = lax.broadcast_to_rank(p.astype(_dtypes.accumulator(dtype)), x.ndim)
-    return pools.statistic(job, x, mask=lined_up(mask, x), p=p).astype(dtype)
+    return pools.run(job, x, mask=mask, p=p)[0].astype(dtype)

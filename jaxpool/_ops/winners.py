@@ -1,4 +1,4 @@
-"""Max and min pooling. The gradient keeps each winner's offset: a byte for each output."""
+"""Max and min pooling. The gradient keeps only each winner's offset, usually in one byte."""
 
 import dataclasses
 import functools
@@ -11,14 +11,14 @@ from jax import Array, lax
 from jax.custom_derivatives import zero_from_primal
 
 from jaxpool._dtypes import accumulator, from_comparable
-from jaxpool._exporting import for_onnx, refuse
 from jaxpool._geometry import counts, limits
 from jaxpool._geometry.boundaries import has_boundary
-from jaxpool._geometry.windows import Fractional, Plan, Segments, Window, unpooled_shape
-from jaxpool._jobs import Collect, Winners
+from jaxpool._geometry.windows import Plan, Segments, Window, unpooled_shape
+from jaxpool._jobs import FilledWinners, SegmentWinners, Winners
 from jaxpool._ops.boundaries import extended, source_indices
 from jaxpool._ops.entry import lined_up, lined_up_ids, operator
 from jaxpool._primitives import pools
+from jaxpool._primitives.definition import check_tangents, show_to_checkify
 from jaxpool._reductions import Reduction
 from jaxpool._sharding import keeping_sharding, varying_alike
 from jaxpool._types import Axes, WithIndices
@@ -35,7 +35,7 @@ _Residual = tuple[Array, Array, _Operands]
 
 
 def _find(job: Winners, x: Array, operands: _Operands) -> _Results:
-    values, *indices = pools.winners(job, x, **operands._asdict())
+    values, *indices = pools.run(job, x, **operands._asdict())
     return values, indices[0] if indices else None
 
 
@@ -43,14 +43,14 @@ def _forward_with_residual(
     job: Winners, x: Array, operands: _Operands
 ) -> tuple[_Results, _Residual]:
     searching = dataclasses.replace(job, with_offsets=True)
-    values, *indices, offsets = pools.winners(searching, x, **operands._asdict())
-    # The route is not known yet, and a TPU's reads `x`. Within a `jit`, XLA drops the unused one.
+    values, *indices, offsets = pools.run(searching, x, **operands._asdict())
+    # A TPU's route reads `x` and the others read the offsets. Within a `jit`, XLA drops the other.
     return (values, indices[0] if indices else None), (offsets, x, operands)
 
 
 def _backward(job: Winners, residual: _Residual, cotangents: _Results) -> tuple[Array, None]:
     offsets, x, operands = residual
-    spread = Collect(job.name, job.plan, job.reduction, transposed=True)
+    spread = job.derivative().transpose()
     like, named = jax.typeof(x).to_ct_aval(), operands._asdict()
     return pools.linear(spread, cotangents[0], like, offsets=offsets, inputs=x, **named), None
 
@@ -64,10 +64,11 @@ _every_mode = jax.custom_jvp(_find, nondiff_argnums=(0,))
 def _(
     job: Winners, primals: tuple[Array, _Operands], tangents: tuple[Array, _Operands]
 ) -> tuple[_Results, _Results]:
-    """A `custom_vjp` refuses forward mode, so this transposes its pullback.
+    """Computes the tangent by transposing the pullback, since a `custom_vjp` refuses forward mode.
 
-    Reverse mode transposes that again, which gives back the backward pass as it is written.
+    Reverse mode transposes the tangent again, which gives back `_backward` as it is written.
     """
+    check_tangents(job, tangents[1]._asdict())
     x, operands = primals
     values, pullback, indices = jax.vjp(lambda x: _reverse_mode(job, x, operands), x, has_aux=True)
     (tangent,) = jax.linear_transpose(pullback, jax.typeof(values))((tangents[0],))
@@ -75,7 +76,10 @@ def _(
 
 
 def _has_cells(job: Winners, x: Array, operands: _Operands) -> Array | None:
-    """For each window, or None if all have. A value cannot tell: a cell may hold the worst."""
+    """Returns a mask of the windows that have cells, or None if all do.
+
+    A window's value cannot tell, since a real cell may hold the worst value too.
+    """
     plan, (mask, _, ids) = job.plan, operands
     if mask is None and ids is None:
         if not any(isinstance(window, Window) and window.is_padded for window in plan):
@@ -86,33 +90,39 @@ def _has_cells(job: Winners, x: Array, operands: _Operands) -> Array | None:
     rows = mask.shape if ids is None else jnp.broadcast_shapes(mask.shape, ids.shape)
     # The barrier keeps XLA from pooling a constant, very slowly, while it compiles.
     cells = jnp.broadcast_to(lax.optimization_barrier(mask), unpooled_shape(rows, plan))
-    return pools.winners(Winners(job.name, plan, (), Reduction.MAX), cells, ids=ids)[0]
+    return pools.run(type(job)(job.name, plan, (), Reduction.MAX), cells, ids=ids)[0]
 
 
 def _filled(values: Array, has_cells: Array, empty_value: Array) -> Array:
-    fill = lax.full_like(values, empty_value.astype(values.dtype))  # as weakly typed as they are
-    return lax.select(jnp.broadcast_to(has_cells, values.shape), values, fill)
+    operands = has_cells, values, empty_value.astype(values.dtype)
+    return lax.select(*(jnp.broadcast_to(each, values.shape) for each in operands))
 
 
-def _search(job: Winners, x: Array, operands: _Operands, empty_value: Array | None) -> _Results:
-    # The cast is outside the `custom_vjp`, so that JAX's own transpose sums over the mesh.
+def _search(job: Winners, x: Array, operands: _Operands) -> _Results:
+    # This cast stays outside the `custom_vjp`, so that JAX's own transpose sums over the mesh.
     x, *_ = varying_alike([x, *jax.tree.leaves(operands)])
-    values, indices = _every_mode(job, x, operands)
-    if empty_value is not None and (has_cells := _has_cells(job, x, operands)) is not None:
+    return _every_mode(job, x, operands)
+
+
+def filled_steps(
+    job: FilledWinners,
+    x: Array,
+    mask: Array | None = None,
+    ids: Array | None = None,
+    empty_value: Array | None = None,
+) -> _Results:
+    """The kernel of `FilledWinners`. It extends `x`, searches it, and fills the empty windows."""
+    cells, windows = x, job.plan
+    if has_boundary(job.plan):
+        cells, mask, windows = extended(job.name, x, mask, job.plan)
+    kind, operands = Winners if ids is None else SegmentWinners, _Operands(mask, ids=ids)
+    search = kind(job.name, windows, job.index_axes, job.reduction)
+    values, indices = _search(search, cells, operands)
+    if empty_value is not None and (has_cells := _has_cells(search, x, operands)) is not None:
         values = keeping_sharding(_filled, values.shape, values, has_cells, empty_value)
-    return values, indices
-
-
-def _in_one_equation(
-    job: Winners, x: Array, mask: Array | None, ids: Array | None, empty_value: Array | None
-) -> Array | WithIndices:
-    """With its boundary and its `empty_value`, whose steps jax2onnx cannot always export."""
-    if isinstance(job.plan[0], Fractional):  # now, before jax2onnx stumbles on the key
-        refuse(job.name, "no operator places windows by key or samples; use adaptive_max_pool")
-    ids = None if ids is None else lined_up_ids(ids, x, job.plan)
-    fill = None if empty_value is None else lax.reshape(empty_value, (1,) * x.ndim)
-    values, *indices = pools.winners(job, x, mask=lined_up(mask, x), ids=ids, empty_value=fill)
-    return (values, indices[0]) if indices else values
+    if indices is not None and has_boundary(job.plan):
+        indices = source_indices(indices, x.shape, job.plan, job.index_axes)
+    return from_comparable(values, x.dtype), indices
 
 
 # Inlined, so that a TPU gets stock JAX's very program: a call makes it schedule extra copies.
@@ -127,31 +137,29 @@ def best(
     reduction: Reduction,
     index_axes: Axes,
 ) -> Array | WithIndices:
-    """The winners' values, and their indices too if there are `index_axes`.
+    """Returns the winners' values, and their indices too if there are `index_axes`.
 
-    `placing` is the samples of fractional windows, or the ids of segments.
+    `placing` holds the samples of fractional windows, or the ids of segments.
     """
-    if for_onnx.value:
-        job = Winners(name, plan, index_axes, reduction)
-        return _in_one_equation(job, x, mask, placing, empty_value)
-    cells, windows = x, plan
-    if has_boundary(plan):
-        cells, mask, windows = extended(name, x, mask, plan)
-    operands = _Operands(lined_up(mask, x))
+    kind, operands = Winners, _Operands(lined_up(mask, x))
     if placing is not None and isinstance(plan[0], Segments):
-        operands = operands._replace(ids=lined_up_ids(placing, x, plan))
+        kind, operands = SegmentWinners, operands._replace(ids=lined_up_ids(placing, x, plan))
     elif placing is not None:
         operands = operands._replace(samples=_laid_out(placing, x, plan))
-    job = Winners(name, windows, index_axes, reduction)
-    values, indices = _search(job, cells, operands, empty_value)
-    values = from_comparable(values, x.dtype)
-    if indices is not None and has_boundary(plan):
-        indices = source_indices(indices, x.shape, plan, index_axes)
-    return values if indices is None else (values, indices)
+    if empty_value is None and not has_boundary(plan):
+        values, indices = _search(kind(name, plan, index_axes, reduction), x, operands)
+        return values if indices is None else (values, indices)
+    job = FilledWinners(name, plan, index_axes, reduction)
+    fill = None if empty_value is None else lax.reshape(empty_value, (1,) * x.ndim)
+    values, *others = pools.bind(job, x, empty_value=fill, **operands._asdict())
+    # An `empty_value` of NaN is no error.
+    is_error = True if empty_value is None else empty_value == empty_value
+    show_to_checkify(lax.select(is_error, values, lax.full_like(values, 0)))
+    return (values, others[0]) if others else values
 
 
 def _laid_out(samples: Array, x: Array, plan: Plan) -> Array:
-    """Gives `samples` an axis for each axis of `x`, and then one of an entry per pooled axis."""
+    """Returns `samples` with the axes of `x`, and a last one with an entry per pooled axis."""
     samples = lax.stop_gradient(samples).astype(accumulator(samples.dtype))
     samples = lax.broadcast_to_rank(samples, x.ndim - len(plan) + 1)
     samples = jnp.broadcast_to(samples, (*samples.shape[:-1], len(plan)))

@@ -1,30 +1,28 @@
-"""The primitive for regions of interest. But for its winners, it is linear in the maps."""
+"""The primitive for jobs on regions, with its derivatives. The boxes have no derivative."""
 
 import dataclasses
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import jax
-import jax.numpy as jnp
-import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.sharding import NamedSharding
 
 from jaxpool import _sharding
 from jaxpool._backends import routes
-from jaxpool._jobs import Kernel, RegionCollect, Regions, RegionWinners
+from jaxpool._jobs import RegionCollect, Regions, RegionWinners
 from jaxpool._primitives.definition import (
-    Primitive,
     UndefinedPrimal,
     Zero,
     define,
     instantiate_zeros,
     show_to_checkify,
+    with_mapped_axis,
     zero_tangent,
 )
+from jaxpool._registry import Derivative, registered
 from jaxpool._tracing import ShapedArray
 
-regions_p = Primitive("pool_regions")
 _Shardings: TypeAlias = tuple[NamedSharding, ...] | None  # of each result, in an Explicit mesh
 
 
@@ -37,47 +35,47 @@ def _shardings(job: Regions, arrays: Sequence[Array], likes: Sequence[ShapedArra
     first, boxes = arrays[0], arrays[job.inputs]
     shapes = job.result_shapes(first.shape, boxes.shape)
     shared = {axis: axis for axis in (*range(job.layout.groups), job.layout.channel_axis)}
-    lenders = [(first, shared), (boxes, {axis: axis for axis in range(boxes.ndim - 1)})]
-    return (_sharding.borrowed(lenders, shapes[0], mesh),) * len(shapes)
+    sources = [(first, shared), (boxes, {axis: axis for axis in range(boxes.ndim - 1)})]
+    return (_sharding.sharded_like(sources, shapes[0], mesh),) * len(shapes)
 
 
 def regions(job: Regions, *operands: Array, likes: Sequence[ShapedArray] = ()) -> list[Array]:
-    """The results are sharded like the types in `likes`, if there are any."""
+    """Returns the job's results. They are sharded like the types in `likes`, if there are any."""
     arrays = _sharding.varying_alike(operands)
-    results = regions_p.bind(*arrays, job=job, sharding=_shardings(job, arrays, likes))
+    primitive = registered(job).derivative.primitive
+    results = primitive.bind(*arrays, job=job, sharding=_shardings(job, arrays, likes))
     show_to_checkify(results[0])
     return list(results)
 
 
 def _result_types(*types: ShapedArray, job: Regions, sharding: _Shardings) -> list[ShapedArray]:
-    first, results = types[0], []
-    for place, shape in enumerate(job.result_shapes(first.shape, types[job.inputs].shape)):
-        dtype = np.dtype(np.int32) if place and isinstance(job, RegionWinners) else first.dtype
-        own = sharding[place] if sharding else first.sharding.update(spec=jax.P())
-        results.append(first.update(shape, dtype, weak_type=False, sharding=own))
-    return results
+    first = types[0]
+    shapes = job.result_shapes(first.shape, types[job.inputs].shape)
+    shardings = sharding or [first.sharding.update(spec=jax.P())] * len(shapes)
+    results = zip(shapes, job.result_dtypes(first.dtype), shardings, strict=True)
+    return [first.update(shape, dtype, False, sharding=own) for shape, dtype, own in results]
 
 
-def _jvp(
+def _linear_jvp(
     primals: Sequence[Array], tangents: Sequence[Array], *, job: Regions, sharding: _Shardings
+) -> tuple[list[Array], list[Array]]:
+    results = regions_p.bind(*primals, job=job, sharding=sharding)
+    moved = map(instantiate_zeros, tangents[: job.inputs])
+    derivative = dataclasses.replace(job, is_derivative=True)
+    likes = [jax.typeof(result).to_tangent_aval() for result in results]
+    return results, regions(derivative, *moved, *primals[job.inputs :], likes=likes)
+
+
+def _winners_jvp(
+    primals: Sequence[Array], tangents: Sequence[Array], *, job: RegionWinners, sharding: _Shardings
 ) -> tuple[list[Array], list[Array | Zero]]:
-    """Boxes have no derivative. Near almost every input the same cells win."""
-    moved, others = tangents[: job.inputs], primals[job.inputs :]
-    if all(isinstance(tangent, Zero) for tangent in moved):
-        results = regions_p.bind(*primals, job=job, sharding=sharding)
-        return results, list(map(zero_tangent, results))
-    if not isinstance(job, RegionWinners):
-        results = regions_p.bind(*primals, job=job, sharding=sharding)
-        derivative = dataclasses.replace(job, is_derivative=True)
-        likes = [jax.typeof(result).to_tangent_aval() for result in results]
-        return results, [*regions(derivative, *map(instantiate_zeros, moved), *others, likes=likes)]
+    """Reads the tangent at the winners, since the same cells win near almost every input."""
     searching = dataclasses.replace(job, with_offsets=True)
     of_both = None if sharding is None else (sharding[0], sharding[0])
     values, offsets = regions_p.bind(*primals, job=searching, sharding=of_both)
     collect = RegionCollect(job.name, job.layout, is_derivative=True)
-    (tangent,) = regions(
-        collect, *moved, *others, offsets, likes=[jax.typeof(values).to_tangent_aval()]
-    )
+    like = jax.typeof(values).to_tangent_aval()
+    (tangent,) = regions(collect, instantiate_zeros(tangents[0]), primals[1], offsets, likes=[like])
     if job.with_offsets:
         return [values, offsets], [tangent, zero_tangent(offsets)]
     return [values], [tangent]
@@ -105,20 +103,17 @@ def _transpose(
 def _batch(
     arrays: Sequence[Array], axes: Sequence[int | None], *, job: Regions, sharding: _Shardings
 ) -> tuple[list[Array], list[int]]:
-    """The mapped axis is one more group, unless the maps are shared: it then holds more boxes."""
+    """Makes the mapped axis one more axis of groups, or of boxes if the maps are not mapped."""
     mapped, source = next((a, own) for a, own in zip(arrays, axes, strict=True) if own is not None)
-    shares_maps = not job.transposed and all(own is None for own in axes[: job.inputs])
-    axis = job.layout.groups if shares_maps else 0
+    maps_only_boxes = not job.transposed and all(own is None for own in axes[: job.inputs])
+    axis = job.layout.groups if maps_only_boxes else 0
 
     def moved(array: Array, own: int | None) -> Array:
-        if own is not None:
-            return jnp.moveaxis(array, own, axis)
-        shape = *array.shape[:axis], mapped.shape[source], *array.shape[axis:]
-        return jnp.broadcast_to(lax.expand_dims(array, [axis]), shape)
+        return with_mapped_axis(array, own, axis, mapped.shape[source])
 
-    kept = job.inputs if shares_maps else 0
+    kept = job.inputs if maps_only_boxes else 0
     operands = [*arrays[:kept], *map(moved, arrays[kept:], axes[kept:])]
-    layout = job.layout._replace(groups=job.layout.groups + (not shares_maps))
+    layout = job.layout._replace(groups=job.layout.groups + (not maps_only_boxes))
     results = regions_p.bind(
         *_sharding.varying_alike(operands),
         job=dataclasses.replace(job, layout=layout),
@@ -127,17 +122,16 @@ def _batch(
     return results, [axis] * len(results)
 
 
-def _kernel_for(
-    types: Sequence[ShapedArray], platform: str | None, program: routes.Program, *, job: Regions
-) -> Kernel:
-    return routes.choose_for_regions(job, types, platform, program)
+def _named(values: Sequence[Any], *, job: Regions, **_: object) -> dict[str, Any]:
+    return {"boxes": values[job.inputs], "after the boxes": values[job.inputs + 1 :]}
 
 
-define(
-    regions_p,
+regions_p = define(
+    "pool_regions",
     types=_result_types,
-    kernel_for=_kernel_for,
+    kernel_for=routes.choose_for_regions,
     batch=_batch,
-    jvp=_jvp,
-    transpose=_transpose,
+    named=_named,
 )
+LINEAR_IN_MAPS = Derivative(regions_p, _linear_jvp, _transpose, {"boxes"})
+AT_REGION_WINNERS = Derivative(regions_p, _winners_jvp, operands={"boxes"})

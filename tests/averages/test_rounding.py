@@ -138,3 +138,12 @@ def test_a_long_mean_of_the_callers_products_keeps_its_digits(shape):
     any_size = jax.ShapeDtypeStruct(jax.export.symbolic_shape("a, b, c"), np.float32)
     exported = jax.export.export(mean)(any_size, any_size).call
     np.testing.assert_allclose([mean(x, weights), exported(x, weights)], 0.1, 2e-6)
+
+
+@pytest.mark.parametrize("platform", ["cpu", "cuda", "tpu"])
+def test_a_real_average_never_divides_in_complex_numbers(platform):
+    pool = jax.vmap(jax.value_and_grad(lambda x: jaxpool.global_avg_pool(x, axes=(0, 1)).sum()))
+    traced = jax.jit(pool).trace(jax.ShapeDtypeStruct((2, 7, 7, 3), np.float32))
+    text = traced.lower(lowering_platforms=(platform,)).as_text()
+    assert "divide" in text
+    assert "complex" not in text

@@ -13,15 +13,16 @@ PACKAGE = Path(jaxpool.__file__).parent
 LAYERS = [
     {"__main__"},
     {"__init__"},
-    {"flax", "_api"},
+    {"flax", "_api", "_catalog"},
     {"onnx", "_onnx"},
     {"_arguments"},
     {"_ops"},
     {"_primitives"},
     {"_backends"},
+    {"_exporting", "_registry"},
     {"_jobs"},
     {"_geometry"},
-    {"_dtypes", "_exporting", "_reductions", "_sharding", "_tracing", "_types", "_versions"},
+    {"_division", "_dtypes", "_reductions", "_sharding", "_tracing", "_types", "_versions"},
 ]
 TREES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts): ast.parse(path.read_text())
@@ -79,8 +80,8 @@ def test_operators_reach_the_back_ends_only_through_the_primitives():
     outside = {
         module for module in users_of("jaxpool._backends") if depth(module) < depth("_backends")
     }
-    # The demo says which route is in use.
-    assert {module.split(".")[0] for module in outside} == {"_primitives", "__main__"}
+    # The catalog names the kernels, and the demo says which route is in use.
+    assert {module.split(".")[0] for module in outside} == {"_primitives", "_catalog", "__main__"}
 
 
 @pytest.mark.parametrize(
@@ -90,6 +91,8 @@ def test_operators_reach_the_back_ends_only_through_the_primitives():
         ("jax.interpreters", "_primitives.definition"),
         ("jax.core", "_tracing"),
         ("jax2onnx", "_onnx.plugin"),
+        ("onnx_ir", "_onnx.plugin"),
+        ("jax.__version_info__", "_versions"),
         ("jaxpool._onnx.plugin", "onnx"),
         ("jaxpool._backends.native.kernels", "_backends.routes"),
         ("jaxpool._backends.xla.cpu", "_backends.routes"),
@@ -98,6 +101,13 @@ def test_operators_reach_the_back_ends_only_through_the_primitives():
 )
 def test_a_module_has_one_importer(name, importer):
     assert users_of(name) == {importer}
+
+
+def test_operators_and_primitives_know_nothing_of_onnx():
+    for module, tree in TREES.items():
+        if module.startswith(("_ops.", "_primitives.")):
+            assert "onnx" not in ast.unparse(tree).lower(), module
+            assert "_exporting" not in IMPORTS[module], module
 
 
 def test_only_the_choice_of_route_names_a_platform():

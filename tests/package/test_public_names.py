@@ -127,6 +127,17 @@ def test_only_exporting_needs_the_onnx_extra():
     assert "needs the onnx extra" in finished.stderr.splitlines()[-1]
 
 
+def test_pooling_survives_the_removal_of_experimental_modules():
+    gone = [f"jax.experimental.{name}" for name in ("jet", "layout", "sparse")]
+    code = (
+        f"import sys, jax, numpy; sys.modules.update(dict.fromkeys({gone})); import jaxpool; "
+        "print(jaxpool.global_avg_pool(numpy.arange(3.0), axes=0))"
+    )
+    command = [sys.executable, "-c", code]
+    finished = subprocess.run(command, cwd=PACKAGE.parent, capture_output=True, text=True)
+    assert finished.stdout == "1.0\n", finished.stderr
+
+
 def test_importing_loads_no_flax_and_starts_no_backend(tmp_path):
     (tmp_path / "flax.py").write_text("raise SystemExit('flax was imported')")
     # The device count can be set only until a backend starts.

@@ -20,7 +20,9 @@ def _three_axes(shape: Shape, index_axes: Axes) -> Shape:
 def unpool(job: Unpool, x: Array, indices: Array) -> Array:
     shape = job.result_shape(x.shape)
     indices = jnp.broadcast_to(indices, shape if job.transposed else x.shape)
-    fill = np.asarray(np.nan if job.spoils_mistakes else 0, x.dtype).view(f"u{x.dtype.itemsize}")
+    fill = np.asarray(np.nan if job.bad_index_gives_nan else 0, x.dtype).view(
+        f"u{x.dtype.itemsize}"
+    )
     result = jax.ShapeDtypeStruct(_three_axes(shape, job.index_axes), x.dtype)
     y = jax.ffi.ffi_call("jaxpool_unpool", result)(
         *(array.reshape(_three_axes(array.shape, job.index_axes)) for array in (x, indices)),

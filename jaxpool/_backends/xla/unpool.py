@@ -30,7 +30,7 @@ def _added(tuning: Tuning, x: Array, targets: Array, cells: int) -> Array:
 def _all_kept(tuning: Tuning, job: Unpool, x: Array, indices: Array, cells: int) -> Array:
     targets, is_invalid = positions(indices, cells)
     y = _read(x, targets) if job.transposed else _added(tuning, x, targets, cells)
-    if not (job.spoils_mistakes and jnp.issubdtype(x.dtype, jnp.inexact)):
+    if not (job.bad_index_gives_nan and jnp.issubdtype(x.dtype, jnp.inexact)):
         return y
     return jnp.where(is_invalid if job.transposed else is_invalid.any(), np.nan, y)
 
@@ -47,7 +47,7 @@ def _last_kept(job: Unpool, x: Array, indices: Array, cells: int) -> Array:
         y = _read(x, sources)
     if not jnp.issubdtype(x.dtype, jnp.inexact):
         return y
-    return jnp.where(is_invalid.any(), np.nan if job.spoils_mistakes else 0, y)
+    return jnp.where(is_invalid.any(), np.nan if job.bad_index_gives_nan else 0, y)
 
 
 def unpool(tuning: Tuning, job: Unpool, x: Array, indices: Array) -> Array:

@@ -12,7 +12,7 @@ from jaxpool._backends.xla.stage import Contribution, OffsetRange, Stage, as_off
 from jaxpool._geometry.bins import Bins
 from jaxpool._geometry.positions import along
 from jaxpool._geometry.windows import resized
-from jaxpool._reductions import Reduction
+from jaxpool._reductions import Reduction, whole_sums
 from jaxpool._types import Axes, DType, Fill
 
 
@@ -45,6 +45,8 @@ class Whole(Stage):
 
     def reduce(self, x: Array, reduction: Reduction) -> Array:
         axes = tuple(bins.axis for bins in self.bins)
+        if reduction is Reduction.SUM:
+            return whole_sums(x, axes)
         return lax.expand_dims(reduction.fold([x], axes), axes)
 
     def spread(

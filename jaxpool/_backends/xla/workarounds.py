@@ -8,17 +8,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from jaxpool._backends.xla.fusion import Arrays, loop_barrier, plain_barrier
+from jaxpool._division import exact_quotients
 from jaxpool._dtypes import is_float
 from jaxpool._reductions import Reduction, may_span_devices
 from jaxpool._types import DType, Table
 from jaxpool._versions import (
-    BARRIER_FORCES_A_COPY,
-    BROADCAST_DIVISOR_IS_INVERTED,
     MAXIMUM_DROPS_NAN,
 )
 
@@ -66,21 +63,8 @@ def shardable(x: Array) -> Array:
 
 
 def divide(sums: Array, divisors: Table) -> Array:
-    """Divides with one rounding on a CPU. An accelerator's division is approximate anyway.
-
-    XLA multiplies by the reciprocal of a constant divisor, and before JAX 0.12 of a broadcast one,
-    which rounds twice. To make the divisor neither, it is replaced wherever a sum is NaN, which
-    changes no quotient. A barrier keeps XLA from deciding that test for constant sums.
-    """
-    if not target.value.is_cpu:
-        return sums / divisors
-    if not BARRIER_FORCES_A_COPY:  # a copy of the sums would double the time
-        return sums / jnp.where(jnp.isnan(plain_barrier(sums)), 1, divisors)
-    is_nan = jnp.isnan(sums + plain_barrier(lax.full_like(sums, 0, shape=())))
-    # Where the sums are a broadcast, JAX 0.11 would make the divisor one too, unless it varies.
-    axes = range(sums.ndim if BROADCAST_DIVISOR_IS_INVERTED else 0)
-    anything = sum(lax.broadcasted_iota(np.int32, sums.shape, axis) for axis in axes)
-    return sums / jnp.where(is_nan, jnp.astype(anything + 1, sums.dtype), divisors)
+    """Divides with one rounding on a CPU. An accelerator's division is approximate anyway."""
+    return exact_quotients(sums, divisors) if target.value.is_cpu else sums / divisors
 
 
 def window_combiner(reduction: Reduction, dtype: DType) -> Callable[[Array, Array], Array]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -9,18 +10,9 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._backends.xla.fusion import plain_barrier
-from jaxpool._backends.xla.regions import average, winners
 from jaxpool._backends.xla.regions.boxes import images
 from jaxpool._backends.xla.regions.tuning import RegionTuning
-from jaxpool._jobs import Kernel, RegionAverage, Regions, RegionWinners
-
-
-def _kernel(job: Regions) -> Kernel:
-    if isinstance(job, RegionAverage):
-        return average.spread if job.transposed else average.average
-    if isinstance(job, RegionWinners):
-        return winners.find
-    return winners.send_back if job.transposed else winners.collect
+from jaxpool._jobs import Kernel, Regions
 
 
 def _with_no_cells(job: Regions, x: Array, boxes: Array) -> list[Array]:
@@ -33,7 +25,9 @@ def _with_no_cells(job: Regions, x: Array, boxes: Array) -> list[Array]:
     return [values, *(lax.full(shape, -1, np.int32) for shape in shapes[1:])]
 
 
-def run(tuning: RegionTuning, job: Regions, *arrays: Array) -> list[Array]:
+def run(
+    forward: Kernel, backward: Kernel | None, tuning: RegionTuning, job: Regions, *arrays: Array
+) -> list[Array]:
     inputs, (boxes, *offsets), depth = arrays[: job.inputs], arrays[job.inputs :], job.layout.groups
     shapes = job.result_shapes(inputs[0].shape, boxes.shape)
     if 0 in (*inputs[0].shape, *shapes[0]):
@@ -49,7 +43,7 @@ def run(tuning: RegionTuning, job: Regions, *arrays: Array) -> list[Array]:
     flat = dataclasses.replace(job, layout=job.layout._replace(groups=1))
     # A job with offsets has no need of the boxes. The barrier keeps XLA from folding constants.
     placing = plain_barrier(by_box(offsets[0] if offsets else boxes))
-    results = _kernel(job)(
+    results = cast(Kernel, backward if job.transposed else forward)(
         tuning, flat, *map(by_box if job.transposed else by_group, inputs), placing
     )
     return list(map(jnp.reshape, jax.tree.leaves(results), shapes))

@@ -1,0 +1,64 @@
+"""Registers each type of job, once, with its kernel, its derivative and its ONNX writer."""
+
+from functools import partial
+
+from jaxpool import _jobs as jobs
+from jaxpool._backends.xla import averages, blur, boundaries, segments, sums, unpool, winners
+from jaxpool._backends.xla.regions import average as region_average
+from jaxpool._backends.xla.regions import winners as region_winners
+from jaxpool._backends.xla.regions.kernels import run as on_regions
+from jaxpool._backends.xla.statistics import logsumexp, medians, powers, variances
+from jaxpool._backends.xla.statistics.derivatives import statistic
+from jaxpool._exporting import refuse_derivative
+from jaxpool._onnx import cells as onnx_cells
+from jaxpool._onnx import regions as onnx_regions
+from jaxpool._onnx import segments as onnx_segments
+from jaxpool._onnx import statistics as onnx_statistics
+from jaxpool._onnx import sums as onnx_sums
+from jaxpool._onnx import winners as onnx_winners
+from jaxpool._ops.statistics import max_norm_steps
+from jaxpool._ops.winners import filled_steps
+from jaxpool._primitives.derivatives import AT_WINNERS, LINEAR, OF_STATISTIC, THROUGH_STEPS
+from jaxpool._primitives.regions import AT_REGION_WINNERS, LINEAR_IN_MAPS
+from jaxpool._registry import REGISTRATIONS, Registration
+
+REGISTRATIONS |= {
+    jobs.Winners: Registration(winners.find, AT_WINNERS, onnx_winners.find),
+    jobs.FilledWinners: Registration(filled_steps, THROUGH_STEPS, onnx_winners.find),
+    jobs.Collect: Registration(winners.collect, LINEAR, refuse_derivative),
+    jobs.Sum: Registration(sums.total, LINEAR, onnx_sums.total),
+    jobs.Average: Registration(averages.average, LINEAR, onnx_sums.average),
+    jobs.Blur: Registration(blur.blur, LINEAR, onnx_sums.blur),
+    jobs.Extend: Registration(boundaries.extend, LINEAR, onnx_cells.extend),
+    jobs.Unpool: Registration(unpool.unpool, LINEAR, onnx_cells.unpool),
+    jobs.SegmentWinners: Registration(segments.find, AT_WINNERS, onnx_winners.find),
+    jobs.SegmentCollect: Registration(segments.collect, LINEAR, refuse_derivative),
+    jobs.SegmentAverage: Registration(segments.average, LINEAR, onnx_segments.average),
+    jobs.MaxNorm: Registration(max_norm_steps, THROUGH_STEPS, onnx_statistics.max_norm),
+    jobs.Norm: Registration(partial(statistic, powers.formula), OF_STATISTIC, onnx_statistics.norm),
+    jobs.PowerMean: Registration(
+        partial(statistic, powers.formula), OF_STATISTIC, onnx_statistics.power_mean
+    ),
+    jobs.LogSumExp: Registration(
+        partial(statistic, logsumexp.formula), OF_STATISTIC, onnx_statistics.logsumexp
+    ),
+    jobs.Variance: Registration(
+        partial(statistic, variances.Variances), OF_STATISTIC, onnx_statistics.variance
+    ),
+    jobs.Median: Registration(
+        partial(statistic, medians.formula), OF_STATISTIC, onnx_statistics.median
+    ),
+    jobs.RegionAverage: Registration(
+        partial(on_regions, region_average.average, region_average.spread),
+        LINEAR_IN_MAPS,
+        onnx_regions.align,
+    ),
+    jobs.RegionWinners: Registration(
+        partial(on_regions, region_winners.find, None), AT_REGION_WINNERS, onnx_regions.maxima
+    ),
+    jobs.RegionCollect: Registration(
+        partial(on_regions, region_winners.collect, region_winners.send_back),
+        LINEAR_IN_MAPS,
+        refuse_derivative,
+    ),
+}
