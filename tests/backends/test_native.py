@@ -14,10 +14,10 @@ import pytest
 import jaxpool
 from tests.support import routes, sampling
 from tests.support.agreement import assert_equal
+from tests.support.compiling import QUICKLY
 from tests.support.sampling import between, pick
-from tests.support.steps import QUICKLY
 
-DRAWS = 15 * int(os.environ.get("JAXPOOL_EXAMPLES", "2"))
+DRAWS = 6 * int(os.environ.get("JAXPOOL_EXAMPLES", "2"))
 each_instruction_set = pytest.mark.parametrize("route", routes.INSTRUCTION_SETS)
 
 

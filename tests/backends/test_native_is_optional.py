@@ -1,7 +1,6 @@
 """Where the native kernels step aside, and what a user is told when they are not there."""
 
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -14,11 +13,14 @@ from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import jaxpool
+from jaxpool import __main__ as demo
+from jaxpool._backends.native import library
 from tests.support import routes
 from tests.support.agreement import assert_equal
 from tests.support.operators import OPERATORS
 from tests.support.steps import with_gradient
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
 X = np.random.default_rng(0).normal(size=(8, 2, 8, 8)).astype(np.float32)
 STEP = with_gradient(OPERATORS["max"])
 
@@ -89,40 +91,44 @@ def test_only_what_xla_does_not_partition_is_native(kind):
             np.testing.assert_allclose(lowered.compile()(x)[2], expected[2], atol=1e-5)
 
 
-def demo(tmp_path, prelude="", **environment):
-    """Runs `python -m jaxpool` on a small batch, from any copy of the package in `tmp_path`."""
-    code = f"import sys, jax\n{prelude}\nfrom jaxpool import __main__ as demo\n"
-    code += "demo._SHAPE = (2, 12, 12, 4)\nsys.exit(demo.main())"
-    settings = {"JAX_PLATFORMS": "cpu", "JAXPOOL_NATIVE": ""}
-    settings["PYTHONPATH"] = str(Path(jaxpool.__file__).parents[1])
-    return subprocess.run(
-        [sys.executable, "-c", code],
-        cwd=tmp_path,
-        env=os.environ | settings | environment,
-        capture_output=True,
-        text=True,
-    )
+@pytest.fixture
+def _load_again(monkeypatch):
+    """Makes each lowering load the library again, as the first one of a process does."""
+    monkeypatch.delenv("JAXPOOL_NATIVE", raising=False)
+    monkeypatch.setattr(library, "load", library.load.__wrapped__)
 
 
-def assert_passes_saying(words, result):
-    assert result.returncode == 0, result.stderr
-    assert words in result.stdout
+loading_again = pytest.mark.usefixtures("_load_again")
 
 
-def test_the_variable_turns_them_off(tmp_path):
-    prelude = "del jax.ffi.ffi_call"
-    assert_passes_saying("since JAXPOOL_NATIVE is 0", demo(tmp_path, prelude, JAXPOOL_NATIVE="0"))
+def native_calls():
+    """Lowers a new function each time, since JAX remembers the route of an old one."""
+    return calls(jax.jit(lambda x: STEP(x)).trace(X).lower(lowering_platforms=("cpu",)))
+
+
+@loading_again
+def test_the_variable_turns_them_off(monkeypatch):
+    monkeypatch.setenv("JAXPOOL_NATIVE", "0")
+    assert "since JAXPOOL_NATIVE is 0" in demo._route()
+    assert native_calls() == 0
 
 
 @with_kernels
-def test_the_variable_names_an_instruction_set(tmp_path):
-    assert_passes_saying("kernels, for baseline", demo(tmp_path, JAXPOOL_NATIVE="baseline"))
+@loading_again
+def test_the_variable_names_an_instruction_set(monkeypatch):
+    monkeypatch.setenv("JAXPOOL_NATIVE", "baseline")
+    assert "kernels, for baseline" in demo._route()
+    assert native_calls() == 2
 
 
-def test_another_value_of_the_variable_is_an_error(tmp_path):
-    assert "JAXPOOL_NATIVE must be 0, 1 or" in demo(tmp_path, JAXPOOL_NATIVE="off").stderr
+@loading_again
+def test_another_value_of_the_variable_is_an_error(monkeypatch):
+    monkeypatch.setenv("JAXPOOL_NATIVE", "off")
+    with pytest.raises(ValueError, match="JAXPOOL_NATIVE must be 0, 1 or"):
+        native_calls()
 
 
+@loading_again
 @pytest.mark.parametrize(
     ("name", "words"),
     [
@@ -131,20 +137,36 @@ def test_another_value_of_the_variable_is_an_error(tmp_path):
         ("kernels.so", "could not be loaded"),
     ],
 )
-def test_a_missing_or_broken_library_loses_only_its_route(tmp_path, name, words):
-    copy = tmp_path / "jaxpool"
-    shutil.copytree(Path(jaxpool.__file__).parent, copy, ignore=shutil.ignore_patterns("built"))
-    (copy / "_backends/native/built").mkdir()
-    (copy / "_backends/native/built" / name).write_text("some text")
-    assert_passes_saying(words, demo(tmp_path))
+def test_a_missing_or_broken_library_loses_only_its_route(monkeypatch, tmp_path, name, words):
+    monkeypatch.setattr(library, "_LIBRARY", tmp_path / library._LIBRARY.name)
+    monkeypatch.setattr(library, "_BUILD_FAILURE", tmp_path / library._BUILD_FAILURE.name)
+    (tmp_path / name).write_text("some text")
+    assert words in demo._route()
+    assert native_calls() == 0
+
+
+# jaxlib refuses a second handler of one name, as it does one for another version of its API.
+DEMO_AFTER_ANOTHER_HANDLER = """
+import ctypes, sys, jax
+from jaxpool import __main__ as demo
+from jaxpool._backends.native.library import _LIBRARY
+
+other = jax.ffi.pycapsule(ctypes.CDLL(_LIBRARY).jaxpool_search)
+jax.ffi.register_ffi_target("jaxpool_unpool", other)
+demo._SHAPE = (2, 12, 12, 4)
+sys.exit(demo.main())
+"""
 
 
 @with_kernels
-def test_a_jaxlib_that_refuses_the_library_loses_only_its_route(tmp_path):
-    # jaxlib refuses a second handler of one name, as it does one for another version of its API.
-    prelude = (
-        "import ctypes\nfrom jaxpool._backends.native.library import _LIBRARY\n"
-        "other = jax.ffi.pycapsule(ctypes.CDLL(_LIBRARY).jaxpool_search)\n"
-        "jax.ffi.register_ffi_target('jaxpool_unpool', other)"
+def test_a_jaxlib_that_refuses_the_library_loses_only_its_route():
+    settings = {"JAX_PLATFORMS": "cpu", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1", "JAXPOOL_NATIVE": ""}
+    result = subprocess.run(
+        [sys.executable, "-c", DEMO_AFTER_ANOTHER_HANDLER],
+        cwd=Path(jaxpool.__file__).parents[1],
+        env=os.environ | settings,
+        capture_output=True,
+        text=True,
     )
-    assert_passes_saying("could not be loaded", demo(tmp_path, prelude))
+    assert result.returncode == 0, result.stderr
+    assert "could not be loaded" in result.stdout

@@ -13,6 +13,7 @@ from tests.support.agreement import assert_close, assert_equal
 from tests.support.operators import X
 from tests.support.refusals import refused
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
 PADDINGS = [0, 1, 4, [(0, 5)], [(3, 0)], "SAME", "CAUSAL"]
 
 

@@ -8,6 +8,7 @@ import jaxpool
 from tests.support import oracle
 from tests.support.agreement import assert_equal
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
 # On a falling ramp the first cell of a window wins, so the indices are the windows' starts.
 RAMPS = np.tile(-np.arange(23, dtype=np.float32), (16, 1))
 OPTIONS = {"kernel_size": 3, "output_size": 9, "axes": 1}

@@ -8,6 +8,7 @@ from numpy import float32, inf, int32, nan
 import jaxpool
 from tests.support.agreement import assert_equal
 from tests.support.routes import WITH_NATIVE
+from tests.support.steps import quickly
 
 
 @pytest.mark.parametrize(
@@ -52,4 +53,6 @@ def test_the_jvp_breaks_ties_as_the_index_does(route):
 
     x = float32(np.random.default_rng(0).integers(0, 2, (177, 3)))
     positions = np.arange(x.size, dtype=float32).reshape(x.shape)
-    assert_equal(jax.jvp(pool, (x,), (positions,))[1], float32(pool(x, return_indices=True)[1]))
+    both = quickly(lambda x, t: (jax.jvp(pool, (x,), (t,))[1], pool(x, return_indices=True)[1]))
+    pushed, indices = both(x, positions)
+    assert_equal(pushed, float32(indices))

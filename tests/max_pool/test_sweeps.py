@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 
 from tests.support import sampling
-from tests.support.routes import WITH_NATIVE
+from tests.support.routes import WITH_OWN
 from tests.support.sampling import DTYPES, FAMILIES, SEEDS, pick
 from tests.support.sweeps import BINS, ORDERED, check
 
 
-@pytest.mark.parametrize("route", WITH_NATIVE)
+@pytest.mark.parametrize("route", WITH_OWN)
 @pytest.mark.parametrize("family", FAMILIES)
 @given(seed=SEEDS)
 def test_max_and_min(route, family, seed):
@@ -21,7 +21,7 @@ def test_max_and_min(route, family, seed):
     check(name, shape, pick(rng, DTYPES), options, rng, route, ORDERED)
 
 
-@pytest.mark.parametrize("route", WITH_NATIVE)
+@pytest.mark.parametrize("route", WITH_OWN)
 @pytest.mark.parametrize("kind", BINS)
 @given(seed=SEEDS)
 def test_adaptive_max(route, kind, seed):

@@ -1,5 +1,7 @@
 """A small CNN learns scikit-learn's digits through `max_pool2d`, with stock pooling's gradients."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,6 +10,8 @@ from jax import lax
 
 import jaxpool
 from tests.max_pool.stock import stock_max_pool2d
+from tests.support.routes import ROUTES
+from tests.support.steps import quickly
 
 datasets = pytest.importorskip("sklearn.datasets")
 
@@ -40,7 +44,7 @@ def digits():
     return np.float32(data.images[order, None] / 16 - 0.3), np.int32(data.target[order])
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def weights():
     rng = np.random.default_rng(1)
     layers = [((16, 1, 3, 3), 9), ((32, 16, 3, 3), 144), ((128, 10), 128)]
@@ -58,12 +62,19 @@ def test_the_network_learns_digits(digits, weights):
     assert np.mean(np.argmax(scores, axis=1) == labels[:HELD_OUT]) > 0.95
 
 
-def test_the_gradients_are_those_of_stock_pooling(route, digits, weights):
-    batch = [array[:BATCH] for array in digits]
-    gradient = jax.jit(jax.grad(loss), static_argnums=3)
+def gradients_with(pool, digits, weights):
     with jax.default_matmul_precision("highest"):
-        ours = gradient(weights, *batch, jaxpool.max_pool2d)
-        stock = gradient(weights, *batch, stock_max_pool2d)
-    for actual, expected in zip(ours, stock, strict=True):
+        return quickly(jax.grad(partial(loss, pool=pool)))(weights, *(a[:BATCH] for a in digits))
+
+
+@pytest.fixture(scope="module")
+def stock_gradients(digits, weights):
+    return gradients_with(stock_max_pool2d, digits, weights)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_the_gradients_are_those_of_stock_pooling(route, digits, weights, stock_gradients):
+    ours = gradients_with(jaxpool.max_pool2d, digits, weights)
+    for actual, expected in zip(ours, stock_gradients, strict=True):
         assert np.abs(expected).max() > 1e-3
         np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-6)

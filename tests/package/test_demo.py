@@ -7,7 +7,7 @@ from jaxpool import __main__ as demo
 
 
 @pytest.fixture(autouse=True)
-def _small_batch(monkeypatch):
+def _small_batch(monkeypatch, unoptimized):
     monkeypatch.setattr(demo, "_SHAPE", (2, 12, 12, 4))
 
 

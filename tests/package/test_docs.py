@@ -22,6 +22,7 @@ def code_in(page):
 PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if code_in(page)]
 
 
+@pytest.mark.usefixtures("unoptimized")
 def test_the_docstrings():
     results = [doctest.testmod(module) for module in (jaxpool, jaxpool.flax)]
     assert sum(result.attempted for result in results) > 2 * len(jaxpool.__all__)
@@ -52,6 +53,6 @@ def test_the_pages(page):
     if page.name == "models.md" and not importlib.util.find_spec("jax2onnx"):
         pytest.skip("needs the onnx extra")
     command = [sys.executable, "-W", "error", "-c", code_in(page)]
-    environment = os.environ | {"JAX_PLATFORMS": "cpu"}
+    environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
     result = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr

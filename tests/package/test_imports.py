@@ -42,11 +42,14 @@ def names_in(tree):
             yield ast.unparse(node)
 
 
+NAMES = {module: set(names_in(tree)) for module, tree in TREES.items()}
+
+
 def users_of(prefix):
     return {
         module
-        for module, tree in TREES.items()
-        if any(f"{name}.".startswith(f"{prefix}.") for name in names_in(tree))
+        for module, names in NAMES.items()
+        if any(f"{name}.".startswith(f"{prefix}.") for name in names)
     }
 
 
@@ -68,7 +71,7 @@ def test_imports_point_down_the_layers():
 
 
 def test_only_the_demo_imports_the_whole_package():
-    whole = {module for module, tree in TREES.items() if "jaxpool" in names_in(tree)}
+    whole = {module for module, names in NAMES.items() if "jaxpool" in names}
     assert whole == {"__main__"}
 
 

@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 
 from tests.support import sampling
-from tests.support.routes import WITH_NATIVE
+from tests.support.routes import WITH_OWN
 from tests.support.sampling import DTYPES, SEEDS, pick
 from tests.support.sweeps import ORDERED, check
 
 
-@pytest.mark.parametrize("route", WITH_NATIVE)
+@pytest.mark.parametrize("route", WITH_OWN)
 @given(seed=SEEDS)
 def test_max_unpool(route, seed):
     rng = sampling.generator(route, "unpool", seed)

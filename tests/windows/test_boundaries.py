@@ -13,6 +13,7 @@ import jaxpool
 from tests.support import sampling
 from tests.support.agreement import assert_agrees, assert_close, assert_equal
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
 SCIPY = {
     "wrap": "wrap",
     "reflect": "mirror",

@@ -8,6 +8,7 @@ import jaxpool
 from tests.support import sampling
 from tests.support.agreement import assert_agrees
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
 WINDOWS = {
     "stride": lambda n: {"kernel_size": 2, "stride": n},
     "stride_and_padding": lambda n: {"kernel_size": 2, "stride": n, "padding": n},

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support import sampling
 from tests.support.agreement import assert_agrees, loses_nan_here
-from tests.support.routes import WITH_NATIVE
+from tests.support.routes import WITH_OWN
 
 LAYOUTS = {"channels_first": ((4, 16, 18, 34), (2, 3)), "channels_last": ((4, 14, 18, 40), (1, 2))}
 STEM = {"kernel_size": 3, "stride": 2, "padding": 1}
@@ -20,12 +20,14 @@ OTHERS = [
     ("max_pool", {"kernel_size": 5, "stride": 1, "padding": 2}, LAST),
     ("max_pool", {"kernel_size": (1, 17), "stride": 1, "padding": "CAUSAL"}, FIRST),
     ("min_pool", {"kernel_size": 2}, LAST),
-    ("avg_pool", STEM | {"ceil_mode": True}, FIRST),
-    ("avg_pool", STEM | {"count_include_pad": False}, LAST),
-    ("adaptive_avg_pool", {"output_size": (3, 5)}, FIRST),
     ("adaptive_max_pool", {"output_size": (3, 5)}, LAST),
     ("adaptive_max_pool", {"output_size": 1}, FIRST),
     ("adaptive_max_pool", {"output_size": 1}, LAST),
+]
+WITHOUT_KERNELS = [
+    ("avg_pool", STEM | {"ceil_mode": True}, FIRST),
+    ("avg_pool", STEM | {"count_include_pad": False}, LAST),
+    ("adaptive_avg_pool", {"output_size": (3, 5)}, FIRST),
     ("fractional_max_pool", FRACTIONAL, FIRST),
 ]
 
@@ -45,22 +47,27 @@ def check(name, options, layout, route, dtype="float32"):
     assert_agrees(name, options | {"axes": axes}, inputs, rng, route)
 
 
-@pytest.mark.parametrize("route", WITH_NATIVE)
+@pytest.mark.parametrize("route", WITH_OWN)
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("window", WINDOWS)
 def test_common_max_pools(route, window, layout):
     check("max_pool", WINDOWS[window], layout, route)
 
 
-@pytest.mark.parametrize("route", WITH_NATIVE)
+@pytest.mark.parametrize("route", WITH_OWN)
 def test_bfloat16_max_pool(route):
     check("max_pool", STEM, "channels_last", route, "bfloat16")
 
 
 @pytest.mark.parametrize(("name", "options", "layout"), OTHERS)
 @pytest.mark.parametrize("route", [None, "cpu"])
-def test_other_pools(route, name, options, layout):
+def test_other_pools_with_native_kernels(route, name, options, layout):
     check(name, options, layout, route)
+
+
+@pytest.mark.parametrize(("name", "options", "layout"), WITHOUT_KERNELS)
+def test_pools_without_native_kernels(name, options, layout):
+    check(name, options, layout, None)
 
 
 @pytest.mark.parametrize("p", [2, np.inf])

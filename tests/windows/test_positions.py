@@ -7,6 +7,7 @@ import pytest
 from jaxpool._geometry.positions import line, ramp
 from tests.support import sampling
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
 POSITIONS = np.int32([0, 1, 2, 999, 46_341, 65_536, 2**24 + 1, 2**30, 2**31 - 2, 2**31 - 1])
 
 
