@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import jaxpool.flax
+from tests.support.steps import quickly
 
 pooling = pytest.importorskip("flax.linen.pooling")
 
@@ -25,7 +26,7 @@ POOLS = {
 
 
 def value_and_vjp(pool):
-    @jax.jit
+    @quickly
     def run(x):
         y, pullback = jax.vjp(pool, x)
         return y, *pullback(jnp.arange(y.size, dtype=y.dtype).reshape(y.shape) % 7 + 1)

@@ -12,6 +12,8 @@ import jaxpool
 
 onnx = pytest.importorskip("onnx")
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
+
 # What onnx 1.24 publishes. Finding fewer means that they have moved, not that they pass.
 PUBLISHED = {
     "AveragePool": 24,

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import jaxpool
+from tests.support.steps import quickly
 
 torch = pytest.importorskip("torch")
 
@@ -94,10 +95,10 @@ class Trial:
             lambda *arrays, **more: theirs(*arrays, **options, **more),
         )
 
-    def compare(self, ours, theirs, size, kinds, *, rtol=0, gradient=True):
+    def compare(self, ours, theirs, size, kinds, *, rtol=0, gradient=True, jit=quickly):
         """Compiles once, then compares the outputs and the VJP on each kind of data."""
 
-        @jax.jit
+        @jit
         def run(x, cotangent):
             _, pullback = jax.vjp(lambda x: jax.tree.leaves(ours(x))[0], x)
             return *jax.tree.leaves(ours(x)), *(pullback(cotangent) if gradient else ())
@@ -138,7 +139,7 @@ def test_max_pool_at_a_size_that_is_vectorized(window, seed):
     trial = Trial(2, seed)
     geometry = dict(zip(("kernel_size", "stride", "padding"), window, strict=True))
     functions = trial.functions("max_pool{}d", **geometry, return_indices=True)
-    trial.compare(*functions, (96, 128), EVERY_KIND)
+    trial.compare(*functions, (96, 128), EVERY_KIND, jit=jax.jit)
 
 
 @RANKS
@@ -281,5 +282,5 @@ def test_the_gradients_of_gem(p):
     def loss(x, p):
         return (jaxpool.gem_pool(x, 3, 2, axes=(2, 3), p=p) ** 2).sum()
 
-    for ours, theirs in zip(jax.jit(jax.grad(loss, (0, 1)))(x, p), expected, strict=True):
+    for ours, theirs in zip(quickly(jax.grad(loss, (0, 1)))(x, p), expected, strict=True):
         np.testing.assert_allclose(ours, theirs, 2e-5, 1e-7)

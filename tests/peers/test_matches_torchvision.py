@@ -6,13 +6,15 @@ import pytest
 
 import jaxpool
 from tests.peers import recorded
+from tests.support.steps import quickly
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
 INPUTS, ANSWERS = recorded.load("torchvision")
 FINE, COARSE, TIES, BOXES = INPUTS.values()
 
 
 def assert_recorded(name, function, *maps):
-    @jax.jit
+    @quickly
     def step(boxes, *maps):
         values, pullback = jax.vjp(lambda *maps: function(boxes, *maps), *maps)
         return values, *pullback(values)

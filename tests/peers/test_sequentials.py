@@ -17,6 +17,7 @@ serialization = pytest.importorskip("flax.serialization")
 optax = pytest.importorskip("optax")
 orbax = pytest.importorskip("orbax.checkpoint")
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
 X = np.random.default_rng(0).normal(size=(4, 9, 9, 2)).astype(np.float32)
 KEY = jax.random.key(1)
 OPTIMIZER = optax.sgd(0.05)

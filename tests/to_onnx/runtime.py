@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from tests.support.steps import quickly
+
 jax2onnx = pytest.importorskip("jax2onnx")
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -71,7 +73,7 @@ def _assert_close(actual, wanted):
 
 
 def assert_agrees(model, function, arrays):
-    expected = jax.tree.leaves(jax.jit(function)(*arrays))
+    expected = jax.tree.leaves(quickly(function)(*arrays))
     for runtime in RUNTIMES:
         for actual, wanted in zip(runtime(model, arrays), expected, strict=True):
             _assert_close(actual, np.asarray(wanted))

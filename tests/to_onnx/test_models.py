@@ -13,6 +13,7 @@ eqx = pytest.importorskip("equinox")
 nnx = pytest.importorskip("flax.nnx")
 linen = pytest.importorskip("flax.linen")
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
 X, BATCH = np.random.default_rng(0).normal(size=(2, 9, 9, 3)).astype(np.float32), [{0: "b"}]
 POOLS = [
     Layer(jaxpool.max_pool, 2, axes=(1, 2), ceil_mode=True),
