@@ -12,6 +12,7 @@ from tests.support import oracle, sampling
 from tests.support.agreement import assert_close, assert_equal
 from tests.support.operators import X
 from tests.support.refusals import refused
+from tests.support.steps import quickly
 
 pytestmark = pytest.mark.usefixtures("unoptimized")
 PADDINGS = [0, 1, 4, [(0, 5)], [(3, 0)], "SAME", "CAUSAL"]
@@ -21,7 +22,7 @@ PADDINGS = [0, 1, 4, [(0, 5)], [(3, 0)], "SAME", "CAUSAL"]
 def test_each_length_is_what_it_would_pool_to_alone(ceil_mode):
     windows = [*itertools.product((1, 2, 5), (1, 3, 7), PADDINGS), (2**70, 2**69, "CAUSAL")]
     options, lengths = {"dilation": 2, "ceil_mode": ceil_mode}, np.arange(20, dtype=np.int8)
-    results = jax.jit(lambda n: [jaxpool.output_lengths(n, *w, **options) for w in windows])(
+    results = quickly(lambda n: [jaxpool.output_lengths(n, *w, **options) for w in windows])(
         lengths
     )
     for window, result in zip(windows, results, strict=True):

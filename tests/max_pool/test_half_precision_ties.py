@@ -15,10 +15,9 @@ import pytest
 
 import jaxpool
 from tests.support.agreement import assert_equal
-from tests.support.compiling import jit_for
 from tests.support.operators import AXES, OPERATORS, RECORD_OF
 from tests.support.routes import ROUTES
-from tests.support.steps import with_gradient
+from tests.support.steps import quickly, with_gradient
 
 POOLS = {name: pool for name, pool in OPERATORS.items() if RECORD_OF[name].compares} | {
     "unpool": OPERATORS["unpool"],
@@ -38,11 +37,10 @@ CASES = [
 ]
 
 
-@pytest.mark.usefixtures("unoptimized")
 @pytest.mark.parametrize(("route", "name", "dtype"), CASES)
 def test_cells_that_round_alike_tie(route, name, dtype):
     x = np.random.default_rng(0).uniform(5, 7, (1, 2, 5, 6)).astype(dtype)
     step = with_gradient(POOLS[name])
-    program = jit_for(route, lambda x: step(jnp.tanh(x)))
+    program = quickly(lambda x: step(jnp.tanh(x)))
     # Each tanh is 1 once it is rounded, and that of 64 is 1 before it is rounded too.
     jax.tree.map(assert_equal, program(x), program(np.full_like(x, 64)))

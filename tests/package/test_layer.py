@@ -12,6 +12,7 @@ import pytest
 import jaxpool
 from jaxpool import Layer
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
 X = np.random.default_rng(0).normal(size=(2, 3, 9, 9)).astype(np.float32)
 LAYERS = [
     Layer(jaxpool.max_pool2d, 3, 2, [(1, 0), [0, 1]], ceil_mode=True),

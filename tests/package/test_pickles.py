@@ -14,6 +14,7 @@ import pytest
 import jaxpool
 from tests.package.pickles import write
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
 STORED = Path(write.__file__).parent
 PUBLIC = [(module, name) for module in (jaxpool, jaxpool.flax) for name in module.__all__]
 

@@ -16,5 +16,6 @@ def is_simulated(route):
 
 
 def jit_for(route, function):
-    """Jits `function` with the options that users have, or quickly if `route` is simulated."""
-    return jax.jit(function, compiler_options=QUICKLY if is_simulated(route) else None)
+    """Jits `function` as users do, or quickly on a simulated route or in an `unoptimized` test."""
+    is_quick = is_simulated(route) or jax.config.read("jax_disable_most_optimizations")
+    return jax.jit(function, compiler_options=QUICKLY if is_quick else None)

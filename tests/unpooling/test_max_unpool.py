@@ -7,6 +7,7 @@ from numpy import float32, int32, nan
 
 import jaxpool
 from tests.support.agreement import assert_equal
+from tests.support.compiling import jit_for
 from tests.support.routes import WITH_NATIVE
 from tests.support.steps import gradient_of_sum
 
@@ -51,9 +52,14 @@ def test_a_traced_index_out_of_range_turns_its_plane_to_nan(index, dtype):
 
 def test_many_values_at_one_index_add_up_without_losing_digits(route):
     x, indices = np.full((2, 100_000), 0.1, np.float32), np.ones((2, 100_000), np.int32)
-    sums = jaxpool.max_unpool(x, indices, output_size=2, axes=1, repeated="sum")
-    _, pullback = jax.vjp(lambda cells: jaxpool.take_winners(cells, indices, axes=1), sums)
-    np.testing.assert_allclose([sums, *pullback(x)], [[[0, 10_000]] * 2] * 2, rtol=2e-6)
+
+    def both_sums(x, indices):
+        sums = jaxpool.max_unpool(x, indices, output_size=2, axes=1, repeated="sum")
+        _, pullback = jax.vjp(lambda cells: jaxpool.take_winners(cells, indices, axes=1), sums)
+        return sums, *pullback(x)
+
+    sums = jit_for(route, both_sums)(x, indices)
+    np.testing.assert_allclose(sums, [[[0, 10_000]] * 2] * 2, rtol=2e-6)
 
 
 def test_unpooling_an_odd_size_asks_for_output_size():

@@ -12,6 +12,7 @@ from scipy import ndimage
 import jaxpool
 from tests.support import sampling
 from tests.support.agreement import assert_agrees, assert_close, assert_equal
+from tests.support.steps import quickly
 
 pytestmark = pytest.mark.usefixtures("unoptimized")
 SCIPY = {
@@ -34,7 +35,7 @@ def test_filters_equal_scipys(boundary):
         jaxpool.var_pool: functools.partial(ndimage.generic_filter, function=np.var),
     }
     options = {"stride": 1, "padding": "SAME_LOWER", "axes": (0, 1), "boundary": boundary}
-    results = jax.jit(lambda x: [pool(x, size, **options) for pool in peers])(IMAGE)
+    results = quickly(lambda x: [pool(x, size, **options) for pool in peers])(IMAGE)
     for result, peer in zip(results, peers.values(), strict=True):
         assert_close(result, peer(IMAGE.astype(float), size=size, mode=mode))
     median = jaxpool.median_pool(IMAGE, (3, 5), **options)
