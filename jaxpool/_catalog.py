@@ -8,7 +8,7 @@ from jaxpool._backends.xla.regions import average as region_average
 from jaxpool._backends.xla.regions import winners as region_winners
 from jaxpool._backends.xla.regions.kernels import run as on_regions
 from jaxpool._backends.xla.statistics import logsumexp, medians, powers, variances
-from jaxpool._backends.xla.statistics.derivatives import statistic
+from jaxpool._backends.xla.statistics.formula import statistic
 from jaxpool._exporting import refuse_derivative
 from jaxpool._onnx import cells as onnx_cells
 from jaxpool._onnx import regions as onnx_regions

@@ -19,7 +19,7 @@ from jaxpool._backends.xla.regions.tuning import (
     TpuRegionTuning,
     WithoutLayouts,
 )
-from jaxpool._backends.xla.statistics import derivatives, powers
+from jaxpool._backends.xla.statistics import formula, powers
 from jaxpool._backends.xla.tuning import Plain, Tuning
 from jaxpool._backends.xla.workarounds import Target, target
 from jaxpool._jobs import (
@@ -46,7 +46,7 @@ _REGION_TUNINGS = {"cpu": CpuRegionTuning(), "tpu": TpuRegionTuning()}
 _TPU_KERNELS: dict[type[Job], Kernel] = {Winners: tpu.find, Collect: tpu.collect}
 _PLAIN_KERNELS: dict[type[Job], Kernel] = {
     Average: averages.average,
-    Norm: functools.partial(derivatives.evaluate, powers.formula),
+    Norm: functools.partial(formula.evaluate, powers.formula),
 }
 
 

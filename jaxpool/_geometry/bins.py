@@ -13,15 +13,7 @@ from jax.export import is_symbolic_dim
 
 from jaxpool._dtypes import constant
 from jaxpool._geometry.positions import MOST_POSITIONS, along, counting, line, ramp, wrapped
-from jaxpool._geometry.windows import (
-    MOST_UNROLLED,
-    Adaptive,
-    Fractional,
-    Plan,
-    Window,
-    WindowEntry,
-    ceil_div,
-)
+from jaxpool._geometry.windows import MOST_UNROLLED, Adaptive, Fractional, Plan, Window, ceil_div
 from jaxpool._types import Table
 
 
@@ -178,8 +170,7 @@ class FractionalBins(Bins):
         return ramp(cells, intervals, rounded_up, last, self.outputs)
 
 
-def placed(window: WindowEntry) -> Window | Bins | Fractional:
-    """Returns the form in which an axis is computed. `Fractional` stays, until it has samples."""
+def _placed(window: Window | Adaptive | Fractional) -> Window | Bins | Fractional:
     if isinstance(window, Adaptive):
         return _AdaptiveBins.of(window)
     if isinstance(window, Fractional) or window.is_symbolic:
@@ -188,20 +179,24 @@ def placed(window: WindowEntry) -> Window | Bins | Fractional:
     is_lone = window.outputs == 1 and window.size > MOST_UNROLLED
     if is_lone and window.size == window.length:
         return _AdaptiveBins.of(Adaptive(window.axis, window.length, 1))
-    is_placed = window.size == 0 or window.is_mostly_padding
-    if is_placed or (is_lone and window.length <= MOST_POSITIONS):
+    is_padding = window.size == 0 or window.is_mostly_padding
+    if is_padding or (is_lone and window.length <= MOST_POSITIONS):
         return _ClippedBins.of(window)
     return window
 
 
+def placed(plan: Plan) -> list[Window | Bins | Fractional]:
+    """Returns the form in which each axis is computed. `Fractional` stays, until it has samples."""
+    return [_placed(each) for each in plan if isinstance(each, Window | Adaptive | Fractional)]
+
+
 def resolve(plan: Plan, samples: Array | None = None) -> Geometry:
-    """Returns each axis as it is computed. The last axis of `samples` runs over the plan."""
-    forms = [placed(window) for window in plan if isinstance(window, WindowEntry)]
+    """Returns `placed(plan)`, with fractional axes placed by `samples[..., position]`."""
     return tuple(
         FractionalBins.of(form, cast(Array, samples)[..., position])
         if isinstance(form, Fractional)
         else form
-        for position, form in enumerate(forms)
+        for position, form in enumerate(placed(plan))
     )
 
 

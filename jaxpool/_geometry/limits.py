@@ -8,16 +8,12 @@ from jax.export import is_symbolic_dim
 from jaxpool._geometry.bins import Bins, placed
 from jaxpool._geometry.positions import MOST_POSITIONS
 from jaxpool._geometry.repeats import without_repeats
-from jaxpool._geometry.windows import Fractional, Plan, Segments, Window, WindowEntry
+from jaxpool._geometry.windows import Plan, Segments, Window
 from jaxpool._types import DType
 
 
-def _computed(plan: Plan) -> list[Window | Bins | Fractional]:
-    return [placed(each) for each in without_repeats(plan)[0] if isinstance(each, WindowEntry)]
-
-
 def check_positions(plan: Plan) -> None:
-    for each in _computed(plan):
+    for each in placed(without_repeats(plan)[0]):
         is_sliced = isinstance(each, Window) or (isinstance(each, Bins) and each.is_whole_axis)
         if not (is_sliced or is_symbolic_dim(each.length)) and each.length > MOST_POSITIONS:
             raise ValueError(
@@ -28,7 +24,7 @@ def check_positions(plan: Plan) -> None:
 
 def check_strides(plan: Plan) -> None:
     """Raises if a stride is too long for a derivative."""
-    for each in _computed(plan):
+    for each in placed(without_repeats(plan)[0]):
         # A single window without dilation is split into short runs, whose strides are short.
         if not isinstance(each, Window) or each.outputs == each.dilation == 1:
             continue
@@ -41,7 +37,7 @@ def check_strides(plan: Plan) -> None:
 
 def check_counts(plan: Plan) -> None:
     """Raises if the cells of each window cannot be counted."""
-    for each in _computed(plan):
+    for each in placed(without_repeats(plan)[0]):
         if isinstance(each, Window) and each.is_padded:
             what = f"the length of axis {each.axis} with the padding before it"
             count = each.length + each.low
@@ -57,7 +53,7 @@ def offset_dtype(plan: Plan) -> DType:
     """Returns the narrowest dtype that numbers every tap, and keeps its maximum for no winner."""
     if isinstance(plan[0], Segments):
         return np.dtype(np.int32)  # these offsets are the indices
-    taps = math.prod(each.size for each in _computed(plan))
+    taps = math.prod(each.size for each in placed(without_repeats(plan)[0]))
     if is_symbolic_dim(taps):
         return np.dtype(np.uint32)
     if taps >= 2**32:

@@ -157,8 +157,7 @@ class Growth(NamedTuple):
     stride: int  # how many further cells add each further window
 
 
-WindowEntry: TypeAlias = Window | Adaptive | Fractional
-Entry: TypeAlias = WindowEntry | Resize | Segments | Extension
+Entry: TypeAlias = Window | Adaptive | Fractional | Resize | Segments | Extension
 Plan: TypeAlias = tuple[Entry, ...]  # one for each pooled axis, in the order of `axes`
 
 

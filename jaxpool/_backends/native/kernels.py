@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import jax.numpy as jnp
 import numpy as np
 
-from jaxpool._backends.native import unpool, winners
+from jaxpool._backends.native import calls
 from jaxpool._backends.native.library import INSTRUCTION_SETS
 from jaxpool._geometry.bins import resolve
 from jaxpool._geometry.positions import MOST_POSITIONS
@@ -49,11 +49,11 @@ def kernel_for(job: Job, arrays: Sequence[ShapedArray], instruction_set: str) ->
         first = job.index_axes[0]
         is_in_order = job.index_axes == tuple(range(first, first + len(job.index_axes)))
         has_dtypes = dtype in (np.float32, np.float16, jnp.bfloat16) and arrays[1].dtype == np.int32
-        return functools.partial(unpool.unpool, job) if is_in_order and has_dtypes else None
+        return functools.partial(calls.unpool, job) if is_in_order and has_dtypes else None
     if not (dtype.itemsize <= 2 or dtype == np.float32):  # the narrow ones are exact in float32
         return None
     if type(job) is Winners and job.searches:
-        return functools.partial(winners.find, number, job) if _takes_windows(job.plan) else None
+        return functools.partial(calls.find, number, job) if _takes_windows(job.plan) else None
     if type(job) is Collect and job.transposed and _takes_windows(job.plan):
-        return functools.partial(winners.send_back, number, job)
+        return functools.partial(calls.send_back, number, job)
     return None

@@ -1,4 +1,4 @@
-"""Finds the winner of each window, and its offset."""
+"""Finds the winner of each window: the last NaN, or if there is none, the first best cell."""
 
 import functools
 from typing import NamedTuple
@@ -14,9 +14,13 @@ from jaxpool._backends.xla.stage import Stage
 from jaxpool._backends.xla.tuning import Task, Tuning
 from jaxpool._dtypes import cast_count, is_float
 from jaxpool._geometry.bins import Geometry, offset_strides, real_taps
+from jaxpool._geometry.limits import offset_dtype
 from jaxpool._geometry.windows import resized
+from jaxpool._jobs import Winners
 from jaxpool._reductions import Reduction
 from jaxpool._types import Axes, DType, HostArray, Shape
+
+NO_RANK = np.int32(np.iinfo(np.int32).max)
 
 
 def no_winner(dtype: DType) -> HostArray:
@@ -34,7 +38,6 @@ class _Candidate(NamedTuple):
 def _argmax_combine(
     reduction: Reduction, selects: bool, earlier: _Candidate, later: _Candidate
 ) -> _Candidate:
-    """Returns the winner of two. The last NaN wins, or if there is none, the first best cell."""
     wins = (lax.gt if reduction is Reduction.MAX else lax.lt)(later.value, earlier.value)
     if is_float(later.value.dtype):
         wins = lax.bitwise_or(wins, lax.ne(later.value, later.value))
@@ -42,9 +45,8 @@ def _argmax_combine(
         return _Candidate(*map(functools.partial(lax.select, wins), later, earlier))
     # A later candidate that wins never has the lower offset.
     offset = lax.mul(lax.convert_element_type(wins, later.offset.dtype), later.offset)
-    return _Candidate(
-        reduction.combine(earlier.value, later.value), lax.max(earlier.offset, offset)
-    )
+    value = reduction.combine(earlier.value, later.value)
+    return _Candidate(value, lax.max(earlier.offset, offset))
 
 
 def _argmax_along(reduction: Reduction, candidates: _Candidate, axes: Axes) -> _Candidate:
@@ -52,8 +54,8 @@ def _argmax_along(reduction: Reduction, candidates: _Candidate, axes: Axes) -> _
     (values, offsets), last = candidates, no_winner(candidates.offset.dtype)
     best = reduction.fold([values], axes)
     # The lowest rank wins, so NaNs count from the end.
-    ranks = jnp.where(jnp.isnan(values), last - offsets, last)
-    rank = jnp.where(values == jnp.expand_dims(best, axes), offsets, ranks).min(axes)
+    others = jnp.where(jnp.isnan(values), last - offsets, last)
+    rank = jnp.where(values == jnp.expand_dims(best, axes), offsets, others).min(axes)
     return _Candidate(best, jnp.where(jnp.isnan(best), last - rank, rank))
 
 
@@ -77,9 +79,8 @@ def _argmax_stage(
         if fallback is None:
             return winner
         worst = reduction.identity(x.dtype).astype(winner.value.dtype)
-        return winner._replace(
-            offset=lax.select(lax.eq(winner.value, worst), fallback, winner.offset)
-        )
+        offset = lax.select(lax.eq(winner.value, worst), fallback, winner.offset)
+        return _Candidate(winner.value, offset)
 
     values = tuning.wide_taps(stage, reduction, x)
     # Before the first stage, every offset is the same zero.
@@ -101,9 +102,8 @@ def _argmax(
     candidates = _Candidate(x, lax.full_like(x, 0, fallback.dtype, shape=()))
     selects = tuning.selects_winners(geometry, x.shape)
     for stage in early:
-        candidates = tuning.materialize(
-            _argmax_stage(tuning, stage, reduction, selects, candidates)
-        )
+        winners = _argmax_stage(tuning, stage, reduction, selects, candidates)
+        candidates = tuning.materialize(winners)
     return _argmax_stage(tuning, last, reduction, selects, candidates, fallback)
 
 
@@ -119,19 +119,24 @@ def _first_real_offsets(geometry: Geometry, shape: Shape, dtype: DType) -> Array
 
 
 def search(
-    tuning: Tuning,
-    geometry: Geometry,
-    reduction: Reduction,
-    x: Array,
-    mask: Array | None,
-    dtype: DType,
+    tuning: Tuning, job: Winners, geometry: Geometry, x: Array, mask: Array | None
 ) -> _Candidate:
-    """Returns each winner, and its offset in `dtype`. Masked cells of `x` hold the worst value."""
+    """Returns each winner and its offset. The masked cells of `x` must hold the worst value."""
     # Where nothing beats the padding, all the unmasked cells tie, and the first of them wins.
     shape = resized(x.shape, {window.axis: window.outputs for window in geometry})
+    dtype = offset_dtype(job.plan)
     if mask is None:
         first_real = _first_real_offsets(geometry, shape, dtype)
     else:
         nothing = jnp.full(shape, no_winner(dtype))
         _, first_real = _argmax(tuning, geometry, Reduction.MAX, mask.astype(np.uint8), nothing)
-    return _argmax(tuning, geometry, reduction, x, first_real)
+    return _argmax(tuning, geometry, job.reduction, x, first_real)
+
+
+def ranks(cells: Array, places: Array, is_best: Array) -> Array:
+    """Ranks cells so that a minimum finds the winner, in whatever order it meets them."""
+    return jnp.where(cells != cells, ~places, jnp.where(is_best, places, NO_RANK))
+
+
+def place_of(rank: Array) -> Array:
+    return jnp.maximum(rank, ~rank)

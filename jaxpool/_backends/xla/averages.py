@@ -29,7 +29,7 @@ def _counts(tuning: Tuning, job: Average, ndim: int, mask: Array | None) -> int 
 
 
 def divided(sums: Array, cells: int | Table, *, rounds_once: bool) -> Array:
-    """Divides `sums` by their counts. A gradient need not round once, which takes longer."""
+    """Divides `sums` by their counts. `rounds_once` takes longer, so gradients do without it."""
     if sums.dtype.kind == "c":
         parts = sums.real, sums.imag
         return lax.complex(*(divided(part, cells, rounds_once=rounds_once) for part in parts))
@@ -81,7 +81,7 @@ def _integer_means(
         # A sum in floats is near enough to tell how often the integers have wrapped around.
         sums += jnp.round((tuning.materialize(add_up(real)) - sums) * 2.0**-bits) * 2.0**bits
     divisors = jnp.asarray(as_real(cells, real))
-    # `_nearest` reads their bits, and XLA would merge this division with one of its own.
+    # `_nearest` bitcasts the means, and XLA would merge this division with one in there.
     rough = unfolded(sums / divisors)
     return _nearest(rough, low_bits, divisors, abs(sums) < 2.0 ** (digits + bits - 4))
 

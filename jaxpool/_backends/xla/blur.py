@@ -16,7 +16,7 @@ from jaxpool._backends.xla.tuning import Task, Tuning
 from jaxpool._dtypes import constant, summands
 from jaxpool._geometry.bins import offset_strides
 from jaxpool._geometry.counts import binomials
-from jaxpool._geometry.windows import Window
+from jaxpool._geometry.windows import Window, unpooled_shape
 from jaxpool._jobs import Blur
 from jaxpool._reductions import Reduction
 from jaxpool._types import Shape
@@ -43,9 +43,8 @@ def _unrolled(tuning: Tuning, job: Blur, windows: list[Window], shape: Shape, x:
         table = jnp.asarray(constant(np.array(weights), x.dtype))
         return jnp.where(span.width > 0, y * jnp.take(table, span.first, mode="clip"), 0)
 
-    return tuning.tune_stage(Task.SUM_BACK, stage, shape).spread(
-        contribution, [x], Reduction.SUM, x.dtype
-    )
+    stage = tuning.tune_stage(Task.SUM_BACK, stage, shape)
+    return stage.spread(contribution, [x], Reduction.SUM, x.dtype)
 
 
 def _in_a_loop(tuning: Tuning, job: Blur, window: Window, shape: Shape, x: Array) -> Array:
@@ -72,9 +71,8 @@ def blur(tuning: Tuning, job: Blur, x: Array) -> Array:
         window._replace(stride=window.size) if window.outputs == 1 else window
         for window in sorted(cast(tuple[Window, ...], job.plan), reverse=job.transposed)
     ]
-    task, shape = (
-        (Task.SUM_BACK, job.result_shape(x.shape)) if job.transposed else (Task.SUM, x.shape)
-    )
+    task = Task.SUM_BACK if job.transposed else Task.SUM
+    shape = unpooled_shape(x.shape, job.plan)
     x = summands(x, None, job.dtype)
     if max(w.size for w in windows) <= _MOST_TAPS and tuning.in_one_pass(task, windows, shape):
         return _unrolled(tuning, job, windows, shape, x).astype(job.dtype)

@@ -104,7 +104,7 @@ class CpuTuning(Tuning):
             most = 9 if task.is_sum and _fills_vectors(windows, shape) else 8
             return task.terms(windows) <= most
         if len(windows) == 1:
-            return False  # there is no other axis, and the window's length decides
+            return False  # so that a long window can still be cut into runs
         overlapping = [window for window in windows if window.overlaps]
         if any(window.stride == 1 for window in overlapping):
             return False  # separate passes share their work, and each has few pads to branch on

@@ -33,7 +33,7 @@ class Gathering(Stage):
 
     @property
     def _broadcasts_bins(self) -> bool:
-        """With few bins, each is broadcast as a cover, because a gather would transpose them."""
+        """Whether the bins are so few that each is broadcast as a cover. A gather transposes."""
         return self.bins.outputs <= MOST_UNROLLED
 
     @property
@@ -41,7 +41,7 @@ class Gathering(Stage):
         return (self.bins.axis + 1,) if self.bins.covers > _MOST_TERMS else ()
 
     def _counting(self, count: int, terms: int, stacked: Axes) -> Table:
-        """Returns `count` positions along the axis, from which each of `terms` makes a table."""
+        """Returns `arange(count)` along the axis. Each of `terms` makes a table of it."""
         return along(counting(count, 1 if stacked else terms), self.bins.axis, self.ndim)
 
     def _count_up(self, count: int, stacked: Axes) -> list[int | Table]:
@@ -76,14 +76,6 @@ class Gathering(Stage):
         taps = self._count_up(self.bins.size, self.tap_axes)
         return [OffsetRange(as_offsets(tap) * width, width) for tap in taps]
 
-    def _covering_bins(self, cells: Table) -> list[int | Table]:
-        bins = self.bins
-        if self._broadcasts_bins:
-            return list(range(bins.outputs))
-        first = bins.first_covers(cells)
-        lags = self._count_up(bins.covers, self.cover_axes)
-        return [first + lag * bins.cover_stride for lag in lags]
-
     def _cover(self, y: Array, outputs: int | Table) -> Array:
         """Gives each cell the entry of `y` that `outputs` names. An int names one for all cells."""
         if not isinstance(outputs, int):
@@ -93,8 +85,7 @@ class Gathering(Stage):
 
     def _offsets_from(self, outputs: int | Table, cells: Table) -> OffsetRange:
         """Returns the offsets that lead to each cell from the bin that `outputs` names for it."""
-        bins = self.bins
-        last = bins.outputs - 1
+        bins, last = self.bins, self.bins.outputs - 1
         inside = (
             np.asarray(outputs, np.int32) if isinstance(outputs, int) else outputs.clip(0, last)
         )
@@ -109,10 +100,15 @@ class Gathering(Stage):
         return OffsetRange(as_offsets(tap) * width, as_offsets(held) * width)
 
     def _cover_offsets(self) -> list[tuple[OffsetRange, int | Table]]:
-        bins = self.bins
-        covers = bins.outputs if self._broadcasts_bins else bins.covers
-        cells = _expand(self._counting(bins.length, covers, self.cover_axes), self.cover_axes)
-        return [(self._offsets_from(each, cells), each) for each in self._covering_bins(cells)]
+        """Returns for each cover its offsets, and the bin that it takes for each cell."""
+        bins, stacked = self.bins, self.cover_axes
+        count = bins.outputs if self._broadcasts_bins else bins.covers
+        cells = _expand(self._counting(bins.length, count, stacked), stacked)
+        if self._broadcasts_bins:
+            return [(self._offsets_from(each, cells), each) for each in range(count)]
+        first = bins.first_covers(cells)
+        covers = [first + lag * bins.cover_stride for lag in self._count_up(count, stacked)]
+        return [(self._offsets_from(each, cells), each) for each in covers]
 
     def spread(
         self, contribution: Contribution, ys: Sequence[Array], reduction: Reduction, dtype: DType

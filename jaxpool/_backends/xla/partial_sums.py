@@ -1,8 +1,7 @@
 """Sums segments of floats with an error that does not grow with their length.
 
-A scatter adds one cell at a time, so the error of a sum grows with its number of cells. Here a long
-segment is first scattered into *parts* of about 16 cells. Those are added up 16 at a time, then
-their sums 16 at a time, and so on. The input is still read once, and in its own dtype.
+A long segment is first scattered into *parts* of about 16 cells. Those are added up 16 at a time,
+then their sums 16 at a time, and so on. The input is still read once, and in its own dtype.
 
 One array holds a row for each segment, followed by the parts of each level in turn.
 """

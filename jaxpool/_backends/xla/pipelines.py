@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import cast
+from typing import TypeAlias, cast
 
 from jaxpool._backends.xla.gathering import Gathering
 from jaxpool._backends.xla.sliding import Sliding
@@ -13,6 +13,8 @@ from jaxpool._geometry.bins import Bins, Geometry, is_global, offset_strides
 from jaxpool._geometry.windows import MOST_UNROLLED, Window
 from jaxpool._types import Shape
 
+_MakeSliding: TypeAlias = Callable[[list[Window], list[int], int], Sliding]
+
 
 def _block_count(size: int) -> int:
     """Returns how many runs to cut a long window into: near its square root, evenly if possible."""
@@ -20,27 +22,22 @@ def _block_count(size: int) -> int:
     return max(range(2, most + 1), key=lambda blocks: (size % blocks == 0, blocks))
 
 
-def _in_runs(
-    window: Window,
-    offset_stride: int,
-    is_sum: bool,
-    is_short: Callable[[Window], bool],
-    sliding: Callable[[list[Window], list[int], int], Sliding],
-) -> Pipeline:
+def _in_runs(task: Task, window: Window, offset_stride: int, sliding: _MakeSliding) -> Pipeline:
     """Pools a long window as a short window of shorter runs, so its cost is logarithmic in size."""
-    if is_short(window):
+    most = MOST_UNROLLED if window.overlaps else 2 * MOST_UNROLLED  # disjoint runs share no work
+    if min(window.size, task.terms([window])) <= most:
         return (sliding([window], [offset_stride], offset_stride),)
     blocks = _block_count(window.size)
     gap, rest = divmod(window.size, blocks)
     # Runs may overlap to reach the end, except in a sum, which must count each cell once.
-    run = gap if is_sum else gap + rest
+    run = gap if task.is_sum else gap + rest
     inner, outer = window.split(blocks, run)
     last = sliding([outer], [gap * offset_stride], run * offset_stride)
-    runs = (*_in_runs(inner, offset_stride, is_sum, is_short, sliding), last)
-    if not (is_sum and rest):
+    runs = (*_in_runs(task, inner, offset_stride, sliding), last)
+    if not (task.is_sum and rest):
         return runs
     tail = window._replace(size=rest, low=window.low - blocks * gap * window.dilation)
-    return (Fork((runs, _in_runs(tail, offset_stride, is_sum, is_short, sliding))),)
+    return (Fork((runs, _in_runs(task, tail, offset_stride, sliding))),)
 
 
 def pipeline_for(task: Task, tuning: Tuning, geometry: Geometry, shape: Shape) -> Pipeline:
@@ -53,14 +50,9 @@ def pipeline_for(task: Task, tuning: Tuning, geometry: Geometry, shape: Shape) -
         stage = Sliding(ndim, tuple(windows), tuple(strides), last_width)
         return tuning.tune_stage(task, stage, shape)
 
-    def is_short(window: Window) -> bool:
-        """Whether one stage unrolls `window`. Disjoint windows gain less from being cut up."""
-        most = MOST_UNROLLED if window.overlaps else 2 * MOST_UNROLLED
-        return min(window.size, task.terms([window])) <= most
-
     def one_axis(window: Window | Bins, stride: int) -> Pipeline:
         if isinstance(window, Window):
-            return _in_runs(window, stride, task.is_sum, is_short, sliding)
+            return _in_runs(task, window, stride, sliding)
         if window.is_whole_axis:
             return (Whole(ndim, (window,), (stride,)),)
         return (Gathering(ndim, window, stride),)

@@ -15,7 +15,7 @@ from jaxpool._sharding import sharded_by_use
 
 
 def positions(indices: Array, cells: int) -> tuple[Array, Array]:
-    """Returns int32 indices, -1 if out of range, and which were invalid. A given -1 is valid."""
+    """Returns int32 indices, -1 if out of range, and a mask of those, unless given as -1."""
     if indices.dtype.itemsize < 4:
         indices = indices.astype(np.int32)
     inside = (indices >= 0) & (indices <= cells - 1)
@@ -52,14 +52,15 @@ def by_rows(function: Callable[..., Array], x: Array, ids: Array, axis: int, *mo
     return mapped(jnp.broadcast_to(x, shape), [lax.squeeze(each, shared) for each in (ids, *more)])
 
 
-def scattered(x: Array, ids: Array, axis: int, count: int, reduction: Reduction) -> Array:
+def scattered(x: Array, ids: Array, axis: int, count: int, by: Reduction = Reduction.SUM) -> Array:
+    """Combines the cells that have the same id, into `count` entries along `axis`."""
+
     def row(x: Array, ids: Array) -> Array:
-        nothing = constant(reduction.identity(x.dtype), x.dtype)
+        nothing = constant(by.identity(x.dtype), x.dtype)
         y = lax.full_like(x, nothing, shape=(count, *x.shape[1:]))
         if 0 in y.shape:
             return y
-        method = "add" if reduction is Reduction.SUM else reduction.name.lower()
-        scatter = getattr(y.at[ids], method)
+        scatter = getattr(y.at[ids], "add" if by is Reduction.SUM else by.name.lower())
         return cast(Array, scatter(x, mode="drop", wrap_negative_indices=False))
 
     return by_rows(row, x, ids, axis)
@@ -79,4 +80,4 @@ def gathered(y: Array, ids: Array, axis: int, mode: str = "clip") -> Array:
 def cell_counts(ids: Array, mask: Array | None, axis: int, count: int) -> Array:
     ones = lax.full(ids.shape, 1, np.int32) if mask is None else mask.astype(np.int32)
     ones = jnp.broadcast_to(ones, resized(ones.shape, {axis: ids.shape[axis]}))
-    return scattered(ones, ids, axis, count, Reduction.SUM)
+    return scattered(ones, ids, axis, count)

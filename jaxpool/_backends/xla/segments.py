@@ -4,10 +4,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxpool._backends.xla.argmax import NO_RANK, place_of, ranks
 from jaxpool._backends.xla.averages import divided, means
 from jaxpool._backends.xla.fusion import plain_barrier
 from jaxpool._backends.xla.keys import from_keys, to_keys
-from jaxpool._backends.xla.ranks import NO_RANK, place_of, ranks
 from jaxpool._backends.xla.scatters import cell_counts, gathered, positions, scattered
 from jaxpool._backends.xla.summation import summation
 from jaxpool._backends.xla.tuning import Tuning
@@ -46,10 +46,8 @@ def find(
     ranked = ranks(cells, places, is_best if mask is None else is_best & mask)
     lowest = scattered(ranked, ids, axis, count, Reduction.MIN)
     indices = jnp.where(lowest == NO_RANK, -1, place_of(lowest))
-    return [
-        from_comparable(values, x.dtype),
-        *[indices] * (bool(job.index_axes) + job.with_offsets),
-    ]
+    copies = bool(job.index_axes) + job.with_offsets  # a segment's offsets are its indices
+    return [from_comparable(values, x.dtype), *[indices] * copies]
 
 
 def collect(tuning: Tuning, job: Collect, x: Array, offsets: Array, ids: Array) -> Array:

@@ -74,8 +74,6 @@ class Sliding(Stage):
     def _range(self, taps: Sequence[int | Table]) -> OffsetRange:
         strides = list(map(as_offsets, self.offset_strides))
         first = sum(as_offsets(tap) * stride for tap, stride in zip(taps, strides, strict=True))
-        if not self.windows:
-            return OffsetRange(first, 1)
         is_last = taps[-1] == self.windows[-1].size - 1
         return OffsetRange(first, where(is_last, as_offsets(self.last_width), strides[-1]))
 

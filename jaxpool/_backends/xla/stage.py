@@ -29,7 +29,7 @@ class OffsetRange(NamedTuple):
     width: int | Table
 
     def rest(self, offsets: Array) -> Array:
-        """Returns what earlier stages added. An offset under `first` is unsigned, so it wraps."""
+        """Returns the part of `offsets` that earlier stages added. It wraps around below 0."""
         return lax.sub(offsets, cast_count(self.first, offsets.dtype))
 
     def holds(self, offsets: Array) -> Array:
@@ -67,7 +67,7 @@ class Stage(Protocol):
         """Runs backwards: each cell combines the contributions of the windows that hold it."""
 
     def covers(self, y: Array, fill: Fill) -> list[Array]:
-        """Returns the covers of `y`, perhaps in blocks, with `fill` where there is no window."""
+        """Returns the covers of `y`, not yet `flattened`, with `fill` where there is no window."""
 
     def flattened(self, blocks: Array) -> Array:
         """Gives covers, once they are combined, the shape of the input."""
@@ -95,9 +95,7 @@ def walk(
         if position:
             state = between(state)
         if isinstance(stage, Fork):
-            state = merge(
-                *(walk(branch, state, apply, merge, between) for branch in stage.branches)
-            )
+            state = merge(*(walk(each, state, apply, merge, between) for each in stage.branches))
         else:
             state = apply(stage, state)
     return state

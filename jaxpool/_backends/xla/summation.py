@@ -35,16 +35,12 @@ _CELLS_PER_SUM = 12  # on average in a chunk, so uniformly random ids stay under
 _Sums: TypeAlias = Callable[[Array], Array]
 
 
-def _plain_sums(x: Array, ids: Array, axis: int, count: int) -> Array:
-    return scattered(x, ids, axis, count, Reduction.SUM)
-
-
-def _sums_in_float64(x: Array, ids: Array, axis: int, count: int) -> Array:
+def _in_float64(sums: _Sums, x: Array) -> Array:
     with jax.enable_x64():
-        return _plain_sums(x.astype(np.float64), ids, axis, count).astype(x.dtype)
+        return sums(x.astype(np.float64)).astype(x.dtype)
 
 
-def _sums_in_parts(tuning: Tuning, x: Array, ids: Array, axis: int, sizes: Array) -> Array:
+def _in_parts(tuning: Tuning, ids: Array, axis: int, sizes: Array, x: Array) -> Array:
     return by_rows(functools.partial(segment_sums, tuning), x, ids, axis, sizes)
 
 
@@ -67,26 +63,9 @@ def _by_chunks_if_even(tuning: Tuning, ids: Array, axis: int, count: int) -> tup
     return sizes, functools.partial(
         lax.cond,
         lax.reduce_max(loads, range(loads.ndim)) <= SHORT_SUM,
-        lambda x: totals(_plain_sums(x, rows, axis, chunks * count)),
-        lambda x: _sums_in_parts(tuning, x, ids, axis, sizes),
+        lambda x: totals(scattered(x, rows, axis, chunks * count)),
+        functools.partial(_in_parts, tuning, ids, axis, sizes),
     )
-
-
-def _for_floats(
-    tuning: Tuning, shape: Shape, real: DType, ids: Array, axis: int, count: int
-) -> tuple[Array, _Sums]:
-    """Returns each segment's size, and a function that sums the segments of an array of `real`."""
-    length, sizes = shape[axis], cell_counts(ids, None, axis, count)
-    is_empty = 0 in (*shape, count)
-    may_widen = real == np.float32 and target.value.has_float64 and not is_empty
-    if may_widen and tuning.scatters_in_float64(math.prod(shape) // ids.size):
-        return sizes, lambda x: _sums_in_float64(x, ids, axis, count)
-    if is_empty or (not is_symbolic_dim(length) and length <= SHORT_SUM):
-        return sizes, lambda x: _plain_sums(x, ids, axis, count)
-    # If each row of a batch has its own ids, devices would have to agree on a branch.
-    if ids.size != length:
-        return sizes, lambda x: _sums_in_parts(tuning, x, ids, axis, sizes)
-    return _by_chunks_if_even(tuning, ids, axis, count)
 
 
 def summation(
@@ -96,11 +75,22 @@ def summation(
 
     That array holds integers, or real or complex numbers with the precision of `real`.
     """
-    sizes, real_sums = _for_floats(tuning, shape, real, ids, axis, count)
+    length, sizes = shape[axis], cell_counts(ids, None, axis, count)
+    plain_sums: _Sums = functools.partial(scattered, ids=ids, axis=axis, count=count)
+    is_empty = 0 in (*shape, count)
+    may_widen = real == np.float32 and target.value.has_float64 and not is_empty
+    if may_widen and tuning.scatters_in_float64(math.prod(shape) // ids.size):
+        real_sums: _Sums = functools.partial(_in_float64, plain_sums)
+    elif is_empty or (not is_symbolic_dim(length) and length <= SHORT_SUM):
+        real_sums = plain_sums
+    elif ids.size != length:  # each row has its own ids, so devices would have to agree on a branch
+        real_sums = functools.partial(_in_parts, tuning, ids, axis, sizes)
+    else:
+        sizes, real_sums = _by_chunks_if_even(tuning, ids, axis, count)
 
     def sums(x: Array) -> Array:
         if x.dtype.kind == "c":
             return lax.complex(real_sums(x.real), real_sums(x.imag))
-        return real_sums(x) if is_float(x.dtype) else _plain_sums(x, ids, axis, count)
+        return real_sums(x) if is_float(x.dtype) else plain_sums(x)
 
     return sizes, sums

@@ -9,13 +9,12 @@ from jax import Array, lax
 from jaxpool._backends.xla.fusion import plain_barrier
 from jaxpool._backends.xla.pipelines import pipeline_for
 from jaxpool._backends.xla.reduce_window import reduce_window
-from jaxpool._backends.xla.repeats import condensed, restored
 from jaxpool._backends.xla.stage import OffsetRange, Stage, backwards, walk
 from jaxpool._backends.xla.tuning import Task, Tuning
 from jaxpool._backends.xla.workarounds import shardable
 from jaxpool._dtypes import summands
 from jaxpool._geometry.bins import resolve
-from jaxpool._geometry.repeats import without_repeats
+from jaxpool._geometry.repeats import condensed, restored, without_repeats
 from jaxpool._geometry.windows import Plan, Window, unpooled_shape
 from jaxpool._jobs import Sum
 from jaxpool._reductions import Reduction
@@ -57,7 +56,7 @@ def _spread(stage: Stage, y: Array) -> Array:
     def contribution(span: OffsetRange, y: Array) -> Array:
         return jnp.where(span.width > 0, y, 0)
 
-    return stage.spread(contribution, (y,), Reduction.SUM, y.dtype)
+    return stage.spread(contribution, [y], Reduction.SUM, y.dtype)
 
 
 def total(tuning: Tuning, job: Sum, x: Array, mask: Array | None = None) -> Array:

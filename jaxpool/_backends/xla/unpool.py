@@ -21,15 +21,14 @@ def _read(vector: Array, positions: Array) -> Array:
     return jnp.where(positions >= 0, read, lax.full_like(read, 0))
 
 
-def _added(tuning: Tuning, x: Array, targets: Array, cells: int) -> Array:
-    real = np.finfo(accumulator(mean_dtype(x.dtype))).dtype
-    _, sums = summation(tuning, x.shape, real, targets, 0, cells)
-    return sums(summands(x, None, sum_dtype(x.dtype))).astype(x.dtype)
-
-
 def _all_kept(tuning: Tuning, job: Unpool, x: Array, indices: Array, cells: int) -> Array:
     targets, is_invalid = positions(indices, cells)
-    y = _read(x, targets) if job.transposed else _added(tuning, x, targets, cells)
+    if job.transposed:
+        y = _read(x, targets)
+    else:
+        real = np.finfo(accumulator(mean_dtype(x.dtype))).dtype
+        _, sums = summation(tuning, x.shape, real, targets, 0, cells)
+        y = sums(summands(x, None, sum_dtype(x.dtype))).astype(x.dtype)
     if not (job.bad_index_gives_nan and jnp.issubdtype(x.dtype, jnp.inexact)):
         return y
     return jnp.where(is_invalid if job.transposed else is_invalid.any(), np.nan, y)

@@ -33,9 +33,8 @@ class Whole(Stage):
 
     def _offsets(self) -> Array:
         cells = (along(lax.iota(np.uint32, b.length), b.axis, self.ndim) for b in self.bins)
-        return functools.reduce(
-            jnp.add, map(jnp.multiply, cells, map(as_offsets, self.offset_strides))
-        )
+        strides = map(as_offsets, self.offset_strides)
+        return functools.reduce(jnp.add, map(jnp.multiply, cells, strides))
 
     def taps(self, x: Array, fill: Fill) -> list[Array]:
         return [self._stack(x)]

@@ -15,9 +15,7 @@ from jaxpool._division import exact_quotients
 from jaxpool._dtypes import is_float
 from jaxpool._reductions import Reduction, may_span_devices
 from jaxpool._types import DType, Table
-from jaxpool._versions import (
-    MAXIMUM_DROPS_NAN,
-)
+from jaxpool._versions import MAXIMUM_DROPS_NAN
 
 
 class Target(NamedTuple):

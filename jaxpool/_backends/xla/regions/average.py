@@ -8,13 +8,7 @@ from jax import Array, lax
 
 from jaxpool._backends.xla.regions import matrix
 from jaxpool._backends.xla.regions.boxes import Placed, place
-from jaxpool._backends.xla.regions.samples import (
-    Samples,
-    beside_samples,
-    cells_under,
-    near_cells,
-    samples_of,
-)
+from jaxpool._backends.xla.regions.samples import Samples, samples_of
 from jaxpool._backends.xla.regions.tuning import RegionTuning
 from jaxpool._backends.xla.regions.walk import Chunk, Grid, Taps, likely_reads, over_chunks
 from jaxpool._dtypes import accumulator
@@ -34,7 +28,7 @@ def _prepared(job: RegionAverage, boxes: Array) -> tuple[_Boxes, Grid]:
     samples = [samples_of(job, *each) for each in zip(placed.extents, sizes, strict=True)]
     if job.sampling_ratio:
         return _Boxes(placed, samples, []), (2 * job.sampling_ratio, 2 * job.sampling_ratio)
-    (top, rows), (left, columns) = (cells_under(samples[i], sizes[i]) for i in (0, 1))
+    (top, rows), (left, columns) = (samples[i].cells_under(sizes[i]) for i in (0, 1))
     return _Boxes(placed, samples, [top, left]), (jnp.where(placed.is_real, rows, 0), columns)
 
 
@@ -47,9 +41,9 @@ def _weighted_rows(
         samples, bins = boxes.samples[axis], job.layout.output_size[axis]
         own = taps[axis][..., None]
         if job.sampling_ratio:
-            return beside_samples(samples, bins, own)
+            return samples.cells_beside(bins, own)
         cell = boxes.first_cells[axis] + own.astype(samples.start.dtype)
-        return cell.astype(np.int32), near_cells(samples, bins, cell)
+        return cell.astype(np.int32), samples.weight_of(bins, cell)
 
     (y, down), (x, across), placed = along(0), along(1), boxes.placed
     down = jnp.where((taps.is_new & placed.is_real[..., None])[..., None], down, 0)
@@ -104,6 +98,5 @@ def spread(tuning: RegionTuning, job: RegionAverage, cotangent: Array, boxes: Ar
 
     shape = boxes.shape[0], sum(layout.cells()), cotangent.shape[layout.channel_axis]
     cells = over_chunks(tuning, job, cotangent.shape, grid, visit, lax.full(shape, 0, dtype))
-    return matrix.to_maps(
-        layout, tuning.in_rows(cells), layout.map_shapes(cotangent.shape), cotangent.dtype
-    )
+    shapes = layout.map_shapes(cotangent.shape)
+    return matrix.to_maps(layout, tuning.in_rows(cells), shapes, cotangent.dtype)

@@ -1,4 +1,4 @@
-"""Reshapes the operands, so that a kernel gets one axis of groups and one of boxes, not empty."""
+"""Runs a kernel on operands that have one axis of groups and one of boxes, and are not empty."""
 
 import dataclasses
 import math

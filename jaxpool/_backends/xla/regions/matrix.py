@@ -21,7 +21,7 @@ read, add = jax.vmap(read_rows), jax.vmap(add_rows)  # each group has rows of it
 def reader(
     tuning: RegionTuning, layout: Layout, maps: Sequence[Array], reads: int
 ) -> Callable[[Array], Array]:
-    """Returns a function that reads rows in float32 at least. A group reads about `reads`."""
+    """Returns a function that reads rows, widened to float32. Each group reads about `reads`."""
     groups, channels = maps[0].shape[0], maps[0].shape[layout.channel_axis]
     wide = [x.astype(accumulator(x.dtype)) for x in maps]
     has_planes = not layout.channels_last and len(maps) == 1 and channels != 1

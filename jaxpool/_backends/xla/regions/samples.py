@@ -37,7 +37,7 @@ class Samples(NamedTuple):
     first: Array  # the number of the first sample: 0, unless `start` was moved
     length: Array  # of the map
 
-    def position(self, q: Array) -> tuple[Array, Array]:
+    def _position(self, q: Array) -> tuple[Array, Array]:
         """Returns where sample `q` lies, clamped to the map, and whether it is near the map.
 
         Products decide whether it lies on a cell or on a limit, since a quotient may be inexact.
@@ -53,10 +53,46 @@ class Samples(NamedTuple):
         counts = (offset_of(-1) <= offset) & (offset <= offset_of(self.length))
         return jnp.clip(position, 0, self.length - 1), counts
 
-    def of_bins(self, bins: int) -> tuple[Array, Array]:
+    def _of_bins(self, bins: int) -> tuple[Array, Array]:
         """Returns the number of each bin's first sample, and of the sample after its last."""
         edges = lax.broadcasted_iota(self.start.dtype, (1, 1, 1, bins), 3)
         return self.first + edges * self.per_bin, self.first + (edges + 1) * self.per_bin
+
+    def cells_beside(self, bins: int, taps: Array) -> tuple[Array, Array]:
+        """Returns the cell and the weight of `taps` in each bin, at a fixed ratio.
+
+        A sample's cells are the nearest even one and the nearest odd one. XLA may round a position
+        differently for each use, and that then changes only a cell with no weight.
+        """
+        sample, parity = (part.astype(self.start.dtype) for part in (taps >> 1, taps & 1))
+        position, counts = self._position(self._of_bins(bins)[0] + sample)
+        cell = 2 * jnp.round((position - parity) / 2) + parity
+        weight = _bilinear_weight(position, counts, cell) / self.per_bin
+        return jnp.clip(cell, 0, self.length - 1).astype(np.int32), weight
+
+    def cells_under(self, bins: int) -> tuple[Array, Array]:
+        """Returns each bin's first cell at the default ratio, and the most cells that a bin has."""
+        first, stop = self._of_bins(bins)
+        low = barrier(jnp.floor(self._position(first)[0]))  # one rounding for both uses
+        cells = jnp.where(self.per_bin > 0, jnp.ceil(self._position(stop - 1)[0]) - low + 1, 0)
+        return low, cells.max((2, 3)).astype(np.int32)
+
+    def weight_of(self, bins: int, cell: Array) -> Array:
+        """Returns the weight of `cell` in each bin, at the default ratio."""
+        first, stop = self._of_bins(bins)
+        density = self.total / jnp.where(self.per_bin > 0, self.width, 1)
+        earliest = jnp.maximum(jnp.floor((cell - 1 - self.start) * density - 0.5), first)
+
+        @jax.vmap
+        def weights(later: Array) -> Array:
+            position, counts = self._position(earliest + later)
+            return _bilinear_weight(position, counts & (earliest + later < stop), cell)
+
+        return weights(lax.iota(cell.dtype, _NEAR_A_CELL)).sum(0) / jnp.maximum(self.per_bin, 1)
+
+
+def _bilinear_weight(position: Array, counts: Array, cell: Array) -> Array:
+    return jnp.where(counts, jnp.maximum(1 - abs(position - cell), 0), 0)
 
 
 def _rounded_up(width: Array, bins: int) -> Array:
@@ -80,42 +116,3 @@ def samples_of(job: RegionAverage, extent: Extent, bins: int) -> Samples:
     skipped = jnp.floor(jnp.where(is_far, -start, 0) / jnp.where(is_far, spacing, 1))
     start = jnp.where(is_far, jnp.clip(start + skipped * spacing, -2, 1), start)
     return Samples(start, width, per_bin * bins, per_bin, -skipped, length)
-
-
-def _bilinear_weight(position: Array, counts: Array, cell: Array) -> Array:
-    return jnp.where(counts, jnp.maximum(1 - abs(position - cell), 0), 0)
-
-
-def beside_samples(samples: Samples, bins: int, taps: Array) -> tuple[Array, Array]:
-    """Returns the cell and the weight of `taps` in each bin, at a fixed ratio.
-
-    A sample's cells are the nearest even one and the nearest odd one. XLA may round a position
-    differently for each use, and that then changes only a cell with no weight.
-    """
-    sample, parity = (part.astype(samples.start.dtype) for part in (taps >> 1, taps & 1))
-    position, counts = samples.position(samples.of_bins(bins)[0] + sample)
-    cell = 2 * jnp.round((position - parity) / 2) + parity
-    weight = _bilinear_weight(position, counts, cell) / samples.per_bin
-    return jnp.clip(cell, 0, samples.length - 1).astype(np.int32), weight
-
-
-def cells_under(samples: Samples, bins: int) -> tuple[Array, Array]:
-    """Returns each bin's first cell at the default ratio, and the most cells that a bin has."""
-    first, stop = samples.of_bins(bins)
-    low = barrier(jnp.floor(samples.position(first)[0]))  # one rounding for both uses
-    cells = jnp.where(samples.per_bin > 0, jnp.ceil(samples.position(stop - 1)[0]) - low + 1, 0)
-    return low, cells.max((2, 3)).astype(np.int32)
-
-
-def near_cells(samples: Samples, bins: int, cell: Array) -> Array:
-    """Returns the weight of `cell` in each bin, at the default ratio."""
-    first, stop = samples.of_bins(bins)
-    density = samples.total / jnp.where(samples.per_bin > 0, samples.width, 1)
-    earliest = jnp.maximum(jnp.floor((cell - 1 - samples.start) * density - 0.5), first)
-
-    @jax.vmap
-    def weights(later: Array) -> Array:
-        position, counts = samples.position(earliest + later)
-        return _bilinear_weight(position, counts & (earliest + later < stop), cell)
-
-    return weights(lax.iota(cell.dtype, _NEAR_A_CELL)).sum(0) / jnp.maximum(samples.per_bin, 1)

@@ -38,9 +38,7 @@ class Taps(NamedTuple):
 
 
 class Chunk(NamedTuple):
-    places: (
-        Array | None
-    )  # the numbers of its boxes, out of range for spares; None for all the boxes
+    places: Array | None  # the numbers of its boxes, or None for all. Spares are out of range
     grid: tuple[Array, Array]
     steps: int | Array
     taps: int  # at each step

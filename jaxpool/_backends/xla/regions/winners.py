@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpool._backends.xla.ranks import NO_RANK, place_of, ranks
+from jaxpool._backends.xla.argmax import NO_RANK, place_of, ranks
 from jaxpool._backends.xla.regions import matrix
 from jaxpool._backends.xla.regions.boxes import Extent, place
 from jaxpool._backends.xla.regions.tuning import RegionTuning

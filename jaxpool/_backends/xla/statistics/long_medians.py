@@ -14,6 +14,7 @@ import numpy as np
 from jax import Array, lax
 from jax.export import is_symbolic_dim
 
+from jaxpool._backends.xla.scatters import read_rows
 from jaxpool._backends.xla.statistics.middles import NOWHERE, Medians, as_windows
 from jaxpool._geometry.bins import first_in_step, real_cell_run
 from jaxpool._geometry.positions import MOST_POSITIONS, ramp
@@ -33,8 +34,8 @@ class _Runs(NamedTuple):
 
 
 def _cells(window: Window) -> _Runs:
-    """Returns the cells that each window reads."""
-    if is_whole_axis(window):  # whose size may be symbolic
+    """Returns the cells that each window reads along its axis."""
+    if is_whole_axis(window):  # its size may be symbolic
         return _Runs(1, window.length, window.length, 1, lambda _: (0, window.length))
     most = min_dim(window.size, ceil_div(window.length, window.dilation))
     step = min_dim(window.dilation, window.length)
@@ -67,9 +68,7 @@ def _in_chunks(
 
     Readers and places are numbered row-major. `places` and `is_read` have axes `(entry, reader)`.
     """
-    readers, length, most = (
-        math.prod(numbers) for numbers in zip(*(a[:3] for a in axes), strict=True)
-    )
+    readers, length, most = map(math.prod, zip(*(runs[:3] for runs in axes), strict=True))
     chunk = 1 if is_symbolic_dim(readers * length) else min(readers, max(readers, length) // most)
 
     def results_from(start: Array) -> list[Array]:
@@ -119,12 +118,8 @@ def _ranked(keys: Array, rank: Array, least: Table, bits: int) -> Array:
     return cast(Array, lax.fori_loop(0, bits, step, start)[0])
 
 
-def _read(array: Array, places: Array) -> Array:
-    return array.at[places].get(mode="clip", wrap_negative_indices=False)
-
-
 class LongMedians(Medians):
-    """The residuals are the places of the middles, along the pooled axes `_joined` into axis 0."""
+    """The residuals are the middles' places along axis 0, where `_joined` puts the pooled axes."""
 
     @property
     def _axes(self) -> list[int]:
@@ -155,8 +150,9 @@ class LongMedians(Medians):
 
         def visit(_: Array, places: Array, is_read: Array) -> list[Array]:
             is_cell = self._across_planes(is_read)
-            is_cell = is_cell if mask is None else is_cell & _read(mask, places)
-            keys, count = jnp.where(is_cell, _read(cells, places), self.highest), _count(is_cell)
+            is_cell = is_cell if mask is None else is_cell & read_rows(mask, places)
+            keys = jnp.where(is_cell, read_rows(cells, places), self.highest)
+            count = _count(is_cell)
             ranks = (count - 1) // 2, count // 2
             lower = _ranked(keys, ranks[0], self.lowest, 8 * keys.dtype.itemsize)
             is_above = keys > lower[None]
@@ -194,7 +190,7 @@ class LongMedians(Medians):
         arrays = self.merger.tuning.materialize(arrays)
 
         def visit(cells: Array, windows: Array, is_read: Array) -> list[Array]:
-            half, *middles = (_read(array, windows) for array in arrays)
+            half, *middles = (read_rows(array, windows) for array in arrays)
             cells, is_read = map(self._across_planes, (cells[None].astype(np.uint32), is_read))
             halves = (jnp.where(is_read & (middle == cells), half, 0) for middle in middles)
             return [lax.reduce_sum(lax.add(*halves), [0])]

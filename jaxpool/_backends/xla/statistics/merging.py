@@ -19,7 +19,6 @@ from jax.export import is_symbolic_dim
 
 from jaxpool._backends.xla.cuts import Cut, take
 from jaxpool._backends.xla.pipelines import pipeline_for
-from jaxpool._backends.xla.repeats import condensed, restored
 from jaxpool._backends.xla.sliding import Sliding
 from jaxpool._backends.xla.stage import Stage, backwards, walk
 from jaxpool._backends.xla.sums import present_cells, window_sums
@@ -27,7 +26,7 @@ from jaxpool._backends.xla.tuning import Task, Tuning
 from jaxpool._backends.xla.workarounds import before_long_sum
 from jaxpool._geometry.bins import Bins, Geometry, resolve
 from jaxpool._geometry.counts import as_real, real_cells
-from jaxpool._geometry.repeats import without_repeats
+from jaxpool._geometry.repeats import condensed, restored, without_repeats
 from jaxpool._geometry.windows import Adaptive, Plan, Window, is_whole_axis
 from jaxpool._reductions import Reduction
 from jaxpool._types import Axes, DType, Fill, Shape, Table
@@ -88,9 +87,8 @@ class Merger:
     @property
     def _geometry(self) -> Geometry:
         plan, _ = without_repeats(self.plan)
-        return resolve(
-            tuple(Adaptive(w.axis, w.length, 1) if is_whole_axis(w) else w for w in plan)
-        )
+        plan = tuple(Adaptive(w.axis, w.length, 1) if is_whole_axis(w) else w for w in plan)
+        return resolve(plan)
 
     def presence(self, mask: Array | None, dtype: DType) -> Count:
         """Returns 1 for each unmasked cell and 0 for the rest, or just 1 if no tap is absent."""
@@ -113,7 +111,7 @@ class Merger:
     def computed_once(self, cells: Array) -> Array:
         """Materializes `cells` if XLA would recompute them for each tap, unless padding will."""
         is_padded = any(isinstance(window, Window) and window.is_padded for window in self.plan)
-        repeats_work = self._overlap and not is_padded and self.tuning.loops_for_each_result
+        repeats_work = self._overlaps and not is_padded and self.tuning.loops_for_each_result
         return self.tuning.materialize(cells) if repeats_work else cells
 
     def with_padding(
@@ -128,11 +126,11 @@ class Merger:
         return stage, self.stored(state, absent, cuts) if cuts else state
 
     @property
-    def _overlap(self) -> bool:
+    def _overlaps(self) -> bool:
         return any(isinstance(window, Window) and window.overlaps for window in self.plan)
 
     def _pass(self, run: Callable[[State], State], state: State, may_copy: bool = True) -> State:
-        """Returns `run(state)`, materialized. To save memory it may copy the caller's peaks."""
+        """Returns `run(state)`, materialized. To save memory it `may_copy` the old peaks."""
         result = run(state)
         arrays = {i: part for i, part in enumerate(result) if isinstance(part, Array)}
         has_sums = isinstance(state[1], Array)
@@ -165,7 +163,7 @@ class Merger:
             return self._pass(
                 lambda state: merge(_split(stage.taps, state, absent), stage.tap_axes),
                 state,
-                may_copy=state is not cells or self._overlap,
+                may_copy=state is not cells or self._overlaps,
             )
 
         pipeline = pipeline_for(Task.MERGE, self.tuning, self._geometry, self.shape)

@@ -39,7 +39,7 @@ def _is_multiplied(p: float | None) -> bool:
 
 
 class _Powers(Weighted[Power]):
-    """What both formulas do to the cells before the power, and to the sum after it."""
+    """Holds what both formulas do to the cells before the power, and to the sum after it."""
 
     @property
     def _is_odd(self) -> bool:
@@ -95,9 +95,7 @@ class _Powers(Weighted[Power]):
             return jnp.maximum(self.merger.counts(self.mask, real), 1)
         if not job.like_torch:
             return None
-        taps = math.prod(
-            window.size if isinstance(window, Window) else window.length for window in job.plan
-        )
+        taps = math.prod(w.size if isinstance(w, Window) else w.length for w in job.plan)
         return as_real(real_cells(job.plan, self.x.ndim, real), real) / as_real(taps, real)
 
 

@@ -106,7 +106,8 @@ class ShortMedians(Medians):
             absent = [1 - each for each in present]
         count, is_nan = sum(present), self.is_nan(Reduction.MAX.fold(keys, ()))
         lower, upper = self._middles(keys, absent)
-        if self.is_differentiated and lower is upper:  # or the network would run for each result
+        # Store the middles, or the network would run again for the offsets.
+        if self.is_differentiated and lower is upper:
             lower = upper = merger.tuning.materialize(lower)
         elif self.is_differentiated:
             lower, upper = merger.tuning.materialize((lower, upper))
@@ -120,9 +121,8 @@ class ShortMedians(Medians):
     def jvp(self, residuals: Sequence[Array], tangent: Array) -> Array:
         stage = self._stage(Task.MERGE)
         taps = zip(stage.tap_ranges(), stage.taps(tangent, 0), strict=True)
-        return Reduction.SUM.fold(
-            (_contribution(span, tap / 2, *residuals) for span, tap in taps), ()
-        )
+        halves = (_contribution(span, tap / 2, *residuals) for span, tap in taps)
+        return Reduction.SUM.fold(halves, ())
 
     def vjp(self, residuals: Sequence[Array], cotangent: Array) -> Array:
         state, unpadded = (cotangent / 2, *residuals), self._stage(Task.MERGE_BACK)

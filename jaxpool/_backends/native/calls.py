@@ -1,9 +1,9 @@
-"""The kernels of `Winners` and of a transposed `Collect`, as calls to the library."""
+"""The kernels of `Winners`, a transposed `Collect` and `Unpool`, as calls to the library."""
 
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,9 +15,9 @@ from jaxpool._geometry.bins import offset_strides, resolve
 from jaxpool._geometry.limits import offset_dtype
 from jaxpool._geometry.positions import wrapped
 from jaxpool._geometry.windows import Plan, Window
-from jaxpool._jobs import Collect, Job, Winners
+from jaxpool._jobs import Collect, Job, Unpool, Winners
 from jaxpool._reductions import Reduction
-from jaxpool._types import DType, HostArray
+from jaxpool._types import Axes, DType, Shape
 
 _Job = TypeVar("_Job", bound=Job)
 
@@ -28,8 +28,8 @@ def _without_single_cells(job: _Job) -> _Job:
     return dataclasses.replace(job, plan=plan or job.plan)
 
 
-def _windows(plan: Plan, index_strides: Sequence[int]) -> HostArray:
-    """Returns the first pooled axis, then six numbers for each: see `Axis` in `src/links.h`."""
+def _attributes(instruction_set: int, plan: Plan, index_strides: Sequence[int]) -> dict[str, Any]:
+    # `windows` is the first pooled axis, then six numbers for each: see `Axis` in `src/links.h`.
     geometry, numbers = resolve(plan), [_first_axis(plan)]
     for each, placed, *strides in zip(
         plan, geometry, offset_strides(geometry), index_strides, strict=True
@@ -39,10 +39,11 @@ def _windows(plan: Plan, index_strides: Sequence[int]) -> HostArray:
             numbers += window.size, window.stride, window.dilation, window.low, *strides
         else:
             numbers += placed.size, 0, 1, 0, *strides
-    return np.array(numbers, np.int64)
+    return {"instruction_set": np.int64(instruction_set), "windows": np.array(numbers, np.int64)}
 
 
 def _first_axis(plan: Plan) -> int:
+    """Returns where the pooled axes start, once they are moved next to the last of them."""
     return max(each.axis for each in plan) + 1 - len(plan)
 
 
@@ -77,20 +78,14 @@ def find(instruction_set: int, job: Winners, x: Array, mask: Array | None = None
         for place, axis in enumerate(job.index_axes)
         if x.shape[axis] > 1
     }
-    windows = _windows(job.plan, [index_strides.pop(each.axis, 0) for each in job.plan])
+    pooled_strides = [index_strides.pop(each.axis, 0) for each in job.plan]
+    attributes = _attributes(instruction_set, job.plan, pooled_strides)
 
     def search(cells: Array, reduction: Reduction) -> list[Array]:
         dtypes = [cells.dtype, *[_library_offset_dtype(job.plan)] * job.with_offsets]
         dtypes += [np.dtype(np.int32)] * bool(job.index_axes)
-        return _call(
-            "jaxpool_search",
-            job,
-            [cells],
-            dtypes,
-            instruction_set=np.int64(instruction_set),
-            windows=windows,
-            is_min=reduction is Reduction.MIN,
-        )
+        is_min = reduction is Reduction.MIN
+        return _call("jaxpool_search", job, [cells], dtypes, is_min=is_min, **attributes)
 
     cells = _as_float(x)
     worst = job.reduction.identity(cells.dtype)
@@ -113,14 +108,27 @@ def find(instruction_set: int, job: Winners, x: Array, mask: Array | None = None
 def send_back(
     instruction_set: int, job: Collect, y: Array, offsets: Array, **unread: Array
 ) -> Array:
-    job, cotangent = _without_single_cells(job), _as_float(y)
+    job, wide = _without_single_cells(job), _as_float(y)
     offsets = jnp.broadcast_to(offsets, y.shape).astype(_library_offset_dtype(job.plan))
-    (gradient,) = _call(
-        "jaxpool_send_back",
-        job,
-        [cotangent, offsets],
-        [cotangent.dtype],
-        instruction_set=np.int64(instruction_set),
-        windows=_windows(job.plan, [0] * len(job.plan)),
-    )
+    attributes = _attributes(instruction_set, job.plan, [0] * len(job.plan))
+    (gradient,) = _call("jaxpool_send_back", job, [wide, offsets], [wide.dtype], **attributes)
     return gradient.astype(y.dtype)
+
+
+def _three_axes(shape: Shape, index_axes: Axes) -> Shape:
+    """Joins the axes before `index_axes`, those axes, and the axes after them."""
+    first, stop = index_axes[0], index_axes[-1] + 1
+    return math.prod(shape[:first]), math.prod(shape[first:stop]), math.prod(shape[stop:])
+
+
+def unpool(job: Unpool, x: Array, indices: Array) -> Array:
+    shape = job.result_shape(x.shape)
+    indices = jnp.broadcast_to(indices, shape if job.transposed else x.shape)
+    fill = np.asarray(np.nan if job.bad_index_gives_nan else 0, x.dtype)
+    result = jax.ShapeDtypeStruct(_three_axes(shape, job.index_axes), x.dtype)
+    y = jax.ffi.ffi_call("jaxpool_unpool", result)(
+        *(array.reshape(_three_axes(array.shape, job.index_axes)) for array in (x, indices)),
+        backward=job.transposed,
+        spoiled=np.int64(fill.view(f"u{fill.itemsize}")),
+    )
+    return y.reshape(shape)
