@@ -10,18 +10,19 @@ import pytest
 import jaxpool
 from tests.support.agreement import assert_equal
 from tests.support.operators import OPERATORS, REFERENCES
+from tests.support.steps import quickly, with_gradient
+
+pytestmark = pytest.mark.usefixtures("unoptimized")
 
 
 @pytest.mark.parametrize("name", OPERATORS)
-@pytest.mark.parametrize(("carried", "dtype"), [((0, 2), "float32"), ((2, 0), "bfloat16")])
-def test_values_and_derivatives_are_empty(name, carried, dtype):
-    f, x = OPERATORS[name], np.zeros((*carried, 4, 6), dtype)
-    pooled = np.zeros(carried + REFERENCES[name](np.ones((1, 1, 4, 6))).values.shape[2:], dtype)
+def test_no_channels_give_empty_values_and_derivatives(name):
+    f, x = OPERATORS[name], np.zeros((2, 0, 4, 6), "bfloat16")
+    pooled = np.zeros((2, 0, *REFERENCES[name](np.ones((1, 1, 4, 6))).values.shape[2:]), x.dtype)
     first = jax.grad(lambda x: (f(x) ** 2).sum())
     second = jax.grad(lambda x: first(x).sum())
-    actual = jax.jit(lambda x: (*jax.jvp(f, (x,), (x,)), first(x), second(x)))(x)
-    for result, expected in zip([f(x), *actual], [pooled, pooled, pooled, x, x], strict=True):
-        assert_equal(result, expected)
+    actual = quickly(lambda x: (f(x), *jax.jvp(f, (x,), (x,)), first(x), second(x)))(x)
+    jax.tree.map(assert_equal, actual, (pooled, pooled, pooled, x, x))
 
 
 @pytest.mark.parametrize("shape", [(0, 2, 4, 6), (2, 0, 4, 6)])
@@ -46,9 +47,12 @@ def test_empty_indices_are_int32_and_can_be_unpooled(pool, index_axes, shape):
 
 
 @pytest.mark.parametrize("name", OPERATORS)
-def test_vmap_over_nothing(name):
-    xs = np.zeros((0, 1, 2, 4, 6), np.float32)
-    assert_equal(jax.jit(jax.vmap(jax.grad(lambda x: OPERATORS[name](x).sum())))(xs), xs)
+def test_an_empty_batch_in_a_vmap_over_nothing(name):
+    xs = np.zeros((0, 0, 2, 4, 6), np.float32)
+    values, _, gradient = quickly(jax.vmap(with_gradient(OPERATORS[name])))(xs)
+    pooled = REFERENCES[name](np.ones((1, 2, 4, 6))).values
+    assert_equal(values, np.zeros((0, 0, *pooled.shape[1:]), np.float32))
+    assert_equal(gradient, xs)
 
 
 def test_an_empty_batch_is_still_checked():

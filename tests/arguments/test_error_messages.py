@@ -1,5 +1,6 @@
 """Whatever is passed for any argument, an error is our own, names the argument, and is short."""
 
+import functools
 import inspect
 import re
 import traceback
@@ -28,6 +29,7 @@ def nested(depth):
     return [nested(depth - 1)] if depth else 1
 
 
+@functools.cache
 def odd_values():
     loop = []
     loop.append(loop)
@@ -58,7 +60,7 @@ def arguments_of(name):
 
 def complaint(error, argument):
     """Returns what is wrong with the error that a bad `argument` caused, or None."""
-    last = traceback.extract_tb(error.__traceback__)[-1]
+    last = traceback.extract_tb(error.__traceback__, -1)[0]
     is_ours = Path(jaxpool.__file__).parent in Path(last.filename).parents
     if not (is_ours and type(error) in (TypeError, ValueError) and last.line.startswith("raise")):
         return f"not our own: {type(error).__name__} in {last.name}"
@@ -70,20 +72,21 @@ def complaint(error, argument):
 
 @pytest.mark.parametrize(("name", "argument"), [a for name in CALLS for a in arguments_of(name)])
 def test_any_value_for_any_argument(name, argument):
-    valid, complaints, refusals = CALLS[name], [], 0
-    is_ignored = (name, argument) in IGNORED
+    valid, values, refusals = CALLS[name], odd_values(), {}
     if "key" in valid or argument == "key":
         valid = valid | {"samples": None, "key": jax.random.key(0)}
-    for number, value in enumerate(odd_values()):
-        try:
-            with warnings.catch_warnings(action="error"):
-                jax.eval_shape(lambda value=value: function(name)(**valid | {argument: value}))
-        except Exception as error:
-            refusals += 1
-            if problem := complaint(error, argument):
-                complaints.append((number, problem))
-    assert refusals or is_ignored
-    assert not complaints
+
+    def try_each():
+        for number, value in enumerate(values):
+            try:
+                function(name)(**valid | {argument: value})
+            except Exception as error:
+                refusals[number] = complaint(error, argument)
+
+    with warnings.catch_warnings(action="error"):
+        jax.eval_shape(try_each)  # so that a value that is accepted compiles nothing
+    assert refusals or (name, argument) in IGNORED
+    assert not {number: problem for number, problem in refusals.items() if problem}
 
 
 @pytest.mark.parametrize("batch", [1, 2, 64])

@@ -10,6 +10,8 @@ import jaxpool.flax
 from tests.support import oracle, sampling
 from tests.support.agreement import assert_close, assert_equal
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
+
 # Between them, these have no batch axis, one and two, in both layouts.
 FORMS = pytest.mark.parametrize(
     ("rank", "shape", "axes", "channels_last"),

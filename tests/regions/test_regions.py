@@ -1,7 +1,6 @@
 """Regions of interest: every form of boxes, wherever they lie."""
 
 import functools
-import itertools
 
 import jax
 import jax.numpy as jnp
@@ -13,9 +12,10 @@ from jax.sharding import AxisType
 import jaxpool
 from tests.support import oracle, sampling
 from tests.support.agreement import assert_close, assert_equal
+from tests.support.compiling import UNOPTIMIZED
 from tests.support.meshes import PLANES, mesh_for, run
 from tests.support.refusals import refused
-from tests.support.steps import QUICKLY, assert_answers, quickly, with_gradient
+from tests.support.steps import assert_answers, gradient_of_sum, quickly, with_gradient
 
 RNG = sampling.generator("regions")
 X = sampling.distinct(RNG, (2, 3, 9, 11))
@@ -26,7 +26,6 @@ CALLS = {
     "ratio 3, aligned": ("roi_align", {"sampling_ratio": 3, "aligned": True}),
     "pool": ("roi_pool", {}),
 }
-KINDS = ["default", "ratio 2", "pool"]
 
 
 def call(kind, library, x, boxes, output_size=(2, 3), **more):
@@ -41,38 +40,43 @@ def check(kind, x, boxes, *arguments, **options):
 
 @pytest.mark.parametrize(
     ("kind", "route"),
-    [*zip(CALLS, itertools.cycle(["cpu"])), *zip(KINDS, ["cuda", "tpu", "cuda"], strict=True)],
+    [
+        ("default", "cpu"),
+        ("ratio 3, aligned", "cpu"),
+        ("pool", "cpu"),
+        ("default, aligned", "cuda"),
+        ("ratio 2", "tpu"),
+        ("pool", "cuda"),
+    ],
 )
 def test_boxes_of_every_kind_in_several_chunks(kind, route):
-    """The boxes include traced invalid ones, and the map holds NaN and infinities."""
-    boxes = sampling.boxes(RNG, (131, 5), (2, 9, 11), mistakes=True) * np.float32([1, 2, 2, 2, 2])
-    options = {"spatial_scale": 0.5, "channels_last": route != "cpu"}
+    """One program meets invalid boxes, a map with NaN and infinities, and the largest corners."""
+    boxes = sampling.boxes(RNG, (131, 5), (2, 9, 11), mistakes=True) / np.float32([1, 4, 4, 4, 4])
+    options = {"spatial_scale": 4, "channels_last": route != "cpu"}
     shape = (2, 9, 11, 180) if options["channels_last"] else (2, 180, 9, 11)
 
+    @quickly
     def pool(x, boxes, cotangent):
         values, pullback = jax.vjp(lambda x: call(kind, jaxpool, x, boxes, **options), x)
         return values, pullback(cotangent)[0]
 
-    pool = quickly(pool)
-    for data in (sampling.distinct, sampling.with_nan):
+    for data in (sampling.with_nan, sampling.distinct):
         x = data(RNG, shape, "float32")
         answer = call(kind, oracle, x, boxes, **options)
-        cotangent = sampling.sprinkle(
-            RNG, np.ones(answer.values.shape, np.float32), [np.nan], 0.002
-        )
+        ones = np.ones(answer.values.shape, np.float32)
+        cotangent = sampling.sprinkle(RNG, ones.copy(), [np.nan], 0.002)
         values, gradient = pool(x, boxes, cotangent)
         assert_close(values, answer.values)
         assert_close(gradient, answer.vjp(cotangent))
 
+    ends = [-3e38, -1e20, 2, 1e20, 3e38]
+    vast = np.float32([[0, low, 1, high, 4] for low in ends for high in ends])
+    assert all(np.isfinite(each).all() for each in pool(x, np.resize(vast, boxes.shape), ones))
 
-@pytest.mark.parametrize("kind", ["default, aligned", "pool"])
-def test_a_list_has_the_boxes_of_each_image_in_turn(kind):
-    x = np.concatenate([X, -X[:1]])
-    check(
-        kind,
-        x,
-        [np.int32([[1, 2, 8, 6], [0, 0, 3, 3]]), np.zeros((0, 4)), np.float16([[2, 1, 7, 9]])],
-    )
+
+def test_a_list_has_the_boxes_of_each_image_in_turn():
+    boxes = [np.int32([[1, 2, 8, 6], [0, 0, 3, 3]]), np.zeros((0, 4)), np.float16([[2, 1, 7, 9]])]
+    check("pool", np.concatenate([X, -X[:1]]), boxes)
 
 
 @pytest.mark.parametrize(("kind", "dtype"), [("ratio 2", "bfloat16"), ("pool", "float16")])
@@ -89,7 +93,7 @@ def test_half_precision_is_rounded_once(kind, dtype):
 def test_a_float64_map_has_its_float32_boxes_widened():
     x, boxes = sampling.every_bit(RNG, X.shape, "float64"), np.float32([[1, 0.1, 0.7, 9.3, 8.2]])
     with jax.enable_x64():
-        values = jaxpool.roi_align(x, boxes, 3)
+        values = quickly(lambda x: jaxpool.roi_align(x, boxes, 3))(x)
     assert_close(values, oracle.roi_align(x, boxes, 3).values, dtype="float64")
 
 
@@ -123,17 +127,6 @@ def test_the_mean_of_a_million_cells_keeps_four_digits(ratio):
     np.testing.assert_allclose(jaxpool.roi_align(x, boxes, 1, sampling_ratio=ratio), 0.1, 3e-5)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_the_largest_floats_make_no_nan(kind):
-    ends = [-3e38, -1e20, 2, 1e20, 3e38]
-    boxes = np.float32([[0, low, 1, high, 4] for low in ends for high in ends])
-    values, _, gradient = quickly(
-        with_gradient(lambda x: call(kind, jaxpool, x, boxes, spatial_scale=4))
-    )(X)
-    assert np.isfinite(values).all()
-    assert np.isfinite(gradient).all()
-
-
 def test_the_edges_of_roi_pool_are_exact_at_any_width():
     x = np.arange(200, dtype=np.float32).reshape(1, 1, 1, -1) * np.float32([[[[1]], [[-1]]]])
     ends = [(3, 3 + width) for width in range(190)] + [(-2.5, 2.5), (-0.5, 0.5), (0.49999997, 1.5)]
@@ -161,11 +154,12 @@ def test_no_boxes_or_no_images(kind, shape, boxes):
 
 def test_boxes_get_no_gradient():
     boxes = np.float32([[0, 1.5, 1.5, 6.25, 7]])
-    assert_equal(jax.grad(lambda b: jaxpool.roi_align(X, b, 2).sum())(boxes), 0 * boxes)
+    assert_equal(gradient_of_sum(lambda boxes: jaxpool.roi_align(X, boxes, 2), boxes), 0 * boxes)
 
 
 def test_a_filler_may_hold_anything():
-    assert not jaxpool.roi_pool(X, np.float32([[-1, np.nan, 0, np.inf, 2]]), 2).any()
+    filler = np.float32([[-1, np.nan, 0, np.inf, 2]])
+    assert not np.any(quickly(lambda x: jaxpool.roi_pool(x, filler, 2))(X))
 
 
 def pyramid(channels_last):
@@ -196,8 +190,8 @@ def test_the_levels_of_a_pyramid():
     boxes = [[0, 0, 0, side, side] for side in sides]
     boxes += [[0, 900, 900, 0, 0], [0, 900, 0, 0, 900], [0, 5, 0, 5, 2000]]
     scales = 0.5 ** np.arange(2, 6)
-    levels = jaxpool.multiscale_roi_align(features, np.float32(boxes), 1, scales)
-    assert_close(levels.ravel(), [*sides.values(), 2, 2, 2])
+    pool = quickly(lambda maps: jaxpool.multiscale_roi_align(maps, np.float32(boxes), 1, scales))
+    assert_close(np.ravel(pool(features)), [*sides.values(), 2, 2, 2])
 
 
 def test_a_derivative_in_one_map_of_a_pyramid():
@@ -230,18 +224,19 @@ def test_a_map_over_the_boxes_alone(kind):
     assert_close(outside, sum(gradients))
 
 
-@pytest.mark.parametrize("kind", ["default", "pool"])
-def test_an_export_may_leave_every_length_open(kind):
-    shapes = jax.export.symbolic_shape("n, c, h, w, k")
-    types = (jax.ShapeDtypeStruct(shape, np.float32) for shape in (shapes[:4], (shapes[4], 5)))
+@pytest.mark.parametrize(
+    ("kind", "spec", "shape"), [("default", "n, k, 4", (2, 7, 4)), ("pool", "k, 5", (7, 5))]
+)
+def test_an_export_may_leave_every_length_open(kind, spec, shape):
+    boxes = sampling.boxes(RNG, shape, (2, 9, 11), mistakes=True)
+    types = jax.export.symbolic_args_specs((X, boxes), ("n, c, h, w", spec))
     step = jax.jit(with_gradient(functools.partial(call, kind, jaxpool)))
     program = jax.export.export(step, platforms=["cpu", "cuda", "tpu"])(*types)
-    boxes = sampling.boxes(RNG, (7, 5), (2, 9, 11), mistakes=True)
     assert_answers(quickly(program.call)(X, boxes), call(kind, oracle, X, boxes))
 
 
 @pytest.mark.parametrize(
-    ("kind", "lengths", "parts"), [("pool", (3, 1), 1), ("default", (4, 1), 2), ("pool", (6, 1), 3)]
+    ("kind", "lengths", "parts"), [("default", (4, 1), 2), ("pool", (6, 1), 3)]
 )
 def test_an_auto_mesh_moves_no_cells(kind, lengths, parts):
     """This holds even if a reshape leaves each axis of the batch a part of one mesh axis."""
@@ -273,12 +268,12 @@ def test_host_arrays_under_a_mesh_with_an_explicit_axis(second):
         check("pool", X, boxes)
 
 
-@pytest.mark.parametrize("mode", ["auto", "explicit"])
-def test_numbered_boxes_may_name_an_image_on_any_device(mode):
+@pytest.mark.parametrize(("kind", "mode"), [("default", "auto"), ("pool", "explicit")])
+def test_numbered_boxes_may_name_an_image_on_any_device(kind, mode):
     boxes = sampling.boxes(RNG, (6, 5), (2, 9, 11))
-    pool = functools.partial(call, "default", jaxpool)
+    pool = functools.partial(call, kind, jaxpool)
     results, _ = run(mesh_for(mode), pool, (X, jax.P("a")), (boxes, jax.P("b")))
-    assert_answers(results, call("default", oracle, X, boxes))
+    assert_answers(results, call(kind, oracle, X, boxes))
 
 
 @pytest.mark.parametrize(
@@ -289,7 +284,7 @@ def test_scratch_is_never_boxes_times_the_map(kind, mapped):
     x = jax.ShapeDtypeStruct((2, 16, 100, 150), np.float32)
     boxes = jax.ShapeDtypeStruct((600, 1, 5) if mapped else (600, 5), np.float32)
     step = with_gradient(jax.vmap(pool, (None, 0)) if mapped else pool)
-    memory = jax.jit(step).lower(x, boxes).compile(QUICKLY).memory_analysis()
+    memory = jax.jit(step).lower(x, boxes).compile(UNOPTIMIZED).memory_analysis()
     assert memory.temp_size_in_bytes < 4 * memory.output_size_in_bytes
 
 

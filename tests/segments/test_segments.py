@@ -67,7 +67,10 @@ def true_means(x, ids, count):
     return np.transpose(sums / np.maximum(np.bincount(ids[kept], minlength=count), 1))
 
 
-@pytest.mark.parametrize("is_exported", [False, True], ids=["direct", "exported"])
+@pytest.mark.parametrize(
+    ("route", "is_exported"),
+    [("cpu", False), ("cuda", False), ("tpu", False), ("cpu", True), ("cuda", True)],
+)
 def test_a_mean_keeps_its_digits_at_any_length(route, is_exported):
     """Each constant just over 1 loses the most to sums of one length."""
     rng, length = sampling.generator("long segments"), 200_000
@@ -83,7 +86,10 @@ def test_a_mean_keeps_its_digits_at_any_length(route, is_exported):
         np.testing.assert_allclose(means[:, -1], expected[:, -1], atol=2e-6)
 
 
-@pytest.mark.parametrize("length", [32, 64, 1000])
+# A GPU sums in float64 at any length. The others choose by the length, in the same way.
+@pytest.mark.parametrize(
+    ("route", "length"), [("cpu", 32), ("cpu", 64), ("cpu", 1000), ("tpu", 64), ("cuda", 1000)]
+)
 def test_one_large_cell_does_not_swallow_the_small_ones(route, length):
     """Each small cell is just under half a unit in the last place of the first."""
     x, ids = np.full((length, 2), 5.9e-8, np.float32), np.zeros(length, np.int32)
@@ -113,7 +119,7 @@ def test_nan_and_infinities_stay_in_their_own_long_segments(route):
     x, ids = np.ones((6000, 3), np.float32), np.arange(6000, dtype=np.int32) % 6 - 1
     x[:5], x[10] = np.float32([[np.nan], [np.inf], [np.nan], [-np.inf], [np.inf]]), -np.inf
     means = jaxpool.segment_avg_pool(x, ids, 5, axis=0)
-    assert_equal(means[:, 0], np.float32([np.inf, np.nan, -np.inf, np.nan, 1]))
+    assert_equal(np.asarray(means)[:, 0], np.float32([np.inf, np.nan, -np.inf, np.nan, 1]))
 
 
 @pytest.mark.parametrize("count", [7, 40])

@@ -123,6 +123,7 @@ def test_an_eager_gradient_of_an_average_in_an_explicit_mesh(size):
     assert_answers(results, oracle.avg_pool(x, size, axes=1))
 
 
+@pytest.mark.usefixtures("unoptimized")
 @pytest.mark.parametrize(
     "pool",
     [

@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import itertools
+import re
 
 import jax
 import numpy as np
@@ -31,14 +33,16 @@ def assert_sharded(arrays, mesh, spec):
         assert array.sharding.is_equivalent_to(NamedSharding(mesh, spec), array.ndim)
 
 
+def on_planes(mode, function, *specs):
+    """Returns `function`, mapped over the batch and the channels if the mode is "shard_map"."""
+    if mode != "shard_map":
+        return function
+    return jax.shard_map(function, mesh=mesh_for(mode), in_specs=(PLANES, *specs), out_specs=PLANES)
+
+
 def run_on_planes(mode, function, *others, allowed=()):
     """Shards the batch and the channels of X, and checks that each plane stays on its device."""
-    mesh = mesh_for(mode)
-    if mode == "shard_map":
-        specs = (PLANES, *(spec for _, spec in others))
-        function = jax.shard_map(
-            function, mesh=mesh, in_specs=specs, out_specs=PLANES, check_vma=True
-        )
+    mesh, function = mesh_for(mode), on_planes(mode, function, *(spec for _, spec in others))
     results, collectives = run(mesh, function, (X, PLANES), *others)
     assert collectives <= {*allowed}
     assert_sharded(results, mesh, PLANES)
@@ -54,19 +58,37 @@ def operand(array, sharded):
     return (array, PLANES) if sharded else (array[0, 0], P())
 
 
-each_operand = pytest.mark.parametrize("sharded", [True, False], ids=["sharded", "replicated"])
+# In an Auto mesh, a replicated operand is like the constant ones of `OPERATORS`.
+each_operand = pytest.mark.parametrize(
+    ("mode", "sharded"),
+    [*((mode, True) for mode in MODES), ("explicit", False), ("shard_map", False)],
+)
+# Only in an Auto mesh is XLA free to shard as it likes, so every operator is compiled there. The
+# other modes have rules for each primitive, so they compile one or two operators of each.
+COMPILED = [
+    *((name, "auto") for name in OPERATORS),
+    *itertools.product(["unpool", "segment_avg", "lp", "roi_pool"], MODES[1:]),
+]
 
 
-@pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("name", OPERATORS)
+@pytest.mark.parametrize(("name", "mode"), COMPILED)
 def test_sharded_batch_and_channels_need_no_collective(name, mode):
     """In an Auto mesh, the devices agree on how long to loop over regions."""
     allowed = ["all-reduce of counts"] if name.startswith("roi") and mode == "auto" else []
     assert_answers(run_on_planes(mode, OPERATORS[name], allowed=allowed), REFERENCES[name](X))
 
 
+@pytest.mark.parametrize(
+    ("name", "mode"), [each for each in itertools.product(OPERATORS, MODES) if each not in COMPILED]
+)
+def test_the_types_of_sharded_planes_ask_for_no_collective(name, mode):
+    x = put(X, mesh_for(mode), PLANES)
+    step = jax.jit(with_gradient(on_planes(mode, OPERATORS[name]))).trace(x)
+    assert [each.sharding for each in step.jaxpr.out_avals] == [jax.typeof(x).sharding] * 2
+    assert not re.search(r"stablehlo\.(all_|collective_|reduce_scatter)", step.lower().as_text())
+
+
 @each_operand
-@pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("name", ["max_pool", "avg_pool"])
 def test_a_mask_needs_no_collective(name, mode, sharded):
     mask, spec = operand(MASK, sharded)
@@ -80,7 +102,6 @@ def test_a_mask_needs_no_collective(name, mode, sharded):
 
 
 @each_operand
-@pytest.mark.parametrize("mode", MODES)
 def test_masked_fill_needs_no_collective(mode, sharded):
     mask, spec = operand(MASK, sharded)
     results = run_on_planes(mode, functools.partial(jaxpool.masked_fill, value=2), (mask, spec))
@@ -94,7 +115,6 @@ def fractional(x, **randomness):
 
 
 @each_operand
-@pytest.mark.parametrize("mode", MODES)
 def test_samples_need_no_collective(mode, sharded):
     samples, spec = operand(SAMPLES, sharded)
     results = run_on_planes(mode, lambda x, u: fractional(x, samples=u), (samples, spec))
@@ -161,8 +181,10 @@ HALOS = {
 }
 
 
-@pytest.mark.parametrize("mode", MESHES)
-@pytest.mark.parametrize("case", HALOS)
+@pytest.mark.parametrize(
+    ("case", "mode"),
+    [*itertools.product(HALOS, ["auto"]), *itertools.product(["max", "avg", "lp"], ["explicit"])],
+)
 def test_fixed_windows_on_a_sharded_axis_exchange_only_halos(case, mode):
     name, window, options = HALOS[case]
     indices = {"return_indices": True} if name == "max_pool" else {}
@@ -184,9 +206,12 @@ def test_windows_that_tile_each_shard_exchange_nothing(mode):
     assert not collectives
 
 
-@pytest.mark.parametrize("mode", MESHES)
 @pytest.mark.parametrize(
-    "name", ["max_dilated_masked", "adaptive_avg", "adaptive_max", "fractional_max", "unpool"]
+    ("name", "mode"),
+    [
+        *itertools.product(["max_dilated_masked", "adaptive_max"], ["auto"]),
+        *itertools.product(["adaptive_avg", "fractional_max", "unpool"], MESHES),
+    ],
 )
 def test_any_window_on_a_sharded_axis_gives_the_unsharded_result(name, mode):
     """Each device has one row, and the number of devices does not divide the result's length."""
@@ -215,6 +240,7 @@ def test_same_padding_with_batch_and_width_on_a_2x4_explicit_mesh():
     assert_sharded(results, mesh, P("a", "b"))
 
 
+@pytest.mark.usefixtures("unoptimized")
 @pytest.mark.parametrize("set_mesh", [False, True])
 @pytest.mark.parametrize("mode", MESHES)
 def test_eager_calls_keep_the_sharding(mode, set_mesh):
@@ -285,7 +311,10 @@ def test_an_average_of_arrays_in_host_memory():
     assert_answers(step(X, in_host_memory(MASK)), oracle.avg_pool(X, 3, 1, 1, axes=1, where=MASK))
 
 
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize(
+    ("route", "dtype"),
+    [("cpu", "float32"), ("cpu", "bfloat16"), ("cuda", "bfloat16"), ("tpu", "float32")],
+)
 def test_a_whole_axis_keeps_its_nan_from_another_device(route, dtype):
     def pools(x):
         return (

@@ -12,7 +12,8 @@ import jaxpool
 from tests.statistics.one_window import LARGEST, close, whole
 from tests.support import oracle, sampling
 from tests.support.agreement import assert_agrees, assert_equal
-from tests.support.steps import assert_answers, with_gradient
+from tests.support.compiling import UNOPTIMIZED
+from tests.support.steps import assert_answers, quickly, with_gradient
 
 
 @pytest.mark.parametrize("padding", [0, 60], ids=["short", "long"])
@@ -39,7 +40,7 @@ def test_a_long_median_equals_scipys_and_takes_little_scratch():
     pool = functools.partial(
         jaxpool.median_pool, kernel_size=501, stride=1, padding="SAME", axes=0, boundary="edge"
     )
-    step = jax.jit(with_gradient(pool)).lower(x).compile()
+    step = jax.jit(with_gradient(pool)).lower(x).compile(UNOPTIMIZED)
     assert_equal(step(x)[0], ndimage.median_filter(x, 501, mode="nearest"))
     assert step.memory_analysis().temp_size_in_bytes <= 16 * x.nbytes
 
@@ -55,7 +56,7 @@ def test_a_long_median_has_a_gradient_for_a_symbolic_length():
     step = jax.jit(with_gradient(lambda x: jaxpool.median_pool(x, 61, 2, "SAME", axes=0)))
     program = jax.export.export(step)(jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), "f4"))
     x = sampling.distinct(sampling.generator("symbolic"), (70,))
-    assert_answers(program.call(x), oracle.median_pool(x, 61, 2, "SAME", axes=0))
+    assert_answers(quickly(program.call)(x), oracle.median_pool(x, 61, 2, "SAME", axes=0))
     image = jax.ShapeDtypeStruct(jax.export.symbolic_shape("h, w"), "f4")
     with pytest.raises(ValueError, match="concrete length"):
         jax.export.export(jax.jit(lambda x: jaxpool.median_pool(x, 9, 1, "SAME", axes=(0, 1))))(

@@ -13,6 +13,7 @@ import jaxpool
 from tests.statistics.one_window import close, whole
 from tests.support import oracle
 from tests.support.agreement import assert_close, assert_equal
+from tests.support.compiling import UNOPTIMIZED
 from tests.support.steps import gradient_of_sum, with_gradient
 
 
@@ -34,7 +35,8 @@ def test_the_gradient_of_a_norm_stays_in_range(cells, p, cotangent, gradient):
 def test_the_gradient_of_a_norm_takes_little_scratch():
     x = jax.ShapeDtypeStruct((8, 56, 56, 32), np.float32)
     step = with_gradient(lambda x: jaxpool.lp_pool(x, 3, 1, 1, axes=(1, 2), p=2))
-    assert jax.jit(step).lower(x).compile().memory_analysis().temp_size_in_bytes <= 4 * 4 * x.size
+    memory = jax.jit(step).lower(x).compile(UNOPTIMIZED).memory_analysis()
+    assert memory.temp_size_in_bytes <= 4 * 4 * x.size
 
 
 @pytest.mark.parametrize("p", [3, 5, 17])

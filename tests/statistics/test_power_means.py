@@ -12,12 +12,14 @@ from numpy import nan
 import jaxpool
 from tests.statistics.one_window import LARGEST, close, whole
 from tests.support import sampling
+from tests.support.steps import quickly
 
 
 def test_a_power_mean_leaves_the_range_only_with_its_result():
+    x = np.float32([[LARGEST, LARGEST], [1e-37, 1e-37]])
     for p in (3, 2.5, jnp.float32(0.01), 1e39):
-        assert whole("gem_pool", [LARGEST, LARGEST], p=p)[0] == close(LARGEST, 1e-5)
-        assert whole("gem_pool", [1e-37, 1e-37], p=p, eps=0)[0] == close(1e-37, 1e-5)
+        values, _ = jax.vjp(functools.partial(jaxpool.gem_pool, axes=1, p=p, eps=0), x)
+        np.testing.assert_allclose(values, x[:, :1], 1e-5)
     assert whole("gem_pool", [nan, 2], where=False) == (0, [0, 0])
     assert whole("gem_pool", [-5, 0], eps=0.5) == (close(0.5), [0, 0])
 
@@ -56,6 +58,6 @@ def test_a_power_for_each_channel_has_second_derivatives():
     def ours(x, p):
         return jnp.sum(jaxpool.gem_pool(x, axes=0, p=p) ** 2)
 
-    hessians = (jax.tree.leaves(jax.jit(jax.hessian(f, (0, 1)))(x, p)) for f in (ours, naive))
+    hessians = (jax.tree.leaves(quickly(jax.hessian(f, (0, 1)))(x, p)) for f in (ours, naive))
     for actual, expected in zip(*hessians, strict=True):
         np.testing.assert_allclose(actual, expected, 1e-3, 1e-5)

@@ -8,7 +8,8 @@ from numpy import inf
 import jaxpool
 from tests.statistics.one_window import LARGEST, close, whole
 from tests.support import oracle, sampling
-from tests.support.agreement import assert_close, every_mode
+from tests.support.agreement import assert_close
+from tests.support.steps import quickly
 
 
 @pytest.mark.parametrize(
@@ -39,21 +40,25 @@ def test_a_flat_window_takes_nothing_from_the_gradient_of_its_neighbours():
     assert gradient.tolist() == [0, -0.5, 0.5]
 
 
-@pytest.mark.parametrize("name", ["var_pool", "std_pool"])
-@pytest.mark.parametrize("window", [(None,), (2048, 1024)], ids=["global", "overlapping"])
+@pytest.mark.parametrize(
+    ("name", "window"), [("var_pool", (None,)), ("std_pool", (None,)), ("std_pool", (2048, 1024))]
+)
 def test_an_outlier_costs_the_other_cells_no_digits_of_their_slopes(name, window):
     noise, tangent = np.float32(sampling.generator("outlier").normal(size=(2, 4096)))
     tangent = abs(tangent)  # so that the terms of the JVP do not cancel
     tangent[1500] = 0
-    program = jax.jit(
-        every_mode(lambda x, *_: (getattr(jaxpool, name)(x, *window, axes=0), None), False)
-    )
+
+    @jax.jit
+    def slopes(x, tangent, cotangent):
+        _, push = jax.linearize(lambda x: getattr(jaxpool, name)(x, *window, axes=0), x)
+        return *jax.linear_transpose(push, x)(cotangent), push(tangent)
+
     for level, outlier in [(0, 1e6), (50, -1e6), (-50, 1e6), (1e6, 0), (-1e6, 0), (-1e6, 1e6)]:
         x = noise + level
         x[1500] = outlier
         expected = getattr(oracle, name)(x, *window, axes=0)
         ones = np.ones(expected.values.shape, np.float32)
-        _, pulled, pushed = program(x, {}, tangent, ones)
+        pulled, pushed = slopes(x, tangent, ones)
         np.testing.assert_allclose(pulled, expected.vjp(ones), 1e-5, 1e-9)
         np.testing.assert_allclose(pushed, expected.jvp(tangent), 1e-5)
 
@@ -62,17 +67,17 @@ def test_the_slopes_of_a_million_cells_with_an_outlier():
     x = np.float32(sampling.generator("million").normal(size=2**20))
     x[5] = 1e6
     deviations = x - x.mean(dtype=float)
-    gradient = jax.grad(lambda x: jaxpool.var_pool(x, None, axes=0)[0])(x)
-    np.testing.assert_allclose(gradient * x.size / 2, deviations, 1e-5, 1e-6)
+    gradient = jax.jit(jax.grad(lambda x: jaxpool.var_pool(x, None, axes=0)[0]))(x)
+    np.testing.assert_allclose(np.asarray(gradient) * x.size / 2, deviations, 1e-5, 1e-6)
 
 
 @pytest.mark.parametrize("size", [100, 301])
 def test_windows_across_a_step_cost_the_quiet_ones_no_digits_of_their_slopes(size):
     noise = sampling.generator("step").normal(size=1200)
     x, mask = np.float32(noise + np.repeat([0, 1e6, -1e6], 400)), noise < 1
-    gradient = jax.grad(lambda x: jaxpool.std_pool(x, size, 1, axes=0, where=mask).sum())(x)
+    gradient = jax.grad(lambda x: jaxpool.std_pool(x, size, 1, axes=0, where=mask).sum())
     expected = oracle.std_pool(x, size, 1, axes=0, where=mask)
-    assert_close(gradient, expected.vjp(np.ones(expected.values.shape)))
+    assert_close(quickly(gradient)(x), expected.vjp(np.ones(expected.values.shape)))
 
 
 @pytest.mark.parametrize("route", ["cpu", "cuda"])

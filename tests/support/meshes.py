@@ -25,7 +25,11 @@ def put(array, mesh, spec):
 def run(mesh, function, *arguments):
     """Returns a step's results and its collectives. Each argument is an array and its spec."""
     arrays = [put(array, mesh, spec) for array, spec in arguments]
-    compiled = jax.jit(with_gradient(function)).lower(*arrays).compile(QUICKLY)
+    lowered = jax.jit(with_gradient(function)).lower(*arrays)
+    # JAX's persistent cache knows a program only by its text. A static argument that acted through
+    # a Python callback would let one call get the result of another.
+    assert not re.search(r"custom_call @(\w*callback|CustomSPMDPartitioning)", lowered.as_text())
+    compiled = lowered.compile(QUICKLY)
     kinds = "all-gather|all-reduce|all-to-all|reduce-scatter|collective-[a-z]+"
     found = re.findall(rf"= (.*) ({kinds})(?:-start)?\(", compiled.as_text())
     only_counts = re.compile(r"\(?(s32\[\](, )?)+\)?").fullmatch

@@ -8,7 +8,7 @@ import inspect
 import math
 import operator
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, replace
 
 import jax.numpy as jnp
 import numpy as np
@@ -33,8 +33,6 @@ class Record:
     # `draw(name, rng)` returns a random `Case` for the hunt, which picks operators by `weight`.
     draw: Callable | None
     weight: float = 1
-    # Two or more values for each static argument that `test_static_arguments.py` does not know.
-    varied: dict = field(default_factory=dict)
     # Each result is a copy of a cell, so it keeps the dtype and must equal the oracle's exactly.
     copies: bool = False
     # It picks cells by their order, so it must not tell apart cells that round to one value.
@@ -171,7 +169,6 @@ RECORDS = {
         examples={"lp": lambda lib, x: lib.lp_pool(x, 2, (1, 2), axes=AXES, p=3)},
         draw=calls.masked(calls.any_window, p=[2, 2, 3, 1.5, 1, 0.5, math.inf]),
         weight=1.5,
-        varied={"p": [3, 5]},
         is_curved=True,
         adds_up=True,
     ),
@@ -216,7 +213,6 @@ RECORDS = {
         },
         draw=calls.max_unpool,
         weight=1.5,
-        varied={"repeated": ["last", "sum"]},
         copies=True,
     ),
     "take_winners": Record(
@@ -249,7 +245,6 @@ RECORDS = {
         _IN_WINDOWS,
         examples={},
         draw=calls.masked(calls.statistic_window, ddof=[0, 0, 1, 2.5]),
-        varied={"ddof": [0, 1]},
         is_curved=True,
         adds_up=True,
     ),
@@ -260,7 +255,6 @@ RECORDS = {
             "std_masked": lambda lib, x: lib.std_pool(x, (2, 3), 2, 1, axes=AXES, where=_mask(x))
         },
         draw=calls.masked(calls.statistic_window, ddof=[0, 0, 1]),
-        varied={"ddof": [0, 1]},
         is_curved=True,
         adds_up=True,
     ),
@@ -293,7 +287,6 @@ RECORDS = {
         },
         draw=calls.gem_pool,
         weight=1.5,
-        varied={"p": [3, 5], "eps": [0.5, 0.25]},
         is_curved=True,
         adds_up=True,
     ),
@@ -348,11 +341,6 @@ RECORDS = {
         examples={},
         draw=calls.regions,
         weight=0.3,
-        varied={
-            "spatial_scales": [(1, 0.5), (0.5, 0.25)],
-            "canonical_scale": [2, 8],
-            "canonical_level": [1, 0],
-        },
     ),
     "masked_fill": Record(
         "x, mask, value",
@@ -360,7 +348,6 @@ RECORDS = {
         examples={},
         draw=calls.masked_fill,
         weight=0.5,
-        varied={"value": [0, 1]},
         copies=True,
     ),
     "output_lengths": Record(
@@ -394,7 +381,6 @@ def _torch_records(rank):
         f"max_unpool{rank}d": record(
             f"indices, {_WINDOW}, output_size=None, *",
             window | {"indices": INDICES},
-            varied={"output_size": [None, 12]},
         ),
         f"avg_pool{rank}d": record(
             f"{_WINDOW}, ceil_mode=False, count_include_pad=True, {divisor}*", window
@@ -404,20 +390,16 @@ def _torch_records(rank):
             window | {"norm_type": 2},
             draw=calls.torch_lp_pool if rank < 3 else None,
             weight=0.25,
-            varied={"norm_type": [2, 4]},
             is_curved=True,
         ),
         f"adaptive_avg_pool{rank}d": record("output_size, *", bins),
         f"adaptive_max_pool{rank}d": record("output_size, return_indices=False, *", bins),
     }
     if rank > 1:
-        # A call has a size or a ratio, so each rank varies one of them.
-        by_ratio = {"output_size": [None], "output_ratio": [0.5, 0.4]}
         records[f"fractional_max_pool{rank}d"] = record(
             "kernel_size, output_size=None, output_ratio=None, return_indices=False, "
             "*, key=None, samples=None",
             window | bins | {"samples": np.full(rank, 0.5, np.float32)},
-            varied=by_ratio if rank == 2 else {"output_ratio": [None]},
         )
     return records
 
@@ -427,11 +409,6 @@ _FLAX = Record(
     {"inputs": X, "window_shape": (2, 2)},
     examples={},
     draw=None,
-    varied={
-        "window_shape": [(3, 3), (2, 3)],
-        "strides": [(2, 2), (2, 3)],
-        "padding": ["SAME", "VALID"],
-    },
 )
 RECORDS |= _torch_records(1) | _torch_records(2) | _torch_records(3)
 RECORDS |= {

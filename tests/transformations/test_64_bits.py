@@ -17,6 +17,8 @@ from tests.support.agreement import assert_close, assert_equal
 from tests.support.operators import OPERATORS, REFERENCES
 from tests.support.steps import quickly, with_gradient
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
+
 X = sampling.distinct(sampling.generator("arrival"), (1, 2, 4, 6))
 
 

@@ -1,4 +1,4 @@
-"""A repeated eager call compiles nothing, and its cache lets no invalid call through."""
+"""An eager call is right, compiles nothing when repeated, and is checked every time."""
 
 from collections import deque, namedtuple
 
@@ -8,9 +8,14 @@ import pytest
 
 import jaxpool
 import jaxpool.flax
-from tests.support.operators import OPERATORS
+from tests.support import sampling
+from tests.support.agreement import assert_close, assert_equal
+from tests.support.operators import OPERATORS, REFERENCES
+from tests.support.steps import assert_answers, with_gradient
 
-X = np.ones((1, 2, 4, 6), np.float32)
+pytestmark = pytest.mark.usefixtures("unoptimized")
+
+X, V = (sampling.distinct(sampling.generator(seed), (1, 2, 4, 6)) for seed in (0, 2))
 Pair = namedtuple("Pair", ["rows", "columns"])
 
 
@@ -30,7 +35,22 @@ def compilations():
     jax.monitoring.unregister_event_duration_listener(record)
 
 
-CALLS = OPERATORS | {
+@pytest.mark.parametrize("name", OPERATORS)
+def test_a_value_and_a_gradient_are_right_and_compile_once(name, compilations):
+    step, answer = with_gradient(OPERATORS[name]), REFERENCES[name](X)
+    results = step(X)
+    assert_answers(results, answer)
+    compilations.clear()
+    jax.tree.map(assert_equal, step(X.copy()), results)
+    assert not compilations
+
+
+@pytest.mark.parametrize("name", ["max", "avg", "unpool", "lp", "roi_pool"])
+def test_each_primitive_has_an_eager_jvp(name):
+    assert_close(jax.jvp(OPERATORS[name], (X,), (V,))[1], REFERENCES[name](X).jvp(V))
+
+
+CALLS = {
     "lists": lambda x: jaxpool.max_pool(x, [2, 2], [1, 2], [[0, 1], [1, 0]], axes=[2, 3]),
     "torch_name": lambda x: jaxpool.lp_pool2d(x, 2.0, [2, 2]),
     "flax_name": lambda x: jaxpool.flax.avg_pool(x, [2, 2], padding="SAME"),
@@ -44,14 +64,6 @@ def test_a_repeated_call_compiles_nothing(name, compilations):
     CALLS[name](X)
     compilations.clear()
     CALLS[name](X + 1)
-    assert not compilations
-
-
-def test_a_repeated_gradient_compiles_nothing(compilations):
-    gradient = jax.grad(lambda x: OPERATORS["max"](x).sum())
-    gradient(X)
-    compilations.clear()
-    gradient(X + 1)
     assert not compilations
 
 

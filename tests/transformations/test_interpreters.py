@@ -11,6 +11,8 @@ from tests.support import sampling
 from tests.support.agreement import assert_close
 from tests.support.operators import OPERATORS, REFERENCES
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
+
 X = sampling.distinct(sampling.generator("interpreters"), (1, 2, 4, 6))
 OPPOSITE_INFINITIES = np.float32([np.inf, -np.inf, *range(10)])
 each_linear_pool = pytest.mark.parametrize(
@@ -67,7 +69,8 @@ def test_padding_raises_no_alarm_without_jit():
 def test_a_sparse_array_has_a_sparse_global_average(length):
     x = np.eye(3, length, dtype=np.float32) * 6
     pool = sparse.sparsify(lambda x: jaxpool.adaptive_avg_pool(x, 1, axes=1))
-    assert_close(pool(sparse.BCOO.fromdense(x)).todense(), x.mean(1, keepdims=True))
+    means = jax.jit(lambda x: pool(sparse.BCOO.fromdense(x, nse=3)).todense())(x)
+    assert_close(means, x.mean(1, keepdims=True))
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,8 @@ from tests.support.operators import AXES, OPERATORS, RECORDS, REFERENCES
 from tests.support.refusals import array_argument, call
 from tests.support.steps import QUICKLY, assert_answers, with_gradient
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
+
 X = sampling.distinct(sampling.generator("primitives"), (4, 2, 4, 6))
 LARGE = jax.ShapeDtypeStruct((2, 3, 600, 600), np.float32)
 
@@ -52,15 +54,12 @@ def test_the_max_gradient_is_the_backward_pass_of_a_custom_vjp():
     def doubled(*arguments):
         return 2 * winners._backward(*arguments)[0], None
 
-    def gradient():
-        jax.clear_caches()
-        return with_gradient(OPERATORS["max"])(X)[2]
-
     assert isinstance(winners._reverse_mode, jax.custom_vjp)
-    with mock.patch.object(winners._reverse_mode, "bwd", doubled):
-        changed = gradient()
-    assert np.any(changed)
-    assert_equal(changed, 2 * gradient())
+    # Without `jit`, no cache keeps either backward pass.
+    with mock.patch.object(winners._reverse_mode, "bwd", doubled), jax.disable_jit():
+        gradient = with_gradient(OPERATORS["max"])(X)[2]
+    answer = REFERENCES["max"](X)
+    assert_close(gradient, 2 * answer.vjp(answer.values))
 
 
 NAMED = [name for name in RECORDS if array_argument(name) in ("x", "input")]
@@ -170,14 +169,15 @@ def test_a_pullback_keeps_the_input_only_if_some_route_reads_it():
     assert not any(map(keeps_input, ["max_dilated_masked", "adaptive_max", "avg"]))
 
 
-@pytest.mark.parametrize("name", ["max", "avg", "unpool"])
-@pytest.mark.parametrize("shape", ["4, 2, 4, 6", "b, 2, 4, 6"])
-def test_an_export_may_turn_x64_on_for_one_call(name, shape):
+@pytest.mark.parametrize(
+    ("name", "batch"), [("max", 4), ("max", "b"), ("avg", "b"), ("unpool", "b")]
+)
+def test_an_export_may_turn_x64_on_for_one_call(name, batch):
     def widened(x):
         with jax.enable_x64():
             return with_gradient(OPERATORS[name])(x.astype(np.float64))[2].astype(np.float32)
 
-    x = jax.ShapeDtypeStruct(jax.export.symbolic_shape(shape), np.float32)
+    x = jax.ShapeDtypeStruct(jax.export.symbolic_shape(f"{batch}, 2, 4, 6"), np.float32)
     program = jax.export.export(jax.jit(widened), platforms=["cpu", "cuda", "tpu"])(x)
     answer = REFERENCES[name](X)
     assert_close(jax.jit(program.call, compiler_options=QUICKLY)(X), answer.vjp(answer.values))

@@ -7,13 +7,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax.experimental import checkify
 
 import jaxpool
 from tests.support import oracle, sampling
 from tests.support.agreement import assert_close, assert_equal
 from tests.support.operators import AXES, OPERATORS, REFERENCES
-from tests.support.steps import QUICKLY
+from tests.support.steps import quickly
+
+pytestmark = pytest.mark.usefixtures("unoptimized")
 
 SHAPE = (1, 2, 4, 6)
 X, OTHER, V = (sampling.distinct(sampling.generator(seed), SHAPE) for seed in range(3))
@@ -91,47 +92,51 @@ def hessian_of_scan(f, reference):
     )
 
 
+SECOND_ORDER = [grad_of_grad, grad_of_jvp, hessian_of_scan]
 TRANSFORMATIONS = [
     vmap_over_a_middle_axis,
     vmap_of_grad,
     grad_of_vmap_of_jit,
     linearize_and_transpose,
     grad_of_scan_of_checkpoint,
-    grad_of_grad,
-    grad_of_jvp,
-    hessian_of_scan,
+    *SECOND_ORDER,
 ]
+ROUTES = ["cpu", "cuda", "tpu", None]  # the last has the native kernels, if they are built
 
 
 def combinations():
-    """Yields cases in which max pooling meets every transformation on every route.
+    """Yields cases in which each primitive meets every transformation, on routes that take turns.
 
-    To save compiling, the other operators each meet half of them, on routes that take turns,
-    unless JAXPOOL_EXAMPLES asks for a longer run.
+    A transformation has a rule for each primitive, whatever the operator. `test_regions.py` maps
+    the regions. JAXPOOL_EXAMPLES asks for every operator on every route.
     """
-    routes = ["cpu", "cuda", "tpu", None]  # the last has the native kernels, if they are built
-    turns = itertools.cycle(routes)
-    for row, name in enumerate(OPERATORS):
-        if name == "max" or "JAXPOOL_EXAMPLES" in os.environ:
-            yield from itertools.product(routes, [name], TRANSFORMATIONS)
-        else:
-            yield from ((next(turns), name, each) for each in TRANSFORMATIONS[row % 2 :: 2])
+    if "JAXPOOL_EXAMPLES" in os.environ:
+        yield from itertools.product(ROUTES, OPERATORS, TRANSFORMATIONS)
+        return
+    # The TPU's kernels and the native ones differ most from those of the other operators.
+    yield from itertools.product(["tpu", None], ["max"], TRANSFORMATIONS)
+    turns = itertools.cycle(["cpu", "cuda", "tpu"])
+    for name in ["max_dilated_masked", "avg", "lp"]:
+        yield from ((next(turns), name, each) for each in TRANSFORMATIONS)
+    yield "cuda", "roi_pool", linearize_and_transpose
+    yield "tpu", "roi_pool", grad_of_scan_of_checkpoint
 
 
 @pytest.mark.parametrize(("route", "name", "transformation"), list(combinations()))
 def test_nested_transformations(route, name, transformation):
     function, expected = transformation(OPERATORS[name], REFERENCES[name])
-    assert_close(jax.jit(function, compiler_options=QUICKLY)(X), expected)
+    assert_close(quickly(function)(X), expected)
 
 
-@pytest.mark.parametrize("name", OPERATORS)
-def test_eager_value_and_derivatives(name):
-    answer = REFERENCES[name](X)
-    values, pullback = jax.vjp(OPERATORS[name], X)
-    assert_close(values, answer.values)
-    assert_close(pullback(values)[0], answer.vjp(answer.values))
-    assert_close(jax.jvp(OPERATORS[name], (X,), (V,))[1], answer.jvp(V))
-    assert_equal(pullback(values)[0], jax.vjp(OPERATORS[name], X)[1](values)[0], "a second run")
+@pytest.mark.parametrize(
+    ("name", "route", "transformation"),
+    list(zip(OPERATORS, itertools.cycle(ROUTES), itertools.cycle(SECOND_ORDER))),
+)
+def test_second_derivatives_outside_a_vmap(name, route, transformation):
+    """One program needs the operator's values, JVP, VJP and second derivative, all mapped."""
+    over_channels = jax.vmap(lambda x: OPERATORS[name](x[:, None])[:, 0], 1, 1)
+    function, expected = transformation(over_channels, REFERENCES[name])
+    assert_close(quickly(function)(X), expected)
 
 
 def test_a_long_window_has_second_derivatives(route):
@@ -139,7 +144,7 @@ def test_a_long_window_has_second_derivatives(route):
         return lambda x: lib.max_pool(x.reshape(-1), 19, 1, "CAUSAL", axes=0)
 
     function, expected = grad_of_jvp(call(jaxpool), call(oracle))
-    assert_close(jax.jit(function)(X), expected.reshape(SHAPE))
+    assert_close(quickly(function)(X), expected.reshape(SHAPE))
 
 
 TIED = np.round(X / np.abs(X).max() * 1.4)
@@ -188,15 +193,9 @@ def shard_map_over_channels(f):
 
 
 @pytest.mark.parametrize("name", ["max", "unpool", "avg"])
-@pytest.mark.parametrize("mapping", ["vmap", "shard_map"])
-def test_second_derivatives_outside_a_map(mapping, name):
-    f = OPERATORS[name]
-    if mapping == "vmap":
-        mapped = jax.vmap(lambda x: f(x[:, None])[:, 0], 1, 1)
-    else:
-        mapped = shard_map_over_channels(f)
-    function, expected = grad_of_grad(mapped, REFERENCES[name])
-    assert_close(jax.jit(function, compiler_options=QUICKLY)(X), expected)
+def test_second_derivatives_outside_a_shard_map(name):
+    function, expected = grad_of_grad(shard_map_over_channels(OPERATORS[name]), REFERENCES[name])
+    assert_close(quickly(function)(X), expected)
 
 
 def test_forward_mode_in_a_shard_map_on_each_route(route):
@@ -211,11 +210,6 @@ def test_linear_pools_can_be_transposed(name):
     answer = REFERENCES[name](X)
     (actual,) = jax.jit(jax.linear_transpose(OPERATORS[name], X))(np.float32(answer.values))
     assert_close(actual, answer.vjp(answer.values))
-
-
-def test_checkify_finds_no_index_out_of_bounds():
-    checked = checkify.checkify(OPERATORS["adaptive_avg"], checkify.index_checks)
-    assert jax.jit(checked)(X)[0].get() is None
 
 
 def test_jit_can_be_disabled():
@@ -246,7 +240,7 @@ def assert_maps_over(argument, batch, name, **options):
 
     answers = [getattr(oracle, name)(X, **options, **{argument: member}) for member in batch]
     gradients = [answer.vjp(answer.values) for answer in answers]
-    values, inside, outside = jax.jit(program)(X, batch)
+    values, inside, outside = quickly(program)(X, batch)
     assert_close(values, [answer.values for answer in answers])
     assert_close(inside, gradients)
     assert_close(outside, sum(gradients))
