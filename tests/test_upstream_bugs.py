@@ -1,7 +1,8 @@
 """The faults in XLA and JAX that the package works around, each shown without it.
 
-Every test asserts the right answer, and is expected to fail. When one passes on the oldest JAX
-that is supported, its workaround can go.
+Every test asserts the right answer. It must fail on the versions of JAX that have the fault, and
+pass on the others, which also checks the constants of `jaxpool/_versions.py`. When a test passes
+on the oldest supported JAX, its workaround can go.
 """
 
 import platform
@@ -11,18 +12,18 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from jax.experimental.layout import Layout, with_layout_constraint
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
+from jaxpool import _versions
 from tests.support.routes import as_lowered_for_a_tpu
 
-OLDEST, NEWEST = "0.10.2", "0.12.2"
 LEVELS = np.arange(256, dtype=np.float32)
 
 
-def fails_in(*versions, raises=AssertionError):
-    """Other versions may go either way."""
-    return pytest.mark.xfail(raises=raises, strict=jax.__version__ in versions)
+def fails(has_fault=True, raises=AssertionError):
+    return pytest.mark.xfail(has_fault, reason="a fault upstream", raises=raises, strict=True)
 
 
 @pytest.fixture(autouse=True)
@@ -31,9 +32,9 @@ def _on_cpu():
         yield
 
 
-@fails_in(OLDEST, NEWEST)
+@fails()
 def test_a_bitcast_of_a_folded_gather_keeps_the_cells_in_order():
-    """Answered by `workarounds.unfolded`."""
+    """`workarounds.unfolded` hides an array from constant folding before it is bitcast."""
     x, columns = np.arange(42, dtype=np.int32).reshape(1, 6, 7), np.int32([[[0, 2, 4]]])
 
     def bits():
@@ -42,17 +43,17 @@ def test_a_bitcast_of_a_folded_gather_keeps_the_cells_in_order():
     assert jax.jit(bits)().tolist() == x[..., 0:5:2].tolist()
 
 
-@fails_in(OLDEST, NEWEST)
+@fails()
 def test_a_sharded_slice_of_one_cell_takes_any_step():
-    """Answered by `cuts.take`."""
+    """`cuts.take` gives such a slice a stride of 1."""
     mesh = jax.sharding.Mesh(jax.devices("cpu")[:4], "d")
     x = jax.device_put(np.float32([1, 2, 3, 4]), NamedSharding(mesh, P("d")))
     assert jax.jit(lambda x: lax.slice(x, (3,), (4,), (4,)))(x).tolist() == [4]
 
 
-@fails_in(OLDEST, NEWEST)
+@fails()
 def test_a_negative_pad_of_a_replicated_array_can_have_a_sharded_result():
-    """Answered by `workarounds.shardable`."""
+    """`workarounds.shardable` gives the pad an operand that XLA may shard too."""
     mesh = jax.sharding.Mesh(jax.devices("cpu")[:4], "d")
     x = jax.device_put(LEVELS[:8], NamedSharding(mesh, P()))
     shift = jax.jit(
@@ -61,9 +62,9 @@ def test_a_negative_pad_of_a_replicated_array_can_have_a_sharded_result():
     assert shift(x).tolist() == [1, 2, 3, 4, 5, 6, 7, 0]
 
 
-@fails_in(OLDEST, NEWEST, raises=jax.errors.JaxRuntimeError)
+@fails(raises=jax.errors.JaxRuntimeError)
 def test_a_gather_may_have_its_indices_and_its_result_sharded_differently():
-    """Answered by `_sharding.sharded_by_use`."""
+    """`_sharding.sharded_by_use` has XLA shard the indices like the result."""
     mesh = jax.sharding.Mesh(np.reshape(jax.devices("cpu"), (2, 4)), ("a", "b"))
     table = jax.device_put(LEVELS.reshape(32, 8), NamedSharding(mesh, P(None, "a")))
     rows = jax.device_put(np.arange(16), NamedSharding(mesh, P("a")))
@@ -71,18 +72,18 @@ def test_a_gather_may_have_its_indices_and_its_result_sharded_differently():
     assert gather(table, rows).ravel().tolist() == LEVELS[:128].tolist()
 
 
-@fails_in(OLDEST, NEWEST)
+@fails()
 def test_sharded_windows_keep_padding_that_is_as_long_as_the_cells_left_over():
-    """Answered by `WindowArguments.of`."""
+    """`WindowArguments.of` cuts off the cells that are left over."""
     mesh = jax.sharding.Mesh(jax.devices("cpu")[:6], "d")
     x = jax.device_put(LEVELS[1:7], NamedSharding(mesh, P("d")))
     pool = jax.jit(lambda x: lax.reduce_window(x, 0.0, lax.add, [3], [3], [(2, 0)]))
     assert pool(x).tolist() == [1, 9]
 
 
-@fails_in(OLDEST, NEWEST)
+@fails()
 def test_the_gradient_of_a_sharded_strided_sum_is_in_place():
-    """Answered by `tpu._transposes_safely`."""
+    """The TPU's route lets JAX transpose a sum only where `tpu._transposes_safely` allows it."""
     cells = NamedSharding(jax.sharding.Mesh(jax.devices("cpu")[:4], "d"), P("d"))
 
     def pool(x):
@@ -95,71 +96,87 @@ def test_the_gradient_of_a_sharded_strided_sum_is_in_place():
     assert sharded(LEVELS[1:9]).tolist() == pull(LEVELS[1:9]).tolist()
 
 
-@fails_in(OLDEST)
+@fails(_versions.SELECT_AND_SCATTER_SHIFTS_A_SHARD)
 def test_the_gradient_of_a_sharded_maximum_is_in_place():
-    """Answered by `tpu._safe_to_shard`."""
+    """`tpu._safe_to_shard` adds spare windows before the first."""
     mesh = jax.sharding.Mesh(jax.devices("cpu")[:3], "d")
     x = jax.device_put(-LEVELS[:12], NamedSharding(mesh, P("d")))
     gradient = jax.grad(lambda x: lax.reduce_window(x, -np.inf, lax.max, [3], [1], "SAME").sum())
     assert jax.jit(as_lowered_for_a_tpu(gradient, x))(x).tolist() == [2, *[1] * 10, 0]
 
 
-@fails_in(OLDEST)
+@fails(jax.__version_info__ < (0, 11))
 def test_an_empty_result_in_an_explicit_mesh_has_shards_of_its_own_shape():
-    """Not answered: any operation on such an array fails, so `hunt.draw` leaves it out."""
+    """No workaround exists, since any operation on such an array fails. The hunt draws none."""
     mesh = jax.make_mesh((2,), ("d",), (AxisType.Explicit,), devices=jax.devices("cpu")[:2])
     x = jax.device_put(np.ones((0, 4), np.float32), NamedSharding(mesh, P(None, "d")))
     with jax.set_mesh(mesh):
         assert (-x).addressable_shards[0].data.shape == (0, 2)
 
 
-@fails_in(OLDEST)
+@fails(jax.__version_info__ < (0, 12))
 def test_8_bit_subtraction_wraps_after_a_reduction():
-    """Answered by `workarounds.barrier`, which stands between offsets and `OffsetRange`."""
+    """`workarounds.barrier` keeps a search for offsets apart from the code that subtracts them."""
     subtract = jax.jit(lambda x, y: x.min(1, keepdims=True) - y)
     assert subtract(np.ones((4000, 3), np.uint8), np.uint8([[0, 1, 2]]))[0].tolist() == [1, 0, 255]
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it follows x86's maximum")
-@fails_in(OLDEST)
+@fails(_versions.MAXIMUM_DROPS_NAN)
 def test_a_large_maximum_keeps_nan():
-    """Answered by `Reduction.fold`, `workarounds.window_combiner` and chains of taps."""
+    """`Reduction.fold` puts the NaN back, and `workarounds.window_combiner` hides the maximum."""
     x = np.ones((64, 4096), np.float32)
     x[:, 5] = np.nan
     assert np.isnan(jax.jit(lambda x: x.max(1))(x)).all()
 
 
-@fails_in(OLDEST, NEWEST)
+@fails()
 def test_division_by_a_constant_rounds_once():
-    """Answered by `_division.exact_quotients`."""
+    """`_division.exact_quotients` keeps XLA from seeing that the divisor is constant."""
     assert jax.jit(lambda sums: sums / 121)(LEVELS * 121).tolist() == LEVELS.tolist()
 
 
-@fails_in(OLDEST)
+@fails(_versions.BROADCAST_DIVISOR_IS_INVERTED)
 def test_division_by_a_broadcast_rounds_once():
-    """Answered by `_division.exact_quotients`."""
+    """`_division.exact_quotients` keeps XLA from seeing that the divisor is broadcast."""
     assert jax.jit(lax.div)(LEVELS * 121, np.float32(121)).tolist() == LEVELS.tolist()
 
 
-@fails_in(OLDEST, NEWEST)
+@fails()
 def test_halves_are_taken_before_they_are_added():
-    """Answered by `blur._weighted_sum`."""
+    """`blur._weighted_sum` subtracts negated terms, so that XLA finds no common factor."""
     large = np.float32([3e38, 2e38])
     assert np.isfinite(jax.jit(lambda a, b: a * 0.5 + b * 0.5)(large, large)).all()
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it follows x86's kernels")
-@fails_in(OLDEST)
+@fails(jax.__version_info__ < (0, 11))
 def test_a_long_sum_of_products_keeps_its_digits():
-    """Answered by `workarounds.before_long_sum` and `_reductions.whole_sums`."""
+    """`workarounds.before_long_sum` and `_reductions.whole_sums` keep XLA from this kernel."""
     x = np.full((1, 2**20, 3), 0.1, np.float32)
     sums = jax.jit(lambda x, y: (x * y).sum(1))(x, np.ones_like(x))
     np.testing.assert_allclose(sums, 0.1 * 2**20, 2e-6)
 
 
-@fails_in(OLDEST, NEWEST)
+@fails()
 def test_a_maximum_across_devices_keeps_nan():
-    """Answered by `segments._maxima_by_keys` and `may_span_devices`."""
+    """`segments._maxima_by_keys` scatters integer keys, and `Reduction.fold` puts the NaN back."""
     cells = NamedSharding(jax.sharding.Mesh(jax.devices("cpu")[:4], "d"), P("d"))
     x, ids = jax.device_put((np.float32([1, np.nan, 3, 2]), np.zeros(4, np.int32)), cells)
     assert np.isnan(jax.jit(lambda x, ids: jax.ops.segment_max(x, ids, 1))(x, ids))
+
+
+@fails(_versions.LAYOUT_CONSTRAINT_GATHERS)
+def test_a_layout_constraint_leaves_an_array_sharded():
+    """`routes.Program.takes_layouts` keeps such constraints out of a partitioned program."""
+    rows = NamedSharding(jax.sharding.Mesh(jax.devices("cpu")[:2], "d"), P("d"))
+    constrain = jax.jit(lambda x: with_layout_constraint(-x, Layout((0, 1))), out_shardings=rows)
+    program = constrain.lower(jax.device_put(LEVELS.reshape(32, 8), rows)).compile()
+    assert "all-gather" not in program.as_text()
+
+
+@fails(_versions.BARRIER_FORCES_A_COPY)
+def test_a_barrier_takes_no_memory():
+    """`_division.exact_quotients` never passes the sums through a barrier that would copy them."""
+    program = jax.jit(lambda x: lax.optimization_barrier(x * x).sum()).lower(np.ones(4096, "f4"))
+    assert program.compile().memory_analysis().temp_size_in_bytes < 4096
