@@ -45,6 +45,7 @@ def test_a_long_median_equals_scipys_and_takes_little_scratch():
     assert step.memory_analysis().temp_size_in_bytes <= 16 * x.nbytes
 
 
+@pytest.mark.usefixtures("unoptimized")
 @pytest.mark.parametrize("stride", [1, 4])
 def test_a_long_median_with_dilation(stride):
     rng = sampling.generator("dilated")

@@ -62,6 +62,7 @@ def test_infinities_under_an_odd_power_as_in_torch(p):
     assert_equal(jaxpool.lp_pool1d(x, p, 2), np.float32([[inf, nan]]))
 
 
+@pytest.mark.usefixtures("unoptimized")
 @pytest.mark.parametrize("p", [0.5, 1.5])
 def test_jet_reads_a_norm_and_refuses_the_others(p):
     x, ones = np.float32([3, 4]), jnp.ones(2)
@@ -72,6 +73,7 @@ def test_jet_reads_a_norm_and_refuses_the_others(p):
         jet(lambda x: jaxpool.median_pool(x, 2, axes=0), (x,), ((ones,),))
 
 
+@pytest.mark.usefixtures("unoptimized")
 @pytest.mark.parametrize("p", [0.5, 1, 2, 3, inf])
 def test_the_norm_of_zeros_has_a_zero_gradient(p):
     x = np.zeros(4, float32)

@@ -1,19 +1,34 @@
-"""A valid call sets off none of JAX's checks of NaN, infinities or transfers."""
+"""A valid call sets off none of JAX's checks of indices, NaN, infinities or transfers."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.experimental import checkify
 
 import jaxpool
 from tests.support import sampling
 from tests.support.operators import OPERATORS
+from tests.support.steps import with_gradient
 
 pytestmark = pytest.mark.usefixtures("unoptimized")
 
 X = sampling.distinct(sampling.generator("arrival"), (1, 2, 4, 6))
 # One for each kernel, and each kind of window.
 FEW = ["max_dilated_masked", "avg_masked", "lp", "adaptive_max", "fractional_max", "unpool"]
+
+
+def test_an_index_that_means_nothing_raises_no_alarm():
+    """The kernels gather out of range on purpose, which is safe only inside a primitive."""
+
+    def alarm(function):
+        step = checkify.checkify(with_gradient(function), checkify.index_checks)
+        return jax.jit(step)(np.ones(3, np.float32), np.int32([-1, 0, 7]))[0].get()
+
+    assert "out-of-bounds" in alarm(lambda x, ids: jax.ops.segment_max(x, ids, 2))
+    assert alarm(lambda x, ids: jaxpool.segment_max_pool(x, ids, 2, axis=0)) is None
+    assert alarm(lambda x, ids: jaxpool.max_unpool(x, ids, output_size=8, axes=0)) is None
+    assert alarm(lambda x, ids: jaxpool.take_winners(x, ids.clip(max=2), axes=0)) is None
 
 
 @pytest.mark.parametrize("name", FEW)

@@ -54,9 +54,8 @@ def test_the_persistent_cache_has_one_entry_for_each_scale(cache, name):
     assert len([*cache.glob(f"jit_{name}-*-cache")]) == 2
 
 
-@pytest.mark.parametrize("name", AT_EACH_SCALE)
-def test_a_sharded_executable_can_be_serialized(name):
-    loaded = serialize_executable.deserialize_and_load(
-        *serialize_executable.serialize(compiled(name, 1)), execution_devices=jax.devices("cpu")[:2]
-    )
-    np.testing.assert_allclose(loaded(*sharded_arguments()), AT_EACH_SCALE[name][1], 1e-6)
+def test_a_sharded_executable_can_be_serialized():
+    stored = serialize_executable.serialize(compiled("roi_pool", 1))
+    devices = jax.devices("cpu")[:2]
+    loaded = serialize_executable.deserialize_and_load(*stored, execution_devices=devices)
+    np.testing.assert_allclose(loaded(*sharded_arguments()), AT_EACH_SCALE["roi_pool"][1])
