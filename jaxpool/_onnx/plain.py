@@ -60,14 +60,12 @@ def write_plain(jaxpr: Any, inputs: Sequence[Tensor]) -> list[Tensor]:
         is_number = isinstance(atom, Literal)
         return graph.constant(atom.val, atom.aval.dtype) if is_number else tensors[atom]
 
-    equations = list(jaxpr.eqns)
-    while equations:
-        equation = equations.pop(0)
-        (result, *_), divisor = equation.outvars, None
+    divisions = {each.invars[0]: each for each in jaxpr.eqns if each.primitive.name == "div"}
+    for equation in jaxpr.eqns:
+        result, divisor = equation.outvars[0], None
         # A sum that is then divided by a number is an average, which may have a node of its own.
-        if equation.primitive.name == "reduce_sum" and equations:
-            following = equations[0]
-            if following.primitive.name == "div" and following.invars[0] is result:
-                (result,), divisor = equations.pop(0).outvars, int(following.invars[1].val)
-        tensors[result] = _write(equation, list(map(read, equation.invars)), divisor)
+        if equation.primitive.name == "reduce_sum" and (division := divisions.get(result)):
+            result, divisor = division.outvars[0], int(division.invars[1].val)
+        if result not in tensors:
+            tensors[result] = _write(equation, list(map(read, equation.invars)), divisor)
     return [_expanded(read(each), each.aval.shape) for each in jaxpr.outvars]

@@ -23,7 +23,7 @@ def _filled(name: str, x: Array, mask: Array, value: Array) -> Array:
     shape = jnp.broadcast_shapes(x.shape, mask.shape)
 
     def run(x: Array, mask: Array, value: Array) -> Array:
-        operands = mask, value.astype(x.dtype), x
+        operands = mask, value.astype(x.dtype), x.astype(x.dtype)  # the cast drops a weak type
         return lax.select(*(jnp.broadcast_to(each, shape) for each in operands))
 
     return in_plain_jax(name, run, shape, x, mask, value)

@@ -12,7 +12,7 @@ from jax.custom_derivatives import zero_from_primal
 
 from jaxpool._dtypes import accumulator, from_comparable
 from jaxpool._geometry import counts, limits
-from jaxpool._geometry.boundaries import has_boundary
+from jaxpool._geometry.boundaries import has_boundary, separated
 from jaxpool._geometry.windows import Plan, Segments, Window, unpooled_shape
 from jaxpool._jobs import FilledWinners, SegmentWinners, Winners
 from jaxpool._ops.boundaries import extended, source_indices
@@ -84,7 +84,6 @@ def _has_cells(job: Winners, x: Array, operands: _Operands) -> Array | None:
     if mask is None and ids is None:
         if not any(isinstance(window, Window) and window.is_padded for window in plan):
             return None
-        limits.check_counts(plan)
         return jnp.asarray(counts.real_cells(plan, x.ndim, np.dtype(np.float32)) > 0)
     mask = lax.full((1,) * x.ndim, True) if mask is None else mask
     rows = mask.shape if ids is None else jnp.broadcast_shapes(mask.shape, ids.shape)
@@ -94,7 +93,9 @@ def _has_cells(job: Winners, x: Array, operands: _Operands) -> Array | None:
 
 
 def _filled(values: Array, has_cells: Array, empty_value: Array) -> Array:
-    operands = has_cells, values, empty_value.astype(values.dtype)
+    if empty_value.dtype != values.dtype:  # a boundary has widened the values
+        empty_value = empty_value.astype(values.dtype)
+    operands = has_cells, values, empty_value
     return lax.select(*(jnp.broadcast_to(each, values.shape) for each in operands))
 
 
@@ -150,10 +151,15 @@ def best(
         values, indices = _search(kind(name, plan, index_axes, reduction), x, operands)
         return values if indices is None else (values, indices)
     job = FilledWinners(name, plan, index_axes, reduction)
-    fill = None if empty_value is None else lax.reshape(empty_value, (1,) * x.ndim)
+    fill: Array | None = None
+    is_error: Array | bool = True
+    if empty_value is not None:
+        if mask is None:
+            limits.check_counts(separated(plan)[1])
+        # It is as weakly typed as `x`, so that the values are too.
+        fill = lax.reshape(lax.full_like(x, empty_value, shape=()), (1,) * x.ndim)
+        is_error = empty_value == empty_value  # NaN that the caller asked for is no error
     values, *others = pools.bind(job, x, empty_value=fill, **operands._asdict())
-    # An `empty_value` of NaN is no error.
-    is_error = True if empty_value is None else empty_value == empty_value
     show_to_checkify(lax.select(is_error, values, lax.full_like(values, 0)))
     return (values, others[0]) if others else values
 

@@ -47,6 +47,10 @@ def test_an_operator_in_plain_jax_exports_under_vmap(name):
     check(jax.vmap(PLAIN[name], 3, 1), np.stack([X, -X], 3))
 
 
+def test_the_tangent_of_an_average_in_plain_jax_exports():
+    check(lambda x: jax.jvp(PLAIN["whole_average"], (x,), (-x,)), X)
+
+
 @pytest.mark.parametrize("images", [1, 2])
 def test_an_average_in_plain_jax_is_one_node(images):
     model = check(partial(jaxpool.adaptive_avg_pool2d, output_size=1), X[:images])

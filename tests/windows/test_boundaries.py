@@ -91,6 +91,21 @@ def test_a_maximum_stays_weakly_typed():
     assert jaxpool.max_pool(weak, 2, 1, 2, axes=0, empty_value=0).weak_type
 
 
+def test_differentiating_a_fill_changes_no_weak_type():
+    def fills(x):
+        maxima = jaxpool.max_pool(x, 2, 1, 2, axes=0, empty_value=0)
+        return maxima, jaxpool.masked_fill(x, x > 0, 0)
+
+    results = jax.eval_shape(lambda x: jax.jvp(fills, (x,), (x,)), jnp.broadcast_to(1.0, (4,)))
+    assert [each.weak_type for each in jax.tree.leaves(results)] == [True, False] * 2
+
+
+def test_an_axis_too_long_to_find_its_empty_windows_is_refused_while_tracing():
+    x = jax.ShapeDtypeStruct((2**31,), np.int8)
+    with pytest.raises(ValueError, match="past the int32 limit"):
+        jax.eval_shape(lambda x: jaxpool.max_pool(x, 3, 2**20, 1, axes=0, empty_value=0), x)
+
+
 def test_none_is_the_whole_axis():
     assert_equal(jaxpool.max_pool(IMAGE, None, axes=(0, 1)), IMAGE.max(keepdims=True))
     assert jaxpool.output_shape(IMAGE.shape, (None, 2), axes=(0, 1)) == (1, 3)
