@@ -6,7 +6,7 @@ import jax
 
 from jaxpool._jobs import Job, Regions
 
-# True while jax2onnx traces. It takes no constraints on symbolic sizes, so the checks ask for none.
+# True under jax2onnx, which takes no constraints on symbolic sizes, so the checks ask for none.
 for_onnx = jax.make_user_context(False)
 
 

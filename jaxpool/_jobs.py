@@ -31,7 +31,7 @@ from jaxpool._geometry.windows import Plan, pooled_shape, unpooled_shape
 from jaxpool._reductions import Reduction
 from jaxpool._types import Axes, DType, Shape
 
-Kernel: TypeAlias = Callable[..., Array | Sequence[Array | None]]
+Kernel: TypeAlias = Callable[..., Array | Sequence[Array]]
 Operand: TypeAlias = Array | Sequence[Array] | None
 
 
@@ -232,7 +232,7 @@ class Norm(Power):
 class PowerMean(Power):
     eps: float
 
-    # For a smaller power, every `x ** p` is too near 1. The formula for an operand `p` allows that.
+    # A smaller `p` is passed as an operand, whose formula keeps the digits of an `x ** p` near 1.
     NEAR_ZERO: ClassVar = 1 / 32
 
 

@@ -40,12 +40,11 @@ class Reduction(enum.IntEnum):
         total: Array = functools.reduce(self.combine, terms)
         if not stacked:
             return total
-        reduce = {Reduction.MAX: lax.reduce_max, Reduction.MIN: lax.reduce_min}.get(
-            self, lax.reduce_sum
-        )
-        result: Array = reduce(total, stacked)
+        if self is Reduction.SUM:
+            return lax.reduce_sum(total, stacked)
+        result = (lax.reduce_max if self is Reduction.MAX else lax.reduce_min)(total, stacked)
         drops_nan = (MAXIMUM_DROPS_NAN or may_span_devices.value) and _dtypes.is_float(total.dtype)
-        if self is Reduction.SUM or not (keeps_nan and drops_nan):
+        if not (keeps_nan and drops_nan):
             return result
         # The reduction may have dropped a NaN. A sum of squares is NaN only if a term is, and XLA
         # computes it faster than a test of each term.

@@ -25,5 +25,5 @@ LAYOUT_CONSTRAINT_GATHERS = _BEFORE_0_11
 # JAX crashes on a `shard_map` of arrays with symbolic sizes.
 SYMBOLIC_SHARD_MAP_CRASHES = _BEFORE_0_12
 
-# On a CPU, XLA writes out an array that passes an `optimization_barrier`. Earlier versions fuse it.
+# On a CPU, XLA materializes an array that passes an `optimization_barrier`. JAX 0.10 fuses it.
 BARRIER_FORCES_A_COPY = not _BEFORE_0_11

@@ -16,7 +16,7 @@ from jaxpool._arguments.shown import shown
 from jaxpool._arguments.statistics import positive_power
 from jaxpool._exporting import for_onnx, refuse
 from jaxpool._geometry.windows import Fractional, Plan, pooled_shape
-from jaxpool._jobs import Norm, Statistic
+from jaxpool._jobs import Norm, Statistic, Unpool
 from jaxpool._ops import cells, statistics, sums
 from jaxpool._ops.entry import computed_dtype
 from jaxpool._ops.winners import best
@@ -44,12 +44,10 @@ def winners(
     if return_indices or index_axes is not None:
         index_axes = indexing.index_axes(x.shape, tuple([w.axis for w in plan]), index_axes)
         indexing.check_boundary(x.shape, plan, index_axes)
-    mask = operands.mask(where)
     if empty_value is not None:
         empty_value = fills.scalar("empty_value", empty_value, computed_dtype(x))
-    return best(
-        name, x, mask, placing, empty_value, plan, reduction, index_axes if return_indices else ()
-    )
+    index_axes = index_axes if return_indices else ()
+    return best(name, x, where, placing, empty_value, plan, reduction, index_axes)
 
 
 def average(
@@ -69,13 +67,12 @@ def average(
             raise ValueError(
                 f"divisor_override must be at least -1.8e308, got {shown(divisor_override)}"
             )
-    mask = operands.mask(where)
-    return sums.average(name, x, mask, plan, count_include_pad, divisor_override)
+    return sums.average(name, x, where, plan, count_include_pad, divisor_override)
 
 
 def statistic(job: Statistic, x: Input, where: Input | None, p: Input | None = None) -> Array:
     checks.real("x", x)
-    return statistics.statistic(job.name, x, operands.mask(where), p, job)
+    return statistics.statistic(job.name, x, where, p, job)
 
 
 def norm(
@@ -108,4 +105,4 @@ def unpool(
         room = math.prod(shape[axis] for axis in index_axes)
         given = f"output_size={tuple(each.outputs for each in plan)}"
         operands.index_range(indices, room, given, "the lengths from before pooling as output_size")
-    return cells.unpool(name, x, indices, plan, index_axes, adds_repeats)
+    return cells.unpool(name, x, indices, Unpool(name, plan, index_axes, adds_repeats))

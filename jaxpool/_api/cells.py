@@ -12,6 +12,7 @@ from jaxpool._api.publishing import public
 from jaxpool._arguments import checks, fills, indexing, operands
 from jaxpool._arguments.shown import shown
 from jaxpool._geometry.windows import pooled_shape
+from jaxpool._jobs import Unpool
 from jaxpool._ops import cells
 from jaxpool._ops.entry import computed_dtype
 from jaxpool._types import Input, Ints
@@ -103,7 +104,8 @@ def take_winners(
         room = math.prod(source[axis] for axis in index_axes)
         operands.index_range(indices, room, f"x, of shape {x.shape},", "an x from before pooling")
     empty_value = fills.scalar("empty_value", empty_value, computed_dtype(x))
-    return cells.take("take_winners", x, indices, empty_value, shape, plan, index_axes)
+    job = Unpool("take_winners", plan, index_axes, keeps_all=True, transposed=True)
+    return cells.take(job.name, x, indices, empty_value, shape, job)
 
 
 @public()

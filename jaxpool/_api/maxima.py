@@ -5,8 +5,7 @@ from jax.typing import ArrayLike
 
 from jaxpool._api import calls, overloads
 from jaxpool._api.publishing import public
-from jaxpool._arguments.checks import shape_of
-from jaxpool._arguments.windows import sliding
+from jaxpool._arguments.windows import plan_for
 from jaxpool._reductions import Reduction
 from jaxpool._types import Boundary, Input, Ints, KernelSize, Padding, WithIndices
 
@@ -74,8 +73,7 @@ def max_pool(
         >>> print(values, indices)
         [5 4 3] [1 3 4]
     """
-    shape = shape_of("x", x, where)
-    plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
+    plan = plan_for(x, where, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
     return calls.winners("max_pool", x, plan, return_indices, index_axes, where, empty_value)
 
 
@@ -111,8 +109,7 @@ def min_pool(
         >>> print(jaxpool.min_pool(jnp.array([3, 1, 4, 5, 9]), 2, 1, "CAUSAL", axes=0))
         [3 1 1 4 5]
     """
-    shape = shape_of("x", x, where)
-    plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
+    plan = plan_for(x, where, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
     return calls.winners(
         "min_pool", x, plan, return_indices, index_axes, where, empty_value, reduction=Reduction.MIN
     )

@@ -1,12 +1,23 @@
 """Tells type checkers that `return_indices` decides between an array and a pair.
 
 That takes three overloads of a whole signature, for `True`, `False` and an unknown bool. So each
-signature is written once here, as the constructor of a class that is generic in the flag's type,
+signature is written once here, as the fields of a dataclass that is generic in the flag's type,
 and `_overloads` makes the three from it. The resulting decorators do nothing at run time.
 """
 
 from collections.abc import Callable
-from typing import Generic, Literal, ParamSpec, Protocol, SupportsIndex, TypeVar, cast, overload
+from dataclasses import KW_ONLY, dataclass
+from typing import (
+    Any,
+    Generic,
+    Literal,
+    ParamSpec,
+    Protocol,
+    SupportsIndex,
+    TypeVar,
+    cast,
+    overload,
+)
 
 from jax import Array
 from jax.typing import ArrayLike
@@ -29,6 +40,7 @@ _True = Literal[True]
 _Bool = ParamSpec("_Bool")
 _No = ParamSpec("_No")
 _Yes = ParamSpec("_Yes")
+_DEFAULT: Any = False
 
 
 class Pool(Protocol[_Bool, _No, _Yes]):
@@ -55,120 +67,90 @@ def _overloads(
     return lambda function: cast("Pool[_Bool, _No, _Yes]", function)
 
 
-class _Fixed(Generic[_Flag]):
-    def __init__(
-        self,
-        x: Input,
-        kernel_size: KernelSize,
-        stride: Ints | None = None,
-        padding: Padding = 0,
-        *,
-        axes: Ints,
-        dilation: Ints = 1,
-        ceil_mode: bool = False,
-        where: Input | None = None,
-        return_indices: _Flag = ...,
-        index_axes: Ints | None = None,
-        boundary: Boundary = None,
-        empty_value: ArrayLike | None = None,
-    ) -> None: ...
+@dataclass
+class _Flagged(Generic[_Flag]):
+    x: Input
+    _: KW_ONLY
+    return_indices: _Flag = _DEFAULT
 
 
-class _Global(Generic[_Flag]):
-    def __init__(
-        self,
-        x: Input,
-        *,
-        axes: Ints,
-        where: Input | None = None,
-        return_indices: _Flag = ...,
-        index_axes: Ints | None = None,
-        empty_value: ArrayLike | None = None,
-    ) -> None: ...
+@dataclass(kw_only=True)
+class _Global(_Flagged[_Flag]):
+    axes: Ints
+    where: Input | None = None
+    index_axes: Ints | None = None
+    empty_value: ArrayLike | None = None
 
 
-class _Adaptive(Generic[_Flag]):
-    def __init__(
-        self,
-        x: Input,
-        output_size: OutputSize,
-        *,
-        axes: Ints,
-        where: Input | None = None,
-        return_indices: _Flag = ...,
-        index_axes: Ints | None = None,
-        empty_value: ArrayLike | None = None,
-    ) -> None: ...
+@dataclass
+class _Adaptive(_Global[_Flag]):
+    output_size: OutputSize
 
 
-class _Fractional(Generic[_Flag]):
-    def __init__(
-        self,
-        x: Input,
-        kernel_size: Ints,
-        *,
-        output_size: Ints,
-        axes: Ints,
-        key: Input | None = None,
-        samples: Input | None = None,
-        return_indices: _Flag = ...,
-        index_axes: Ints | None = None,
-    ) -> None: ...
+@dataclass
+class _Fixed(_Global[_Flag]):
+    kernel_size: KernelSize
+    stride: Ints | None = None
+    padding: Padding = 0
+    _: KW_ONLY
+    dilation: Ints = 1
+    ceil_mode: bool = False
+    boundary: Boundary = None
 
 
-class _Segment(Generic[_Flag]):
-    def __init__(
-        self,
-        x: Input,
-        segment_ids: Input,
-        num_segments: SupportsIndex,
-        *,
-        axis: SupportsIndex,
-        where: Input | None = None,
-        return_indices: _Flag = ...,
-        empty_value: ArrayLike | None = None,
-    ) -> None: ...
+@dataclass
+class _Fractional(_Flagged[_Flag]):
+    kernel_size: Ints
+    _: KW_ONLY
+    output_size: Ints
+    axes: Ints
+    key: Input | None = None
+    samples: Input | None = None
+    index_axes: Ints | None = None
 
 
-class _FixedNd(Generic[_Flag]):
-    def __init__(
-        self,
-        input: Input,
-        kernel_size: Ints,
-        stride: Ints | None = None,
-        padding: ExplicitPadding = 0,
-        dilation: Ints = 1,
-        ceil_mode: bool = False,
-        return_indices: _Flag = ...,
-        *,
-        channels_last: bool = False,
-    ) -> None: ...
+@dataclass
+class _Segment(_Flagged[_Flag]):
+    segment_ids: Input
+    num_segments: SupportsIndex
+    _: KW_ONLY
+    axis: SupportsIndex
+    where: Input | None = None
+    empty_value: ArrayLike | None = None
 
 
-class _AdaptiveNd(Generic[_Flag]):
-    def __init__(
-        self,
-        input: Input,
-        output_size: OutputSize,
-        return_indices: _Flag = ...,
-        *,
-        channels_last: bool = False,
-    ) -> None: ...
+@dataclass
+class _Torch:
+    input: Input
+    _: KW_ONLY
+    channels_last: bool = False
 
 
-class _FractionalNd(Generic[_Flag]):
-    def __init__(
-        self,
-        input: Input,
-        kernel_size: Ints,
-        output_size: Ints | None = None,
-        output_ratio: Ratio | None = None,
-        return_indices: _Flag = ...,
-        *,
-        key: Input | None = None,
-        samples: Input | None = None,
-        channels_last: bool = False,
-    ) -> None: ...
+@dataclass
+class _FixedNd(_Torch, Generic[_Flag]):
+    kernel_size: Ints
+    stride: Ints | None = None
+    padding: ExplicitPadding = 0
+    dilation: Ints = 1
+    ceil_mode: bool = False
+    return_indices: _Flag = _DEFAULT
+
+
+@dataclass
+class _AdaptiveNd(_Torch, Generic[_Flag]):
+    output_size: OutputSize
+    return_indices: _Flag = _DEFAULT
+
+
+@dataclass
+class _FractionalNd(_Torch, Generic[_Flag]):
+    kernel_size: Ints
+    output_size: Ints | None = None
+    output_ratio: Ratio | None = None
+    return_indices: _Flag = _DEFAULT
+    _: KW_ONLY
+    key: Input | None = None
+    samples: Input | None = None
 
 
 fixed = _overloads(_Fixed[bool], _Fixed[_False], _Fixed[_True])

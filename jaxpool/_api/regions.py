@@ -8,6 +8,7 @@ from jax import Array
 from jaxpool._api.publishing import public
 from jaxpool._arguments import checks
 from jaxpool._arguments import regions as arguments
+from jaxpool._jobs import RegionWinners
 from jaxpool._ops import regions
 from jaxpool._types import Boxes, Input, Ints
 
@@ -61,8 +62,8 @@ def roi_align(
     last = checks.flag("channels_last", channels_last)
     maps = arguments.one_map(input, spatial_scale, last)
     layout, boxes = arguments.layout("input", maps, input.shape[0], boxes, output_size, last)
-    ratio, aligned = arguments.sampling_ratio(sampling_ratio), checks.flag("aligned", aligned)
-    return regions.align("roi_align", [input], boxes, layout, ratio, aligned)
+    job = arguments.averaging("roi_align", layout, sampling_ratio, aligned)
+    return regions.pool(job.name, [input], boxes, job)
 
 
 @public(like=roi_align)
@@ -93,7 +94,7 @@ def roi_pool(
     last = checks.flag("channels_last", channels_last)
     maps = arguments.one_map(input, spatial_scale, last)
     layout, boxes = arguments.layout("input", maps, input.shape[0], boxes, output_size, last)
-    return regions.pool("roi_pool", input, boxes, layout)
+    return regions.pool("roi_pool", [input], boxes, RegionWinners("roi_pool", layout))
 
 
 @public(like=roi_align)
@@ -139,5 +140,5 @@ def multiscale_roi_align(
     maps = arguments.pyramid(features, spatial_scales, canonical_scale, canonical_level, last)
     images = features[0].shape[0]
     layout, boxes = arguments.layout("features", maps, images, boxes, output_size, last)
-    ratio, aligned = arguments.sampling_ratio(sampling_ratio), checks.flag("aligned", aligned)
-    return regions.align("multiscale_roi_align", list(features), boxes, layout, ratio, aligned)
+    job = arguments.averaging("multiscale_roi_align", layout, sampling_ratio, aligned)
+    return regions.pool(job.name, list(features), boxes, job)

@@ -56,7 +56,7 @@ def segment_avg_pool(
         [5. 0. 2.]
     """
     plan, ids = _plan(x, segment_ids, num_segments, axis, where)
-    return sums.segment_average("segment_avg_pool", x, operands.mask(where), ids, plan)
+    return sums.segment_average("segment_avg_pool", x, where, ids, plan)
 
 
 @public(like=segment_avg_pool)

@@ -5,9 +5,8 @@ from jax import Array
 from jaxpool._api import calls
 from jaxpool._api.publishing import public
 from jaxpool._api.sums import lp_pool
-from jaxpool._arguments.checks import shape_of
 from jaxpool._arguments.statistics import at_least_zero, mean_power
-from jaxpool._arguments.windows import sliding
+from jaxpool._arguments.windows import plan_for
 from jaxpool._jobs import LogSumExp, Median, PowerMean, Variance
 from jaxpool._types import Boundary, Input, Ints, KernelSize, Padding
 
@@ -43,8 +42,7 @@ def var_pool(
         >>> print(jaxpool.var_pool(jnp.array([2**30 + 1, 2**30 + 7, 5, 5]), 2, axes=0))
         [9. 0.]
     """
-    shape = shape_of("x", x, where)
-    plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
+    plan = plan_for(x, where, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
     job = Variance("var_pool", plan, at_least_zero("ddof", ddof), is_root=False)
     return calls.statistic(job, x, where)
 
@@ -77,8 +75,7 @@ def std_pool(
         >>> print(f"{y.item():.3g}")  # though the variance overflows
         3e+30
     """
-    shape = shape_of("x", x, where)
-    plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
+    plan = plan_for(x, where, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
     job = Variance("std_pool", plan, at_least_zero("ddof", ddof), is_root=True)
     return calls.statistic(job, x, where)
 
@@ -111,8 +108,7 @@ def median_pool(
         >>> print(jaxpool.median_pool(x, 3, 1, "SAME", axes=0, boundary="edge"))
         [1. 2. 4. 5. 5.]
     """
-    shape = shape_of("x", x, where)
-    plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
+    plan = plan_for(x, where, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
     return calls.statistic(Median("median_pool", plan), x, where)
 
 
@@ -143,8 +139,7 @@ def logsumexp_pool(
         >>> print(f"{y.item():.2f}")  # 900 + log(2), though exp(900) overflows
         900.69
     """
-    shape = shape_of("x", x, where)
-    plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
+    plan = plan_for(x, where, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
     return calls.statistic(LogSumExp("logsumexp_pool", plan), x, where)
 
 
@@ -187,8 +182,7 @@ def gem_pool(
         >>> print(f"{y.item():.2f}")  # between the mean and the maximum
         5.56
     """
-    shape = shape_of("x", x, where)
-    plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
-    power, powers = mean_power(p, shape, plan)
+    plan = plan_for(x, where, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
+    power, powers = mean_power(p, x.shape, plan)
     job = PowerMean("gem_pool", plan, power, at_least_zero("eps", eps))
     return calls.statistic(job, x, where, powers)

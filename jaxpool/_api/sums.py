@@ -7,9 +7,8 @@ from jax import Array
 from jaxpool._api import calls
 from jaxpool._api.maxima import max_pool
 from jaxpool._api.publishing import public
-from jaxpool._arguments import checks, operands, plans
-from jaxpool._arguments.checks import shape_of
-from jaxpool._arguments.windows import sliding
+from jaxpool._arguments import checks, plans
+from jaxpool._arguments.windows import plan_for, sliding
 from jaxpool._ops import sums
 from jaxpool._types import Boundary, Input, Ints, KernelSize, Padding
 
@@ -45,9 +44,8 @@ def sum_pool(
         >>> print(jaxpool.sum_pool(jnp.arange(5), 3, 1, "SAME", axes=0))
         [1 3 6 9 7]
     """
-    shape = shape_of("x", x, where)
-    plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
-    return sums.total("sum_pool", x, operands.mask(where), plan)
+    plan = plan_for(x, where, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
+    return sums.total("sum_pool", x, where, plan)
 
 
 @public(like=sum_pool)
@@ -86,8 +84,7 @@ def avg_pool(
         >>> print(jaxpool.avg_pool(x, 3, 1, "SAME", axes=0, where=~jnp.isnan(x)))
         [1. 3. 6. 4.]
     """
-    shape = shape_of("x", x, where)
-    plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
+    plan = plan_for(x, where, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
     return calls.average("avg_pool", x, plan, count_include_pad, divisor_override, where)
 
 
@@ -123,8 +120,7 @@ def lp_pool(
         >>> print(f"{y.item():.3g}")  # though the squares overflow
         5e+30
     """
-    shape = shape_of("x", x, where)
-    plan = sliding(shape, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
+    plan = plan_for(x, where, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
     return calls.norm("lp_pool", x, plan, p, where)
 
 
@@ -162,7 +158,7 @@ def blur_pool(
         >>> print(jaxpool.blur_pool(jnp.array([0.0, 4.0, 0.0, 0.0, 8.0]), axes=0))
         [2. 1. 4.]
     """
-    rank = len(plans.pooled_axes(shape_of("x", x), axes, "x"))
+    rank = len(plans.pooled_axes(checks.shape_of("x", x), axes, "x"))
     sizes = checks.positive_per_axis("kernel_size", kernel_size, rank)
     padding = [((size - 1) // 2, size // 2) for size in sizes] if padding is None else padding
     plan = sliding(x.shape, sizes, stride, padding, axes, 1, False, boundary)

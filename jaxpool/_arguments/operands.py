@@ -1,4 +1,4 @@
-"""Checks on the arrays that go with an input: its mask, samples, indices and ids."""
+"""Checks on the arrays that go with an input: its samples, indices, ids and lengths."""
 
 import contextlib
 from typing import Any, cast
@@ -15,11 +15,6 @@ from jaxpool._arguments.shown import shown
 from jaxpool._geometry.windows import Plan
 from jaxpool._tracing import Tracer
 from jaxpool._types import Input, Shape
-
-
-def mask(where: Input | None) -> Input | None:
-    """Returns `where` as an array. `checks.shape_of` has already checked its shape."""
-    return None if where is None else checks.mask("where", where)
 
 
 def _one_key(key: object) -> Array:

@@ -12,6 +12,7 @@ from jaxpool._arguments import checks
 from jaxpool._arguments.shown import shown
 from jaxpool._dtypes import is_float
 from jaxpool._geometry.regions import LONGEST_SIDE, Layout, Map
+from jaxpool._jobs import RegionAverage
 from jaxpool._ops.entry import computed_dtype
 from jaxpool._types import Boxes, DType, HostArray, Input
 
@@ -27,15 +28,15 @@ def scale(name: str, value: object) -> float:
     return number
 
 
-def sampling_ratio(value: object) -> int | None:
-    """Returns the ratio, or None if the number of samples depends on the size of each box."""
-    ratio = checks.integer("sampling_ratio", value)
+def averaging(name: str, layout: Layout, sampling_ratio: object, aligned: object) -> RegionAverage:
+    ratio = checks.integer("sampling_ratio", sampling_ratio)
     if ratio > _MOST_SAMPLES:
         raise ValueError(
             f"sampling_ratio must be at most {_MOST_SAMPLES}, got {shown(ratio)}; "
             "-1 takes about one sample for each element"
         )
-    return ratio if ratio > 0 else None
+    aligned = checks.flag("aligned", aligned)
+    return RegionAverage(name, layout, ratio if ratio > 0 else None, aligned)
 
 
 def _sides(name: str, x: Input, channels_last: bool) -> tuple[int, int]:

@@ -8,7 +8,7 @@ from jaxpool._arguments import checks, plans
 from jaxpool._arguments.shown import shown
 from jaxpool._geometry.boundaries import BOUNDARIES, separated
 from jaxpool._geometry.windows import Adaptive, Plan, Window, is_whole_axis, resized
-from jaxpool._types import Shape
+from jaxpool._types import Input, Shape
 
 _SYNONYMS = {
     "nearest": "edge",  # SciPy's
@@ -74,3 +74,8 @@ def sliding(
         what = f"with a boundary and padding={shown(padding)}, the length of axis {extension.axis}"
         checks.fits_int32(what, extension.outputs)
     return tuple(plan)
+
+
+def plan_for(x: Input, where: Input | None, *window: object) -> Plan:
+    """Checks `x` and its mask, and returns the plan that `sliding` makes for its shape."""
+    return sliding(checks.shape_of("x", x, where), *window)

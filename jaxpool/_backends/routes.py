@@ -57,16 +57,6 @@ class Program(NamedTuple):
     is_exported: bool
     is_partitioned: bool
 
-    @property
-    def is_for_this_cpu(self) -> bool:
-        """Whether the program runs on this machine's CPU, and each kernel gets whole arrays."""
-        return tuple(self.platforms) == ("cpu",) and not (self.is_exported or self.is_partitioned)
-
-    @property
-    def takes_layouts(self) -> bool:
-        """Whether the program can hold a layout constraint, which `jax.export` refuses."""
-        return not (self.is_exported or (self.is_partitioned and LAYOUT_CONSTRAINT_GATHERS))
-
 
 def native_status() -> library.Status:
     return library.load("cpu")
@@ -77,7 +67,7 @@ def _instruction_set(program: Program) -> str | None:
 
     A native call cannot be exported, and XLA would gather its sharded operands onto every device.
     """
-    if not program.is_for_this_cpu:
+    if tuple(program.platforms) != ("cpu",) or program.is_exported or program.is_partitioned:
         return None
     if following.value not in (None, *library.INSTRUCTION_SETS):
         return None
@@ -112,7 +102,9 @@ def choose(
 def choose_for_regions(
     job: Regions, types: Sequence[ShapedArray], platform: str | None, program: Program
 ) -> Kernel:
-    usual = RegionTuning() if program.takes_layouts else WithoutLayouts()
+    # `jax.export` refuses a layout constraint, and some versions of XLA gather its operand.
+    refuses_layouts = program.is_exported or (program.is_partitioned and LAYOUT_CONSTRAINT_GATHERS)
+    usual = WithoutLayouts() if refuses_layouts else RegionTuning()
     tuning = _REGION_TUNINGS.get(_followed(platform) or "", usual)
     kernel = functools.partial(registered(job).kernel, tuning, job)
     has_loops = job.work_is_data and job.layout.groups and all(each.size for each in types)
@@ -121,7 +113,7 @@ def choose_for_regions(
     return kernel
 
 
-def in_plain_jax(job: Job, x: Array, **operands: Any) -> list[Array]:
+def without_barriers(job: Job, x: Array, **operands: Any) -> list[Array]:
     """Runs the job's kernel without barriers, which `jet` and `sparsify` cannot read."""
     if type(job) not in _PLAIN_KERNELS:
         raise NotImplementedError(f"jet and sparsify have no rule for {job.name}")

@@ -48,7 +48,7 @@ def extend(job: Extend, x: Tensor) -> Tensor:
 
 
 def _by_max_unpool(values: Tensor, places: Tensor, room: int) -> Tensor:
-    """Unpools by the node, whose indices run over all planes, and whose result is never shorter."""
+    """Unpools by `MaxUnpool`, which numbers the cells of all planes, and cannot shorten an axis."""
     (planes, count), graph = values.shape, values.graph
     shape = planes, 1, max_dim(room, count)
     places += graph.iota(planes, 0, 2) * shape[-1]
@@ -90,7 +90,5 @@ def unpool(job: Unpool, x: Tensor, indices: Tensor) -> Tensor:
             values = summable(values, values.shape[1])
         y = x.graph.full((values.shape[0], room + 1), 0, values.dtype)
         y = y.to(y.shape, "ScatterElements", places, values, axis=1, reduction="add")
-    has_good_indices = is_allowed.all() if gives_nan else None
-    return (
-        y.slice(0, room).kept(has_good_indices, math.nan).unflattened(shape, planes, job.index_axes)
-    )
+    y = y.slice(0, room).kept(is_allowed.all() if gives_nan else None, math.nan)
+    return y.unflattened(shape, planes, job.index_axes)

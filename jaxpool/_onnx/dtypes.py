@@ -6,15 +6,9 @@ from jax.export import is_symbolic_dim
 
 from jaxpool._exporting import refuse
 from jaxpool._onnx.tensors import Tensor
-from jaxpool._types import DType
 
 # A runtime may add terms one by one. A float32 sum of this many is then off by up to 4e-6.
 _MOST_FLOAT32_TERMS = 256
-
-
-def check_dtype(name: str, dtype: DType) -> None:
-    if dtype != jnp.bfloat16 and not (dtype.kind in "biuf" and dtype.isbuiltin == 1):
-        refuse(name, f"ONNX Runtime lacks the dtype of its input x, {dtype}; cast x first")
 
 
 def as_floats(x: Tensor) -> Tensor:

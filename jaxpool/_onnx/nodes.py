@@ -12,7 +12,7 @@ from jaxpool._onnx.tensors import Tensor
 from jaxpool._tracing import max_dim
 
 UNFOLDED_ZERO = -0.0  # ONNX Runtime folds a `Pad` of 0.0 into the next pool, and may refuse that
-_DILATES_FROM = {"MaxPool": 10, "LpPool": 18, "AveragePool": 19}
+_DILATES_FROM = {"MaxPool": 10, "LpPool": 18, "AveragePool": 19}  # the first opset for each
 
 
 def _takes(op: str, x: Tensor, plan: Plan) -> bool:

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 import onnx_ir
 from jax2onnx.plugins.jax.core.jit import JitPlugin
@@ -11,7 +12,6 @@ from jax2onnx.plugins.plugin_system import PrimitiveLeafPlugin, register_primiti
 
 from jaxpool._exporting import for_onnx, refuse, refuse_derivative
 from jaxpool._jobs import Regions
-from jaxpool._onnx.dtypes import check_dtype
 from jaxpool._onnx.jobs import write_job
 from jaxpool._onnx.plain import write_plain
 from jaxpool._onnx.tensors import Graph, Tensor
@@ -27,11 +27,14 @@ def _lower(
     graph, types = Graph(onnx_ir, context, name), [var.aval for var in equation.outvars]
     if graph.opset < _OLDEST_OPSET:
         refuse(name, f"opset={graph.opset} is too old; pass opset={_OLDEST_OPSET} or later")
-    check_dtype(name, equation.invars[0].aval.dtype)
+    dtype = equation.invars[0].aval.dtype
+    if dtype != jnp.bfloat16 and not (dtype.kind in "biuf" and dtype.isbuiltin == 1):
+        refuse(name, f"ONNX Runtime lacks the dtype of its input x, {dtype}; cast x first")
     if 0 in types[0].shape:  # ONNX Runtime's pools take no empty axis but the batch
         results = [graph.full(each.shape, 0, np.int32).astype(each.dtype) for each in types]
     else:
-        results = write([graph.tensor_for(var) for var in equation.invars])
+        value_of = context.get_value_for_var
+        results = write([Tensor(graph, value_of(var), var.aval.shape) for var in equation.invars])
     return [each.value for each in results]
 
 

@@ -1,9 +1,9 @@
 """ONNX values with NumPy's operators. Their shapes must be right, since jax2onnx relies on them."""
 
 import dataclasses
-import functools
 import math
 from collections.abc import Sequence
+from functools import partialmethod, reduce
 from typing import Any, TypeAlias, cast
 
 import jax.numpy as jnp
@@ -28,10 +28,6 @@ class Graph:
     @property
     def opset(self) -> int:
         return int(self.context.opset)
-
-    def tensor_for(self, var: Any) -> "Tensor":
-        """Returns the value of a variable of the jaxpr."""
-        return Tensor(self, self.context.get_value_for_var(var), var.aval.shape)
 
     def type_code(self, dtype: DTypeLike) -> Any:
         return self.ir.DataType.from_numpy(np.dtype(dtype))
@@ -110,48 +106,20 @@ class Tensor:
     def __bool__(self) -> bool:
         raise TypeError("a Tensor has no value until the model runs")
 
-    def __add__(self, other: Operand) -> "Tensor":
-        return self._unless(0, "Add", other)
-
-    def __sub__(self, other: Operand) -> "Tensor":
-        return self._unless(0, "Sub", other)
-
-    def __mul__(self, other: Operand) -> "Tensor":
-        return self._unless(1, "Mul", other)
-
-    def __truediv__(self, other: Operand) -> "Tensor":
-        """Divides. A quotient of integers is rounded toward zero."""
-        return self._unless(1, "Div", other)
-
-    def __mod__(self, other: Operand) -> "Tensor":
-        return self.map("Mod", other)
-
-    def __pow__(self, other: Operand) -> "Tensor":
-        return self._unless(1, "Pow", other)
-
-    def __neg__(self) -> "Tensor":
-        return self.map("Neg")
-
-    def __abs__(self) -> "Tensor":
-        return self.map("Abs")
-
-    def __lt__(self, other: Operand) -> "Tensor":
-        return self.map("Less", other)
-
-    def __gt__(self, other: Operand) -> "Tensor":
-        return self.map("Greater", other)
-
-    def __ge__(self, other: Operand) -> "Tensor":
-        return self.map("GreaterOrEqual", other)
-
-    def __invert__(self) -> "Tensor":
-        return self.map("Not")
-
-    def __and__(self, other: "Tensor") -> "Tensor":
-        return self.map("And", other)
-
-    def __or__(self, other: "Tensor") -> "Tensor":
-        return self.map("Or", other)
+    __add__ = partialmethod(_unless, 0, "Add")
+    __sub__ = partialmethod(_unless, 0, "Sub")
+    __mul__ = partialmethod(_unless, 1, "Mul")
+    __truediv__ = partialmethod(_unless, 1, "Div")  # a quotient of integers is rounded toward zero
+    __pow__ = partialmethod(_unless, 1, "Pow")
+    __mod__ = partialmethod(map, "Mod")
+    __neg__ = partialmethod(map, "Neg")
+    __abs__ = partialmethod(map, "Abs")
+    __lt__ = partialmethod(map, "Less")
+    __gt__ = partialmethod(map, "Greater")
+    __ge__ = partialmethod(map, "GreaterOrEqual")
+    __invert__ = partialmethod(map, "Not")
+    __and__ = partialmethod(map, "And")
+    __or__ = partialmethod(map, "Or")
 
     def clip(self, low: Operand, high: Operand) -> "Tensor":
         return self.map("Max", low).map("Min", high)
@@ -242,7 +210,7 @@ class Tensor:
 
 
 def joined(op: str, tensors: Sequence[Tensor]) -> Tensor:
-    return functools.reduce(lambda a, b: a.map(op, b), tensors)
+    return reduce(lambda a, b: a.map(op, b), tensors)
 
 
 def concatenated(tensors: Sequence[Tensor]) -> Tensor:

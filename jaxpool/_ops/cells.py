@@ -19,7 +19,8 @@ def _lined_up(indices: Array, shape: Shape, index_axes: Axes) -> Array:
     return jnp.broadcast_to(indices, resized(indices.shape, {a: shape[a] for a in index_axes}))
 
 
-def _filled(name: str, x: Array, mask: Array, value: Array) -> Array:
+@operator(arrays=3)
+def fill(name: str, x: Array, mask: Array, value: Array) -> Array:
     shape = jnp.broadcast_shapes(x.shape, mask.shape)
 
     def run(x: Array, mask: Array, value: Array) -> Array:
@@ -30,34 +31,17 @@ def _filled(name: str, x: Array, mask: Array, value: Array) -> Array:
 
 
 @operator(arrays=2)
-def unpool(
-    name: str, x: Array, indices: Array, plan: Plan, index_axes: Axes, keeps_all: bool
-) -> Array:
-    job = Unpool(name, plan, index_axes, keeps_all)
-    return pools.linear(job, x, indices=_lined_up(indices, x.shape, index_axes))
+def unpool(name: str, x: Array, indices: Array, job: Unpool) -> Array:
+    return pools.linear(job, x, indices=_lined_up(indices, x.shape, job.index_axes))
 
 
 @operator(arrays=3)
-def take(
-    name: str,
-    x: Array,
-    indices: Array,
-    empty_value: Array,
-    shape: Shape,
-    plan: Plan,
-    index_axes: Axes,
-) -> Array:
-    """Returns the cells of `x` at `indices`, in an array of `shape`."""
-    job = Unpool(name, plan, index_axes, keeps_all=True, transposed=True)
-    indices = _lined_up(indices, shape, index_axes)
-    y = pools.linear(job, jnp.broadcast_to(x, pooled_shape(shape, plan)), indices=indices)
+def take(name: str, x: Array, indices: Array, empty: Array, shape: Shape, job: Unpool) -> Array:
+    """Returns the cells of `x` at `indices`, or `empty` at -1, in an array of `shape`."""
+    indices = _lined_up(indices, shape, job.index_axes)
+    y = pools.linear(job, jnp.broadcast_to(x, pooled_shape(shape, job.plan)), indices=indices)
     is_empty = (indices < 0) & (indices + 1 == 0)  # this spells -1, which an unsigned dtype lacks
-    return _filled(name, y, is_empty, empty_value)
-
-
-@operator(arrays=3)
-def fill(name: str, x: Array, mask: Array, value: Array) -> Array:
-    return _filled(name, x, mask, value)
+    return fill(name, y, is_empty, empty)
 
 
 @operator(arrays=1)

@@ -1,4 +1,4 @@
-"""The operators that pool over boxes."""
+"""The operator that pools over boxes."""
 
 from collections.abc import Sequence
 
@@ -6,8 +6,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._dtypes import accumulator, mean_dtype
-from jaxpool._geometry.regions import Layout
-from jaxpool._jobs import RegionAverage, Regions, RegionWinners
+from jaxpool._jobs import Regions
 from jaxpool._ops.entry import operator
 from jaxpool._primitives.regions import regions
 from jaxpool._sharding import replicated
@@ -23,27 +22,11 @@ def _joined(lists: Sequence[Array], dtype: DType) -> Array:
     return lax.concatenate(numbered, 0) if numbered else lax.full((0, 5), 0, dtype)
 
 
-def _pooled(job: Regions, maps: Sequence[Array], boxes: Array | Sequence[Array]) -> Array:
+@operator(arrays=2)
+def pool(name: str, maps: Sequence[Array], boxes: Array | Sequence[Array], job: Regions) -> Array:
     given = [boxes] if isinstance(boxes, Array) else boxes
     dtypes = (accumulator(mean_dtype(array.dtype)) for array in (*maps, *given))
     dtype = max(dtypes, key=lambda dtype: np.dtype(dtype).itemsize)
     boxes = boxes.astype(dtype) if isinstance(boxes, Array) else _joined(boxes, dtype)
     maps = [each.astype(each.dtype) for each in maps]  # drops a weak type
     return regions(job, *maps, lax.stop_gradient(boxes))[0]
-
-
-@operator(arrays=2)
-def align(
-    name: str,
-    maps: Sequence[Array],
-    boxes: Array | Sequence[Array],
-    layout: Layout,
-    sampling_ratio: int | None,
-    aligned: bool,
-) -> Array:
-    return _pooled(RegionAverage(name, layout, sampling_ratio, aligned), maps, boxes)
-
-
-@operator(arrays=2)
-def pool(name: str, x: Array, boxes: Array | Sequence[Array], layout: Layout) -> Array:
-    return _pooled(RegionWinners(name, layout), [x], boxes)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import NamedTuple
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -23,40 +23,31 @@ from jaxpool._reductions import Reduction
 from jaxpool._sharding import keeping_sharding, varying_alike
 from jaxpool._types import Axes, WithIndices
 
-
-class _Operands(NamedTuple):
-    mask: Array | None
-    samples: Array | None = None
-    ids: Array | None = None
-
-
-_Results = tuple[Array, Array | None]  # the values, and their indices if the job gives any
-_Residual = tuple[Array, Array, _Operands]
+_Operands: TypeAlias = dict[str, Any]  # any of `mask`, `samples` and `ids`
+_Results: TypeAlias = tuple[Array, list[Array]]  # the values, and their indices if the job has any
+_Residual: TypeAlias = tuple[Array, Array, _Operands]
 
 
 def _find(job: Winners, x: Array, operands: _Operands) -> _Results:
-    values, *indices = pools.run(job, x, **operands._asdict())
-    return values, indices[0] if indices else None
+    values, *indices = pools.run(job, x, **operands)
+    return values, indices
 
 
-def _forward_with_residual(
-    job: Winners, x: Array, operands: _Operands
-) -> tuple[_Results, _Residual]:
+def _forward(job: Winners, x: Array, operands: _Operands) -> tuple[_Results, _Residual]:
     searching = dataclasses.replace(job, with_offsets=True)
-    values, *indices, offsets = pools.run(searching, x, **operands._asdict())
+    values, *indices, offsets = pools.run(searching, x, **operands)
     # A TPU's route reads `x` and the others read the offsets. Within a `jit`, XLA drops the other.
-    return (values, indices[0] if indices else None), (offsets, x, operands)
+    return (values, indices), (offsets, x, operands)
 
 
 def _backward(job: Winners, residual: _Residual, cotangents: _Results) -> tuple[Array, None]:
     offsets, x, operands = residual
-    spread = job.derivative().transpose()
-    like, named = jax.typeof(x).to_ct_aval(), operands._asdict()
-    return pools.linear(spread, cotangents[0], like, offsets=offsets, inputs=x, **named), None
+    spread, like = job.derivative().transpose(), jax.typeof(x).to_ct_aval()
+    return pools.linear(spread, cotangents[0], like, offsets=offsets, inputs=x, **operands), None
 
 
 _reverse_mode = jax.custom_vjp(_find, nondiff_argnums=(0,))
-_reverse_mode.defvjp(_forward_with_residual, _backward)
+_reverse_mode.defvjp(_forward, _backward)
 _every_mode = jax.custom_jvp(_find, nondiff_argnums=(0,))
 
 
@@ -68,7 +59,7 @@ def _(
 
     Reverse mode transposes the tangent again, which gives back `_backward` as it is written.
     """
-    check_tangents(job, tangents[1]._asdict())
+    check_tangents(job, tangents[1])
     x, operands = primals
     values, pullback, indices = jax.vjp(lambda x: _reverse_mode(job, x, operands), x, has_aux=True)
     (tangent,) = jax.linear_transpose(pullback, jax.typeof(values))((tangents[0],))
@@ -80,7 +71,7 @@ def _has_cells(job: Winners, x: Array, operands: _Operands) -> Array | None:
 
     A window's value cannot tell, since a real cell may hold the worst value too.
     """
-    plan, (mask, _, ids) = job.plan, operands
+    plan, mask, ids = job.plan, operands.get("mask"), operands.get("ids")
     if mask is None and ids is None:
         if not any(isinstance(window, Window) and window.is_padded for window in plan):
             return None
@@ -93,10 +84,7 @@ def _has_cells(job: Winners, x: Array, operands: _Operands) -> Array | None:
 
 
 def _filled(values: Array, has_cells: Array, empty_value: Array) -> Array:
-    if empty_value.dtype != values.dtype:  # a boundary has widened the values
-        empty_value = empty_value.astype(values.dtype)
-    operands = has_cells, values, empty_value
-    return lax.select(*(jnp.broadcast_to(each, values.shape) for each in operands))
+    return lax.select(*jnp.broadcast_arrays(has_cells, values, empty_value))
 
 
 def _search(job: Winners, x: Array, operands: _Operands) -> _Results:
@@ -106,24 +94,37 @@ def _search(job: Winners, x: Array, operands: _Operands) -> _Results:
 
 
 def filled_steps(
-    job: FilledWinners,
-    x: Array,
-    mask: Array | None = None,
-    ids: Array | None = None,
-    empty_value: Array | None = None,
-) -> _Results:
+    job: FilledWinners, x: Array, empty_value: Array | None = None, **operands: Any
+) -> list[Array]:
     """The kernel of `FilledWinners`. It extends `x`, searches it, and fills the empty windows."""
     cells, windows = x, job.plan
     if has_boundary(job.plan):
-        cells, mask, windows = extended(job.name, x, mask, job.plan)
-    kind, operands = Winners if ids is None else SegmentWinners, _Operands(mask, ids=ids)
+        cells, operands["mask"], windows = extended(job.name, x, operands.get("mask"), job.plan)
+    kind = SegmentWinners if "ids" in operands else Winners
     search = kind(job.name, windows, job.index_axes, job.reduction)
     values, indices = _search(search, cells, operands)
+    values = from_comparable(values, x.dtype)
     if empty_value is not None and (has_cells := _has_cells(search, x, operands)) is not None:
         values = keeping_sharding(_filled, values.shape, values, has_cells, empty_value)
-    if indices is not None and has_boundary(job.plan):
-        indices = source_indices(indices, x.shape, job.plan, job.index_axes)
-    return from_comparable(values, x.dtype), indices
+    if has_boundary(job.plan):
+        indices = [source_indices(each, x.shape, job.plan, job.index_axes) for each in indices]
+    return [values, *indices]
+
+
+def _filled_search(
+    job: FilledWinners, x: Array, operands: _Operands, empty_value: Array | None
+) -> _Results:
+    """Searches in one equation, which `filled_steps` expands when it is lowered."""
+    is_error: Array | bool = True
+    if empty_value is not None:
+        if operands["mask"] is None:
+            limits.check_counts(separated(job.plan)[1])
+        is_error = empty_value == empty_value  # NaN that the caller asked for is no error
+        # It becomes as weakly typed as `x`, so that the values stay so.
+        empty_value = lax.reshape(lax.full_like(x, empty_value, shape=()), (1,) * x.ndim)
+    values, *indices = pools.bind(job, x, empty_value=empty_value, **operands)
+    show_to_checkify(lax.select(is_error, values, lax.full_like(values, 0)))
+    return values, indices
 
 
 # Inlined, so that a TPU gets stock JAX's very program: a call makes it schedule extra copies.
@@ -142,26 +143,17 @@ def best(
 
     `placing` holds the samples of fractional windows, or the ids of segments.
     """
-    kind, operands = Winners, _Operands(lined_up(mask, x))
+    kind, operands = Winners, {"mask": lined_up(mask, x)}
     if placing is not None and isinstance(plan[0], Segments):
-        kind, operands = SegmentWinners, operands._replace(ids=lined_up_ids(placing, x, plan))
+        kind, operands["ids"] = SegmentWinners, lined_up_ids(placing, x, plan)
     elif placing is not None:
-        operands = operands._replace(samples=_laid_out(placing, x, plan))
+        operands["samples"] = _laid_out(placing, x, plan)
     if empty_value is None and not has_boundary(plan):
         values, indices = _search(kind(name, plan, index_axes, reduction), x, operands)
-        return values if indices is None else (values, indices)
-    job = FilledWinners(name, plan, index_axes, reduction)
-    fill: Array | None = None
-    is_error: Array | bool = True
-    if empty_value is not None:
-        if mask is None:
-            limits.check_counts(separated(plan)[1])
-        # It is as weakly typed as `x`, so that the values are too.
-        fill = lax.reshape(lax.full_like(x, empty_value, shape=()), (1,) * x.ndim)
-        is_error = empty_value == empty_value  # NaN that the caller asked for is no error
-    values, *others = pools.bind(job, x, empty_value=fill, **operands._asdict())
-    show_to_checkify(lax.select(is_error, values, lax.full_like(values, 0)))
-    return (values, others[0]) if others else values
+    else:
+        job = FilledWinners(name, plan, index_axes, reduction)
+        values, indices = _filled_search(job, x, operands, empty_value)
+    return (values, indices[0]) if indices else values
 
 
 def _laid_out(samples: Array, x: Array, plan: Plan) -> Array:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import Literal, Primitive
 from jax.interpreters import ad, batching, mlir
-from jax.interpreters.ad import UndefinedPrimal, Zero, instantiate_zeros
+from jax.interpreters.ad import Zero, instantiate_zeros, is_undefined_primal
 
 from jaxpool import _sharding
 from jaxpool._backends import routes
@@ -20,7 +20,7 @@ from jaxpool._reductions import may_span_devices
 from jaxpool._registry import registered
 from jaxpool._tracing import ShapedArray
 
-__all__ = ["Literal", "Primitive", "UndefinedPrimal", "Zero", "instantiate_zeros"]
+__all__ = ["Literal", "Primitive", "Zero", "instantiate_zeros", "is_undefined_primal"]
 
 _Rule: TypeAlias = Callable[..., Any]
 
@@ -122,10 +122,12 @@ def define(name: str, *, types: _Rule, kernel_for: _Rule, batch: _Rule, named: _
         check_tangents(params["job"], named(tangents, **params))
         return registered(params["job"]).derivative.jvp(primals, tangents, **params)
 
-    def transpose(*arguments: Any, job: Job | Regions, **params: Any) -> Any:
+    def transpose(cotangents: Any, *operands: Any, job: Job | Regions, **params: Any) -> Any:
         if (rule := registered(job).derivative.transpose) is None:
             raise NotImplementedError(f"{job.name} is not linear, so it has no transpose")
-        return rule(*arguments, job=job, **params)
+        if all(isinstance(each, Zero) for each in cotangents):
+            return [None] * len(operands)
+        return rule(cotangents, *operands, job=job, **params)
 
     primitive = Primitive(name)
     primitive.multiple_results = True

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxpool._jobs import Linear, Operand, Statistic, Winners
-from jaxpool._primitives.definition import UndefinedPrimal, Zero, zero_tangent
+from jaxpool._primitives.definition import Zero, is_undefined_primal, zero_tangent
 from jaxpool._primitives.pools import (
     linear,
     linear_p,
@@ -54,11 +54,9 @@ def _linear_jvp(
 
 
 def _linear_transpose(
-    cotangents: Sequence[Array], x: UndefinedPrimal, *operands: Array, job: Linear, **params: Any
-) -> list[Array | Zero | None]:
+    cotangents: Sequence[Array], x: Any, *operands: Array, job: Linear, **params: Any
+) -> list[Array | None]:
     (cotangent,), like = cotangents, x.aval.to_ct_aval()
-    if isinstance(cotangent, Zero):
-        return [Zero(like), *[None] * len(operands)]
     pulled = linear(job.transpose(), cotangent, like, **params["names"].unflatten(operands))
     return [pulled, *[None] * len(operands)]
 
@@ -106,24 +104,18 @@ def _statistic_jvp(
 
 def _statistic_transpose(
     cotangents: Sequence[Array], x: Array, *operands: Any, job: Statistic, **params: Any
-) -> list[Array | Zero | None]:
+) -> list[Array | None]:
     """Transposes a derivative in its one unknown direction, as `Statistic` describes."""
     (cotangent,), named = cotangents, params["names"].unflatten(operands)
     directions = list(named["directions"])
-    ((place, unknown),) = (
-        pair for pair in enumerate(directions) if isinstance(pair[1], UndefinedPrimal)
-    )
-    like = unknown.aval.to_ct_aval()
+    ((place, unknown),) = (pair for pair in enumerate(directions) if is_undefined_primal(pair[1]))
     if job.transposed and place:
         directions[place] = cotangent
     else:
         del directions[place]
         directions.insert(0, cotangent)
         job = dataclasses.replace(job, transposed=not job.transposed)
-    if isinstance(cotangent, Zero):
-        pulled: Array | Zero = Zero(like)
-    else:
-        (pulled,) = run(job, x, like, **named | {"directions": directions})
+    (pulled,) = run(job, x, unknown.aval.to_ct_aval(), **named | {"directions": directions})
     return [None, *(pulled if each is unknown else None for each in operands)]
 
 

@@ -7,12 +7,12 @@ from typing import Any, cast
 
 from jax import Array, lax
 
-from jaxpool._backends.routes import in_plain_jax
+from jaxpool._backends.routes import without_barriers
 from jaxpool._primitives.pools import linear_p, statistic_p
 
 
 def _kernel(x: Array, *operands: Array, **params: Any) -> list[Array]:
-    return in_plain_jax(params["job"], x, **params["names"].unflatten(operands))
+    return without_barriers(params["job"], x, **params["names"].unflatten(operands))
 
 
 def _jet_rule(primals: Sequence[Array], series: Sequence[Sequence[Array]], **params: Any) -> Any:

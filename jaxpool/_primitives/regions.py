@@ -12,10 +12,10 @@ from jaxpool import _sharding
 from jaxpool._backends import routes
 from jaxpool._jobs import RegionCollect, Regions, RegionWinners
 from jaxpool._primitives.definition import (
-    UndefinedPrimal,
     Zero,
     define,
     instantiate_zeros,
+    is_undefined_primal,
     show_to_checkify,
     with_mapped_axis,
     zero_tangent,
@@ -83,20 +83,13 @@ def _winners_jvp(
 
 def _transpose(
     cotangents: Sequence[Array], *operands: Any, job: Regions, sharding: _Shardings
-) -> list[Array | Zero | None]:
+) -> list[Array | None]:
     inputs, others = operands[: job.inputs], operands[job.inputs :]
-    unknown = [isinstance(each, UndefinedPrimal) for each in inputs]
-    likes = [
-        (each.aval if is_unknown else jax.typeof(each)).to_ct_aval()
-        for each, is_unknown in zip(inputs, unknown, strict=True)
-    ]
-    pulled: Sequence[Array | Zero] = list(map(Zero, likes))
-    if not all(isinstance(cotangent, Zero) for cotangent in cotangents):
-        back = dataclasses.replace(job, transposed=not job.transposed, is_derivative=True)
-        pulled = regions(back, *map(instantiate_zeros, cotangents), *others, likes=likes)
-    wanted = [
-        each if is_unknown else None for each, is_unknown in zip(pulled, unknown, strict=True)
-    ]
+    types = (each.aval if is_undefined_primal(each) else jax.typeof(each) for each in inputs)
+    likes = [each.to_ct_aval() for each in types]
+    back = dataclasses.replace(job, transposed=not job.transposed, is_derivative=True)
+    pulled = regions(back, *map(instantiate_zeros, cotangents), *others, likes=likes)
+    wanted = (y if is_undefined_primal(x) else None for x, y in zip(inputs, pulled, strict=True))
     return [*wanted, *[None] * len(others)]
 
 

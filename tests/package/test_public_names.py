@@ -84,7 +84,8 @@ def test_type_checkers_get_the_true_signature_of_each_function_with_return_indic
     """mypy checks each function against its class in `overloads.py`, but lets it accept more."""
 
     def parameters(function):
-        return [(p.name, p.kind, p.default is p.empty) for p in function.parameters.values()]
+        listed = [(p.name, p.kind, p.default is p.empty) for p in function.parameters.values()]
+        return [each for each in listed if each[1] != inspect.Parameter.KEYWORD_ONLY], set(listed)
 
     declared = dict(re.findall(r"^(\w+) = _overloads\((\w+)", inspect.getsource(overloads), re.M))
     for name, record in RECORDS.items():
