@@ -37,6 +37,10 @@ settings.load_profile("jaxpool")
 pytest.register_assert_rewrite("tests.support.agreement")
 
 
+def pytest_sessionfinish():
+    gc.freeze()  # or else pytest and Python would search all of JAX's caches for cycles, many times
+
+
 @pytest.fixture(scope="session", params=routes.ROUTES)
 def route(request):
     """Names the platform whose route runs on the local device. Parametrize it for others."""

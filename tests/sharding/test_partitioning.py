@@ -11,8 +11,9 @@ from tests.hunt.case import Case, Sharding
 from tests.hunt.check import check
 from tests.support import oracle, sampling
 from tests.support.agreement import assert_close, assert_equal
+from tests.support.compiling import QUICKLY
 from tests.support.routes import as_lowered_for_a_tpu
-from tests.support.steps import QUICKLY, assert_answers, quickly, with_gradient
+from tests.support.steps import assert_answers, quickly, with_gradient
 
 
 @pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit], ids=["auto", "explicit"])

@@ -14,9 +14,10 @@ from jax.sharding import PartitionSpec as P
 import jaxpool
 from tests.support import oracle, sampling
 from tests.support.agreement import assert_close, assert_equal
+from tests.support.compiling import QUICKLY
 from tests.support.meshes import PLANES, mesh_for, put, run
 from tests.support.operators import AXES, OPERATORS, REFERENCES
-from tests.support.steps import QUICKLY, assert_answers, with_gradient
+from tests.support.steps import assert_answers, with_gradient
 
 RNG = sampling.generator("sharding")
 X = sampling.distinct(RNG, (4, 2, 4, 6))

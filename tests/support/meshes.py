@@ -7,7 +7,8 @@ import numpy as np
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
-from tests.support.steps import QUICKLY, with_gradient
+from tests.support.compiling import QUICKLY
+from tests.support.steps import with_gradient
 
 PLANES = P("a", "b")  # batch and channels
 

@@ -9,8 +9,8 @@ from jax.experimental import serialize_executable
 from jax.experimental.compilation_cache import compilation_cache
 
 import jaxpool
+from tests.support.compiling import QUICKLY
 from tests.support.meshes import mesh_for, put
-from tests.support.steps import QUICKLY
 
 MAPS = np.tile(np.arange(256, dtype=np.float32).reshape(16, 16), (2, 1, 1, 1))
 BOXES = np.tile(np.float32([2, 2, 10, 10]), (2, 1, 1))

@@ -11,8 +11,9 @@ from jax import export
 import jaxpool
 from tests.support import oracle, sampling
 from tests.support.agreement import assert_close
+from tests.support.compiling import QUICKLY
 from tests.support.operators import AXES, OPERATORS, REFERENCES
-from tests.support.steps import QUICKLY, assert_answers, with_gradient
+from tests.support.steps import assert_answers, with_gradient
 
 
 def exported(function, shape, constraints=()):

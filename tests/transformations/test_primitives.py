@@ -15,9 +15,10 @@ import jaxpool
 from jaxpool._ops import winners
 from tests.support import oracle, sampling
 from tests.support.agreement import assert_close, assert_equal
+from tests.support.compiling import QUICKLY
 from tests.support.operators import AXES, OPERATORS, RECORDS, REFERENCES
 from tests.support.refusals import array_argument, call
-from tests.support.steps import QUICKLY, assert_answers, with_gradient
+from tests.support.steps import assert_answers, with_gradient
 
 pytestmark = pytest.mark.usefixtures("unoptimized")
 

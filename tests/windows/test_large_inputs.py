@@ -47,7 +47,8 @@ def check(name, options, layout, route, dtype="float32"):
     assert_agrees(name, options | {"axes": axes}, inputs, rng, route)
 
 
-@pytest.mark.parametrize("route", WITH_OWN)
+# Only the CPU's routes choose by the input's size or layout, so the others meet just one case here.
+@pytest.mark.parametrize("route", [None, "cpu"])
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("window", WINDOWS)
 def test_common_max_pools(route, window, layout):

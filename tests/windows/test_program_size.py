@@ -9,7 +9,8 @@ import pytest
 
 import jaxpool
 from tests.support import oracle, routes
-from tests.support.steps import QUICKLY, assert_answers, with_gradient
+from tests.support.compiling import QUICKLY
+from tests.support.steps import assert_answers, with_gradient
 
 SAMPLES = {"samples": np.float32([0.3]), "return_indices": True}
 INDICES, UNCOUNTED = {"return_indices": True}, {"count_include_pad": False}
