@@ -33,7 +33,8 @@ class _Blocks(NamedTuple):
 
     @classmethod
     def of(cls, window: Window) -> "_Blocks":
-        # Blocks that start with the input save a crop, but then the lags depend on the padding.
+        # The first block starts at the input's first cell, which saves a crop. But the lags must be
+        # static, so if the padding is symbolic, it starts where the padding does.
         lead = cast(int, window.low if is_symbolic_dim(window.low) else 0)
         starts = range(lead - window.low, lead - window.low + window.span, window.dilation)
         blocks = max_dim(ceil_div(window.length + lead, window.stride), 1)
@@ -54,7 +55,8 @@ class Sliding(Stage):
     ndim: int
     windows: tuple[Window, ...]
     offset_strides: tuple[int, ...]  # what one tap along each window adds to an offset
-    last_width: int  # how many offsets lead through the last tap; others have `offset_strides[-1]`
+    # A tap stands for `offset_strides[-1]` consecutive offsets, but the last may stand for fewer.
+    last_width: int
     by_taps: bool = False  # reduce tap by tap, not with `lax.reduce_window`
     materializes_blocks: bool = False  # in a backward pass, before flattening them
 
@@ -102,7 +104,10 @@ class Sliding(Stage):
         tables = math.prod(len(axis.lags) * axis.window.stride for axis in axes)
 
         def taps_at(axis: _Blocks) -> Iterable[tuple[Table, Table]]:
-            """Yields, for each lag, the tap on each cell of a block, and whether there is one."""
+            """Yields, for each lag, which tap lands on each cell of a block, and whether one does.
+
+            That is the count of taps before the cell, if the count through the cell is one more.
+            """
             window, gap = axis.window, axis.window.dilation
             cells = counting(window.stride, tables // window.stride if window.stride > 1 else 1)
             # A scalar takes far less program text than a table of one entry.

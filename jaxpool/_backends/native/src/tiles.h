@@ -1,5 +1,6 @@
 // Chooses how to run a pool, and cuts its targets into *tiles*: disjoint boxes that fit a core's
-// cache with their sources. Here a *plane* is one entry of the first axis, with all its channels.
+// cache with their sources. links.h defines *target*, *source* and *link*. In the C++, a plane
+// keeps its channels, so it is one entry of the first axis.
 #pragma once
 
 #include <array>
@@ -46,7 +47,7 @@ struct Pool {
 
 constexpr int kUnrolled = 4;  // vectors that are folded at once
 
-constexpr Size kSmallPlane = 512;  // values. One such plane for each lane fits the L1 cache
+constexpr Size kSmallPlane = 512;  // with so few values, a plane for each lane fits the L1 cache
 
 // What the lanes of a vector hold.
 enum class Lanes {
@@ -60,7 +61,7 @@ class Tiling {
   // Whether rows are pooled in a pass of their own, whose results several windows then share.
   // It sets the order of a gradient's sums, so it must not depend on the processor.
   const bool is_separate;
-  const Size loads;  // for each link of a strip
+  const Size loads;  // how many vectors a strip loads to fetch its sources for one link
   const Lanes lanes;
   // Whether the `kUnrolled` vectors come from different planes, or else from neighbouring channels.
   const bool unrolls_across_planes;
@@ -92,7 +93,7 @@ class Tiling {
       if (pieces_[i] == 1) continue;
       const Size piece = std::exchange(number, number / pieces_[i]) % pieces_[i];
       box[i] = {piece * tile_[i], std::min(targets_[i], (piece + 1) * tile_[i])};
-      if (i == kChannels)  // even pieces, since none may be shorter than a vector
+      if (i == kChannels)  // cut them evenly, so that no piece is shorter than a vector
         box[i] = {cut_channels(piece), cut_channels(piece + 1)};
     }
     return box;
@@ -114,8 +115,8 @@ class Tiling {
            rows * width.size > rows_read * (width.size + 3) + 1.5 * rows + 6;
   }
 
-  // Long planes make several streams, which memory serves faster than one. A wide window has
-  // enough of its own.
+  // Memory is faster when read at several distant places at once, as large planes are if they are
+  // unrolled. A wide window already reads at enough places.
   static bool pays_to_unroll_planes(const Pool& pool, Size width) {
     if (pool.axes[kChannels].length < kUnrolled * width) return true;
     return volume(pool.shape(false), kDepth) > kMostValues && pool.links(kWidth) < 5;
@@ -134,7 +135,7 @@ class Tiling {
     while (strip > 1 &&
            (pool.reach(kWidth, strip) - pool.reach(kWidth, 1) + 1) * channels > loads * width)
       --strip;
-    const double pick = loads == 2 && width == 8 ? 6 : 4;  // AVX2 cannot pick from two at once
+    const double pick = loads == 2 && width == 8 ? 6 : 4;  // AVX2 shuffles one vector at a time
     const double in_strips =
         (pick * links + 8) * ceil_div(targets[kWidth], strip) / targets[kWidth] / channels;
     const double copy_in = 12.0 * volume(sources, kDepth) / volume(targets, kDepth);
@@ -158,7 +159,7 @@ class Tiling {
       return tile_[i] < 2 * least[i] ? tile_[i] : ceil_div(tile_[i], 2);
     };
     int best = -1;
-    // A separate pass pools twice whatever two tiles both read, so it must gain more.
+    // With a separate pass over rows, each half pools the rows that both read, so halve less often.
     double best_score = is_separate && values < 4 * most ? 0.62 : 0.8;
     for (int i = 0; i < 5; ++i) {
       const Size half = half_of(i);

@@ -37,7 +37,7 @@ class Scaled(NamedTuple):
 
 
 class Unmerged(Scaled):
-    """The state of single cells, which stands for `total * t(height)`, with no reference."""
+    """The state of cells before any merge. Each stands for exactly `total * t(height)`."""
 
 
 class Scale(abc.ABC):
@@ -72,7 +72,7 @@ class Scale(abc.ABC):
         return peak, cast(Array, total)
 
     def contribution(self, part: Scaled, height: Array) -> Array:
-        """Returns what the windows in `part` give `height`. An absent one has height infinity."""
+        """Returns what the windows in `part` give `height`. Backwards, infinity marks no window."""
         total = cast(Array, part.total)
         return jnp.where(part.height == np.inf, 0, self.weight(height, part.height) * total)
 
@@ -126,7 +126,8 @@ class _Power(Scale):
         return floats.finite(peak)
 
     def shift(self, peak: Array, reference: Array) -> Array:
-        # Only zeros, whose reference is 1, can weigh so much. Their total is 0: avoid `0 * inf`.
+        # A state of zeros has the reference 1, so its weight may overflow, and make its total of 0
+        # NaN. Any finite cap prevents that. No other weight comes near this one.
         return jnp.minimum(self.weight(self.reference(peak), reference), 2.0**60)
 
 
@@ -198,7 +199,7 @@ class Weighted(Formula[AnyStatistic]):
         return cells.times_cell_factors(scale.contribution(state, heights))
 
     def before_vjp(self, state: Scaled) -> tuple[Scaled, Self]:
-        """Returns `state`, materialized, and the formula whose cells the backward pass reads."""
+        """Returns `state`, materialized, and this formula, or in a subclass a changed copy."""
         return self.merger.tuning.materialize(state), self
 
 
