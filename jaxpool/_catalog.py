@@ -17,14 +17,15 @@ from jaxpool._onnx import statistics as onnx_statistics
 from jaxpool._onnx import sums as onnx_sums
 from jaxpool._onnx import winners as onnx_winners
 from jaxpool._ops.statistics import max_norm_steps
-from jaxpool._ops.winners import filled_steps
+from jaxpool._ops.winners import boundary_steps, presence_steps
 from jaxpool._primitives.derivatives import AT_WINNERS, LINEAR, OF_STATISTIC, THROUGH_STEPS
 from jaxpool._primitives.regions import AT_REGION_WINNERS, LINEAR_IN_MAPS
 from jaxpool._registry import REGISTRATIONS, Registration
 
 REGISTRATIONS |= {
     jobs.Winners: Registration(winners.find, AT_WINNERS, onnx_winners.find),
-    jobs.FilledWinners: Registration(filled_steps, THROUGH_STEPS, onnx_winners.find),
+    jobs.BoundaryWinners: Registration(boundary_steps, THROUGH_STEPS, onnx_winners.find),
+    jobs.Presence: Registration(presence_steps, THROUGH_STEPS, onnx_winners.presence),
     jobs.Collect: Registration(winners.collect, LINEAR, refuse_derivative),
     jobs.Sum: Registration(sums.total, LINEAR, onnx_sums.total),
     jobs.Average: Registration(averages.average, LINEAR, onnx_sums.average),

@@ -12,7 +12,6 @@ axis of `x`, and may have length 1 along those that are not pooled.
 - `inputs` is the array in which the winners were found.
 - `indices` says where each value is unpooled to.
 - `ids` holds the segment of each cell.
-- `empty_value` is the result for a window with no cells.
 - `p` is the power of a `PowerMean`. It has length 1 along the pooled axes.
 - `residuals` and `directions` are lists of arrays, for the derivatives of a `Statistic`.
 """
@@ -97,8 +96,15 @@ class SegmentWinners(Winners):
         return SegmentCollect(self.name, self.plan, self.reduction)
 
 
-class FilledWinners(Winners):
-    """Gives winners for a plan that may have a boundary, and fills in any `empty_value`."""
+class BoundaryWinners(Winners):
+    """Gives winners for a plan that has a boundary."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Presence(Job):
+    """Gives whether each window or segment has any cell. Its `x` is the mask."""
+
+    reads_mask: bool  # otherwise the mask is all true, and only padding can empty a window
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -217,6 +223,11 @@ class Statistic(Job):
     def residual_dtypes(self, wide: DType) -> list[DType]:
         return [wide] * 2
 
+    @property
+    def counts_cells(self) -> bool:
+        """Whether the formula needs each window's number of real cells, which has a limit."""
+        return True
+
 
 @dataclasses.dataclass(frozen=True)
 class Power(Statistic):
@@ -226,6 +237,10 @@ class Power(Statistic):
 @dataclasses.dataclass(frozen=True)
 class Norm(Power):
     like_torch: bool  # take no absolute value, and scale a partial window up to a full one
+
+    @property
+    def counts_cells(self) -> bool:
+        return self.like_torch
 
 
 @dataclasses.dataclass(frozen=True)
@@ -237,7 +252,7 @@ class PowerMean(Power):
 
 
 class LogSumExp(Statistic):
-    pass
+    counts_cells = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -250,6 +265,8 @@ class Variance(Statistic):
 
 
 class Median(Statistic):
+    counts_cells = False
+
     def residual_dtypes(self, wide: DType) -> list[DType]:
         return [np.dtype(np.uint32)] * 2
 

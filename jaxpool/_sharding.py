@@ -93,12 +93,17 @@ def unconstrained(function: Callable[..., _Result], sharding: Shardings) -> Call
     return jax.sharding.auto_axes(function, axes=axes, out_sharding=sharding)  # type: ignore[no-any-return]
 
 
-def keeping_sharding(function: Callable[..., Array], shape: Shape, *arrays: Array | None) -> Array:
-    """Returns `function(*arrays)`, which has `shape`, sharded as a primitive's result would be."""
+def keeping_sharding(
+    function: Callable[..., Array], shape: Shape, *arrays: Array | None, recompute: bool = False
+) -> Array:
+    """Returns `function(*arrays)`, which has `shape`, sharded as a primitive's result would be.
+
+    With `recompute`, a gradient keeps no residual that was made under `auto_axes`.
+    """
     sharding = result_sharding(jax.tree.leaves(arrays), shape)
     function = unconstrained(function, sharding)
-    # A `shard_map` over part of the mesh cannot pass on residuals made under `auto_axes`.
-    if sharding and sharding.mesh.manual_axes:
+    # A `shard_map` over part of the mesh cannot pass on such residuals.
+    if sharding and (recompute or sharding.mesh.manual_axes):
         function = jax.checkpoint(function, prevent_cse=False)
     return function(*arrays)
 

@@ -22,6 +22,9 @@ SELECT_AND_SCATTER_SHIFTS_A_SHARD = _BEFORE_0_12
 # XLA gathers a sharded array onto every device before it applies a layout constraint.
 LAYOUT_CONSTRAINT_GATHERS = _BEFORE_0_11
 
+# An eager `scan` gives the wrong mesh to a constant residual that was made under `auto_axes`.
+SCAN_MISTYPES_CONSTANT_RESIDUALS = _BEFORE_0_12
+
 # JAX crashes on a `shard_map` of arrays with symbolic sizes.
 SYMBOLIC_SHARD_MAP_CRASHES = _BEFORE_0_12
 

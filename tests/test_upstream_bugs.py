@@ -180,3 +180,12 @@ def test_a_barrier_takes_no_memory():
     """`_division.exact_quotients` never passes the sums through a barrier that would copy them."""
     program = jax.jit(lambda x: lax.optimization_barrier(x * x).sum()).lower(np.ones(4096, "f4"))
     assert program.compile().memory_analysis().temp_size_in_bytes < 4096
+
+
+@fails(_versions.SCAN_MISTYPES_CONSTANT_RESIDUALS, raises=ValueError)
+def test_an_eager_scan_passes_on_a_constant_residual_of_auto_axes():
+    """`_ops.entry.in_plain_jax` has such residuals computed again in the backward pass."""
+    mesh = jax.make_mesh((2,), ("d",), (AxisType.Explicit,), devices=jax.devices("cpu")[:2])
+    scale = jax.jit(jax.sharding.auto_axes(lambda x: x * jnp.arange(2.0), out_sharding=P()))
+    with jax.set_mesh(mesh):
+        assert jax.grad(lambda x: lax.map(scale, x).sum())(jnp.ones((1, 2))).tolist() == [[0, 1]]

@@ -8,7 +8,7 @@ from jax.export import is_symbolic_dim
 
 from jaxpool._exporting import refuse
 from jaxpool._geometry.windows import Adaptive, Segments, Window
-from jaxpool._jobs import Average, FilledWinners, Job, MaxNorm, Norm, Winners
+from jaxpool._jobs import Average, BoundaryWinners, Job, MaxNorm, Norm, Winners
 from jaxpool._onnx.tensors import Tensor
 from jaxpool._registry import registered
 
@@ -35,7 +35,7 @@ def _with_pooled_axes_last(job: Job, ndim: int) -> tuple[Job, list[int]]:
 
 def _needs_fences(job: Job, ndim: int) -> bool:
     """Whether the job's nodes may begin or end with a transpose or a reshape."""
-    has_node = type(job) in (Winners, FilledWinners, Average, Norm, MaxNorm)
+    has_node = type(job) in (Winners, BoundaryWinners, Average, Norm, MaxNorm)
     if not has_node or isinstance(job.plan[0], Segments):
         return True
     return [entry.axis for entry in job.plan] != list(range(2, ndim))

@@ -23,7 +23,7 @@ _OLDEST_OPSET = 16
 
 def _lower(
     name: str, context: Any, equation: Any, write: Callable[[list[Tensor]], list[Tensor]]
-) -> list[Any]:
+) -> None:
     graph, types = Graph(onnx_ir, context, name), [var.aval for var in equation.outvars]
     if graph.opset < _OLDEST_OPSET:
         refuse(name, f"opset={graph.opset} is too old; pass opset={_OLDEST_OPSET} or later")
@@ -35,7 +35,9 @@ def _lower(
     else:
         value_of = context.get_value_for_var
         results = write([Tensor(graph, value_of(var), var.aval.shape) for var in equation.invars])
-    return [each.value for each in results]
+    # Two calls may have the same variables, and jax2onnx would keep the first one's values.
+    for var, result in zip(equation.outvars, results, strict=True):
+        context.bind_value_for_var(var, result.value)
 
 
 class _JobPlugin(PrimitiveLeafPlugin):  # type: ignore[misc]
@@ -46,7 +48,7 @@ class _JobPlugin(PrimitiveLeafPlugin):  # type: ignore[misc]
         with for_onnx(True):
             yield
 
-    def lower(self, context: Any, equation: Any) -> list[Any]:
+    def lower(self, context: Any, equation: Any) -> None:
         job = equation.params["job"]
         if job.serves_a_derivative:
             refuse_derivative(job)
@@ -56,18 +58,19 @@ class _JobPlugin(PrimitiveLeafPlugin):  # type: ignore[misc]
                 return [registered(job).onnx(job, *(each.fenced() for each in inputs)).fenced()]
             return write_job(job, inputs[0], equation.params["names"].unflatten(inputs[1:]))
 
-        return _lower(job.name, context, equation, write)
+        _lower(job.name, context, equation, write)
 
 
 class _JitPlugin(JitPlugin):  # type: ignore[misc]
     """Writes the operators that are plain JAX, and leaves any other `jit` to jax2onnx."""
 
-    def lower(self, context: Any, equation: Any) -> Any:
+    def lower(self, context: Any, equation: Any) -> None:
         name, jaxpr = equation.params["name"], equation.params["jaxpr"].jaxpr
-        if not name.startswith(PLAIN_PREFIX):
-            return super().lower(context, equation)
-        name = name.removeprefix(PLAIN_PREFIX)
-        return _lower(name, context, equation, lambda inputs: write_plain(jaxpr, inputs))
+        if name.startswith(PLAIN_PREFIX):
+            name = name.removeprefix(PLAIN_PREFIX)
+            _lower(name, context, equation, lambda inputs: write_plain(jaxpr, inputs))
+        else:
+            super().lower(context, equation)
 
 
 def register() -> None:

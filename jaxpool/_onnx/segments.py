@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from jaxpool._exporting import refuse
-from jaxpool._geometry.windows import resized
+from jaxpool._geometry.windows import resized, unpooled_shape
 from jaxpool._jobs import Average, Job, Winners
 from jaxpool._onnx.dtypes import as_floats
 from jaxpool._onnx.tensors import Tensor
@@ -24,6 +24,11 @@ def _scattered(job: Job, cells: Tensor, slots: Tensor, reduction: str, start: fl
 
 def _without_spare(job: Job, result: Tensor) -> Tensor:
     return result.slice(0, job.plan[0].outputs, job.plan[0].axis)
+
+
+def cell_counts(job: Job, mask: Tensor, ids: Tensor) -> Tensor:
+    ones = mask.astype(np.int32).broadcast_to(unpooled_shape(mask.shape, job.plan))
+    return _without_spare(job, _scattered(job, ones, _slots(job, ones, None, ids), "add", 0))
 
 
 def average(job: Average, x: Tensor, ids: Tensor, mask: Tensor | None = None) -> Tensor:

@@ -37,7 +37,8 @@ def _by_node(plan: Plan, p: int, x: Tensor) -> Tensor | None:
 
 def max_norm(job: MaxNorm, x: Tensor, mask: Tensor | None = None) -> Tensor:
     largest, x = Winners(job.name, job.plan, (), Reduction.MAX), as_floats(x).kept(mask, 0)
-    return winners.find(largest, abs(x), empty_value=x.alike(0))[0]
+    (peaks,) = winners.find(largest, abs(x))
+    return peaks.kept(~(peaks < 0), 0)
 
 
 def norm(job: Norm, x: Tensor, mask: Tensor | None = None) -> Tensor:

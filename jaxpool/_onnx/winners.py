@@ -10,7 +10,7 @@ import numpy as np
 from jaxpool._dtypes import extremes
 from jaxpool._geometry.boundaries import separated
 from jaxpool._geometry.windows import Extension, Window
-from jaxpool._jobs import Winners
+from jaxpool._jobs import Presence, Winners
 from jaxpool._onnx import nodes, segments, taps
 from jaxpool._onnx.cells import extended, sources
 from jaxpool._onnx.dtypes import as_floats
@@ -95,11 +95,7 @@ def _indices(job: Winners, x: Tensor, found: _Found, extensions: tuple[Extension
 
 
 def find(
-    job: Winners,
-    x: Tensor,
-    mask: Tensor | None = None,
-    ids: Tensor | None = None,
-    empty_value: Tensor | None = None,
+    job: Winners, x: Tensor, mask: Tensor | None = None, ids: Tensor | None = None
 ) -> list[Tensor]:
     is_min = job.reduction is Reduction.MIN
     extensions, plan = separated(job.plan)
@@ -115,9 +111,13 @@ def find(
         if mask is not None or taps.may_be_empty(plan):
             has_cells = cell_counts(cells, mask, plan) > 0
     values = -found.values if is_min else found.values
-    worst = float(extremes(x.dtype)[is_min])
-    fill = worst if empty_value is None else empty_value.astype(x.dtype).astype(values.dtype)
-    values = values.kept(has_cells, fill)
+    values = values.kept(has_cells, float(extremes(x.dtype)[is_min]))
     if not job.searches:
         return [values]
     return [values, _indices(job, x, found, extensions).kept(has_cells, -1)]
+
+
+def presence(job: Presence, mask: Tensor, ids: Tensor | None = None) -> Tensor:
+    if ids is not None:
+        return segments.cell_counts(job, mask, ids) > 0
+    return cell_counts(as_floats(mask), mask if job.reads_mask else None, job.plan) > 0

@@ -13,7 +13,7 @@ from jaxpool._sharding import keeping_sharding
 from jaxpool._types import Axes, Shape
 
 
-def _extended_mask(name: str, mask: Array, extensions: tuple[Extension, ...]) -> Array:
+def extended_mask(name: str, mask: Array, extensions: tuple[Extension, ...]) -> Array:
     plan = tuple(e for e in extensions if e.boundary == "constant" or mask.shape[e.axis] != 1)
     if not plan:
         return mask
@@ -30,7 +30,7 @@ def extended(
     """
     (extensions, windows), mask = separated(plan), lined_up(mask, x)
     wide = x if accumulator(x.dtype) == x.dtype else rounded(x).astype(accumulator(x.dtype))
-    mask = None if mask is None else _extended_mask(name, mask, extensions)
+    mask = None if mask is None else extended_mask(name, mask, extensions)
     return pools.linear(Extend(name, extensions), wide), mask, windows
 
 

@@ -18,6 +18,7 @@ from jaxpool._dtypes import is_canonical
 from jaxpool._geometry.windows import Plan
 from jaxpool._sharding import keeping_sharding
 from jaxpool._types import DType, Input, Shape
+from jaxpool._versions import SCAN_MISTYPES_CONSTANT_RESIDUALS
 
 _Result = TypeVar("_Result")
 PLAIN_PREFIX = "jaxpool."
@@ -71,7 +72,8 @@ def in_plain_jax(
     name no Python function can have.
     """
     function.__name__ = f"{PLAIN_PREFIX}{name}"
-    return keeping_sharding(jax.jit(function), shape, *arrays)
+    recompute = SCAN_MISTYPES_CONSTANT_RESIDUALS
+    return keeping_sharding(jax.jit(function), shape, *arrays, recompute=recompute)
 
 
 def lined_up(mask: Array | None, x: Array) -> Array | None:

@@ -12,7 +12,7 @@ from jaxpool import _dtypes
 from jaxpool._geometry import limits
 from jaxpool._geometry.boundaries import has_boundary
 from jaxpool._geometry.windows import pooled_shape
-from jaxpool._jobs import LogSumExp, MaxNorm, Norm, PowerMean, Statistic, Variance
+from jaxpool._jobs import LogSumExp, MaxNorm, Norm, PowerMean, Statistic
 from jaxpool._ops.boundaries import extended
 from jaxpool._ops.entry import lined_up, operator
 from jaxpool._ops.winners import best
@@ -45,7 +45,7 @@ def statistic(name: str, x: Array, mask: Array | None, p: Array | None, job: Sta
     x, mask = x.astype(x.dtype), lined_up(mask, x)  # the cast drops a weak type
     if isinstance(job, Norm) and job.p == math.inf:
         return pools.run(MaxNorm(name, job.plan), x, mask=mask)[0].astype(dtype)
-    if isinstance(job, PowerMean | Variance) or (isinstance(job, Norm) and job.like_torch):
+    if job.counts_cells:
         limits.check_counts(job.plan)
     if isinstance(job, PowerMean) and job.p is not None and job.p < PowerMean.NEAR_ZERO:
         p, job = lax.full((), job.p, _dtypes.accumulator(dtype)), dataclasses.replace(job, p=None)

@@ -14,13 +14,13 @@ from jaxpool._dtypes import accumulator, from_comparable
 from jaxpool._geometry import counts, limits
 from jaxpool._geometry.boundaries import has_boundary, separated
 from jaxpool._geometry.windows import Plan, Segments, Window, unpooled_shape
-from jaxpool._jobs import FilledWinners, SegmentWinners, Winners
-from jaxpool._ops.boundaries import extended, source_indices
-from jaxpool._ops.entry import lined_up, lined_up_ids, operator
+from jaxpool._jobs import BoundaryWinners, Presence, SegmentWinners, Winners
+from jaxpool._ops.boundaries import extended, extended_mask, source_indices
+from jaxpool._ops.entry import in_plain_jax, lined_up, lined_up_ids, operator
 from jaxpool._primitives import pools
-from jaxpool._primitives.definition import check_tangents, show_to_checkify
+from jaxpool._primitives.definition import check_tangents
 from jaxpool._reductions import Reduction
-from jaxpool._sharding import keeping_sharding, varying_alike
+from jaxpool._sharding import varying_alike
 from jaxpool._types import Axes, WithIndices
 
 _Operands: TypeAlias = dict[str, Any]  # any of `mask`, `samples` and `ids`
@@ -66,68 +66,56 @@ def _(
     return (values, indices), (tangent, zero_from_primal(indices, symbolic_zeros=True))
 
 
-def _has_cells(job: Winners, x: Array, operands: _Operands) -> Array | None:
-    """Returns a mask of the windows that have cells, or None if all do.
-
-    A window's value cannot tell, since a real cell may hold the worst value too.
-    """
-    plan, mask, ids = job.plan, operands.get("mask"), operands.get("ids")
-    if mask is None and ids is None:
-        if not any(isinstance(window, Window) and window.is_padded for window in plan):
-            return None
-        return jnp.asarray(counts.real_cells(plan, x.ndim, np.dtype(np.float32)) > 0)
-    mask = lax.full((1,) * x.ndim, True) if mask is None else mask
-    rows = mask.shape if ids is None else jnp.broadcast_shapes(mask.shape, ids.shape)
-    # The barrier keeps XLA from pooling a constant, very slowly, while it compiles.
-    cells = jnp.broadcast_to(lax.optimization_barrier(mask), unpooled_shape(rows, plan))
-    return pools.run(type(job)(job.name, plan, (), Reduction.MAX), cells, ids=ids)[0]
-
-
-def _filled(values: Array, has_cells: Array, empty_value: Array) -> Array:
-    return lax.select(*jnp.broadcast_arrays(has_cells, values, empty_value))
-
-
 def _search(job: Winners, x: Array, operands: _Operands) -> _Results:
-    # This cast stays outside the `custom_vjp`, so that JAX's own transpose sums over the mesh.
+    # Under `shard_map`, JAX sums the gradient over the mesh axes that this makes `x` vary over. It
+    # can do so only outside the `custom_vjp`.
     x, *_ = varying_alike([x, *jax.tree.leaves(operands)])
     return _every_mode(job, x, operands)
 
 
-def filled_steps(
-    job: FilledWinners, x: Array, empty_value: Array | None = None, **operands: Any
-) -> list[Array]:
-    """The kernel of `FilledWinners`. It extends `x`, searches it, and fills the empty windows."""
-    cells, windows = x, job.plan
-    if has_boundary(job.plan):
-        cells, operands["mask"], windows = extended(job.name, x, operands.get("mask"), job.plan)
-    kind = SegmentWinners if "ids" in operands else Winners
-    search = kind(job.name, windows, job.index_axes, job.reduction)
-    values, indices = _search(search, cells, operands)
-    values = from_comparable(values, x.dtype)
-    if empty_value is not None and (has_cells := _has_cells(search, x, operands)) is not None:
-        values = keeping_sharding(_filled, values.shape, values, has_cells, empty_value)
-    if has_boundary(job.plan):
-        indices = [source_indices(each, x.shape, job.plan, job.index_axes) for each in indices]
-    return [values, *indices]
+def boundary_steps(job: BoundaryWinners, x: Array, mask: Array | None = None) -> list[Array]:
+    """The kernel of `BoundaryWinners`. It searches the extended `x`, and maps the indices back."""
+    cells, mask, windows = extended(job.name, x, mask, job.plan)
+    search = Winners(job.name, windows, job.index_axes, job.reduction)
+    values, indices = _search(search, cells, {"mask": mask})
+    indices = [source_indices(each, x.shape, job.plan, job.index_axes) for each in indices]
+    return [from_comparable(values, x.dtype), *indices]
 
 
-def _filled_search(
-    job: FilledWinners, x: Array, operands: _Operands, empty_value: Array | None
-) -> _Results:
-    """Searches in one equation, which `filled_steps` expands when it is lowered."""
-    is_error: Array | bool = True
-    if empty_value is not None:
-        if operands["mask"] is None:
-            limits.check_counts(separated(job.plan)[1])
-        is_error = empty_value == empty_value  # NaN that the caller asked for is no error
-        # It becomes as weakly typed as `x`, so that the values stay so.
-        empty_value = lax.reshape(lax.full_like(x, empty_value, shape=()), (1,) * x.ndim)
-    values, *indices = pools.bind(job, x, empty_value=empty_value, **operands)
-    show_to_checkify(lax.select(is_error, values, lax.full_like(values, 0)))
-    return values, indices
+def presence_steps(job: Presence, mask: Array, ids: Array | None = None) -> Array:
+    """The kernel of `Presence`."""
+    if not job.reads_mask:
+        has_cells = counts.real_cells(job.plan, mask.ndim, np.dtype(np.float32)) > 0
+        return jnp.broadcast_to(has_cells, job.result_shape(mask.shape))
+    # The barrier keeps XLA from pooling a constant, very slowly, while it compiles.
+    cells = jnp.broadcast_to(lax.optimization_barrier(mask), unpooled_shape(mask.shape, job.plan))
+    kind = Winners if ids is None else SegmentWinners
+    return pools.run(kind(job.name, job.plan, (), Reduction.MAX), cells, ids=ids)[0]
 
 
-# Inlined, so that a TPU gets stock JAX's very program: a call makes it schedule extra copies.
+def _filled(name: str, values: Array, empty_value: Array, plan: Plan, operands: _Operands) -> Array:
+    """Puts `empty_value` in the empty windows, which cannot be told by their values."""
+    (extensions, plan), mask, ids = separated(plan), operands["mask"], operands.get("ids")
+    job = Presence(name, plan, reads_mask=mask is not None or ids is not None)
+    if not job.reads_mask:
+        if not any(isinstance(window, Window) and window.is_padded for window in plan):
+            return values
+        limits.check_counts(plan)
+    mask = lax.full((1,) * values.ndim, True) if mask is None else mask
+    if ids is not None:
+        mask = jnp.broadcast_to(mask, jnp.broadcast_shapes(mask.shape, ids.shape))
+    elif job.reads_mask:
+        mask = extended_mask(name, mask, extensions)
+    (has_cells,) = pools.bind(job, mask, ids=ids)
+    fill = lax.full_like(values, empty_value, shape=())  # as weakly typed as the values
+
+    def select(values: Array, has_cells: Array, fill: Array) -> Array:
+        return lax.select(*jnp.broadcast_arrays(has_cells, values, fill))
+
+    return in_plain_jax(name, select, values.shape, values, has_cells, fill)
+
+
+# This `jit` is inlined, because a TPU's compiler adds copies around a call that stock JAX lacks.
 @operator(arrays=4, inline=True)
 def best(
     name: str,
@@ -148,11 +136,13 @@ def best(
         kind, operands["ids"] = SegmentWinners, lined_up_ids(placing, x, plan)
     elif placing is not None:
         operands["samples"] = _laid_out(placing, x, plan)
-    if empty_value is None and not has_boundary(plan):
-        values, indices = _search(kind(name, plan, index_axes, reduction), x, operands)
+    if has_boundary(plan):
+        job = BoundaryWinners(name, plan, index_axes, reduction)
+        values, *indices = pools.run(job, x, mask=operands["mask"])
     else:
-        job = FilledWinners(name, plan, index_axes, reduction)
-        values, indices = _filled_search(job, x, operands, empty_value)
+        values, indices = _search(kind(name, plan, index_axes, reduction), x, operands)
+    if empty_value is not None:
+        values = _filled(name, values, empty_value, plan, operands)
     return (values, indices[0]) if indices else values
 
 

@@ -68,7 +68,7 @@ def _statistic_jvp(
 
     The job is linear in each direction, so a direction's tangent takes its place. The tangent of
     `x` becomes one more direction. `p` is the same all over a plane, so its tangent only scales
-    the derivative in `p`. Residuals are functions of `x` and `p`, whose terms account for them.
+    the derivative in `p`. Residuals follow from `x` and `p`, so they need no term of their own.
     """
     (x, *operands), (dx, *others), names = primals, tangents, params["names"]
     named, moved = names.unflatten(operands), names.unflatten(others)
@@ -121,21 +121,19 @@ def _statistic_transpose(
 
 def _steps_jvp(primals: Sequence[Array], tangents: Sequence[Array], **params: Any) -> _WithTangents:
     """Has JAX differentiate the steps that the job is made of."""
-    moved = {place: each for place, each in enumerate(tangents) if not isinstance(each, Zero)}
 
-    def steps(moving: dict[int, Array]) -> list[Array]:
-        arrays = (moving.get(place, each) for place, each in enumerate(primals))
-        results = jax.tree.leaves(steps_of(**params)(*arrays))
+    def steps(x: Array) -> list[Array]:
+        results = jax.tree.leaves(steps_of(**params)(x, *primals[1:]))
         return jax.sharding.reshard(results, params["sharding"]) if params["sharding"] else results
 
-    results, (tangent, *_) = jax.jvp(steps, ({place: primals[place] for place in moved},), (moved,))
+    results, (tangent, *_) = jax.jvp(steps, [primals[0]], [tangents[0]])
     return results, [tangent, *map(zero_tangent, results[1:])]
 
 
-# A small change in `samples` or `inputs` moves no winner, so the derivative in those is zero.
+# A small change in `samples` or `inputs` moves no winner, so the rules may ignore their tangents.
 AT_WINNERS = Derivative(winners_p, _winners_jvp, operands={"samples"})
 LINEAR = Derivative(linear_p, _linear_jvp, _linear_transpose, {"samples", "inputs"})
 OF_STATISTIC = Derivative(
     statistic_p, _statistic_jvp, _statistic_transpose, {"p", "directions", "residuals"}
 )
-THROUGH_STEPS = Derivative(steps_p, _steps_jvp, operands={"empty_value"})
+THROUGH_STEPS = Derivative(steps_p, _steps_jvp)

@@ -2,6 +2,7 @@
 
 import argparse
 import faulthandler
+import itertools
 import multiprocessing
 import os
 import re
@@ -13,6 +14,7 @@ from concurrent.futures.process import BrokenProcessPool
 
 from tests.hunt.check import check, configure
 from tests.hunt.draw import draw
+from tests.support.operators import RECORDS
 
 _MOST_SECONDS = 300
 _CASES_PER_PROCESS = 100  # compiled programs use up a process's memory maps
@@ -85,17 +87,20 @@ def main():
     parser.add_argument("--minutes", type=float, default=5, help="how long to draw new cases")
     parser.add_argument("--seed", type=int, default=0, help="the same seed draws the same cases")
     parser.add_argument("--no-shrinking", action="store_true", help="print failures as drawn")
+    parser.add_argument("--operator", choices=RECORDS, metavar="NAME", help="try only this one")
     arguments = parser.parse_args()
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
     attempt, cases, failures = _Isolated(), 0, 0
     deadline = time.monotonic() + 60 * arguments.minutes
-    while time.monotonic() < deadline:
-        case = draw(arguments.seed, cases)
+    for number in itertools.takewhile(lambda _: time.monotonic() < deadline, itertools.count()):
+        case = draw(arguments.seed, number)
+        if arguments.operator not in (None, case.operator):
+            continue
         if failure := attempt(case):
             if not arguments.no_shrinking:
                 case, failure = shrink(case, failure, attempt)
-            report = f"Case {cases} of seed {arguments.seed} fails:\n{failure}"
+            report = f"Case {number} of seed {arguments.seed} fails:\n{failure}"
             print(textwrap.indent(report, "# "), case.as_program(), sep="\n", flush=True)
             failures += 1
         cases += 1

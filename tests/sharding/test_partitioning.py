@@ -130,8 +130,11 @@ def test_an_eager_gradient_of_an_average_in_an_explicit_mesh(size):
     [
         lambda x: jaxpool.avg_pool(x, 3, 2, 1, axes=1, count_include_pad=False),
         lambda x: jaxpool.lp_pool1d(x, 2, 4, ceil_mode=True),
+        lambda x: jaxpool.global_avg_pool(x, axes=1),
+        lambda x: jaxpool.masked_fill(x, np.arange(9) < 4, 0),
+        lambda x: jaxpool.max_pool(x, 2, 2, 2, axes=1, empty_value=0),
     ],
-    ids=["avg", "torch_lp"],
+    ids=["avg", "torch_lp", "global_avg", "masked_fill", "empty_value"],
 )
 def test_an_eager_gradient_of_a_scan_in_an_explicit_mesh(pool):
     x = sampling.distinct(sampling.generator("scan"), (1, 2, 9))
