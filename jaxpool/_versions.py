@@ -25,8 +25,5 @@ LAYOUT_CONSTRAINT_GATHERS = _BEFORE_0_11
 # An eager `scan` gives the wrong mesh to a constant residual that was made under `auto_axes`.
 SCAN_MISTYPES_CONSTANT_RESIDUALS = _BEFORE_0_12
 
-# JAX crashes on a `shard_map` of arrays with symbolic sizes.
-SYMBOLIC_SHARD_MAP_CRASHES = _BEFORE_0_12
-
 # On a CPU, XLA materializes an array that passes an `optimization_barrier`. JAX 0.10 fuses it.
 BARRIER_FORCES_A_COPY = not _BEFORE_0_11

@@ -13,7 +13,7 @@ import jaxpool
 from tests.support import oracle, sampling
 from tests.support.agreement import assert_close, assert_equal
 from tests.support.compiling import UNOPTIMIZED
-from tests.support.meshes import PLANES, mesh_for, run
+from tests.support.meshes import PLANES, mesh_for, put, run
 from tests.support.refusals import refused
 from tests.support.steps import assert_answers, gradient_of_sum, quickly, with_gradient
 
@@ -250,6 +250,16 @@ def test_an_auto_mesh_moves_no_cells(kind, lengths, parts):
     results, collectives = run(mesh_for("auto", lengths), pool, (x, PLANES), (boxes, jax.P("a")))
     assert collectives <= {"all-reduce of counts"}
     assert_answers(results, call(kind, oracle, x, boxes))
+
+
+def test_an_export_in_an_explicit_mesh_may_leave_a_length_open():
+    mesh, boxes = mesh_for("explicit", (2, 1)), sampling.boxes(RNG, (2, 3, 4), (2, 9, 11))
+    arrays = [put(array, mesh, jax.P("a")) for array in (X, boxes)]
+    shape = jax.export.symbolic_shape("2, 3, 9, w")
+    x = jax.ShapeDtypeStruct(shape, X.dtype, sharding=arrays[0].sharding)
+    pool = jax.jit(functools.partial(call, "pool", jaxpool))
+    program = jax.export.export(pool)(x, arrays[1])
+    assert_close(quickly(program.call)(*arrays), call("pool", oracle, X, boxes).values)
 
 
 @pytest.mark.parametrize(("route", "mode"), [("cuda", "auto"), ("tpu", "explicit")])

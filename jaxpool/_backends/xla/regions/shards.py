@@ -16,7 +16,6 @@ from jax.sharding import PartitionSpec
 from jaxpool._jobs import Kernel, Regions
 from jaxpool._sharding import mesh_axes
 from jaxpool._tracing import ShapedArray
-from jaxpool._versions import SYMBOLIC_SHARD_MAP_CRASHES
 
 _Labels: TypeAlias = list[tuple[str, ...]]  # for each axis of each operand, and then of each result
 
@@ -46,8 +45,8 @@ def _agreeing(labels: _Labels, specs: Sequence[PartitionSpec]) -> list[Partition
 
 def in_explicit_mesh(kernel: Kernel, job: Regions, types: Sequence[ShapedArray]) -> Kernel:
     """Wraps `kernel` in a `shard_map`. `types` are the operands', and then the results'."""
-    is_symbolic = any(is_symbolic_dim(each.size) for each in types)
-    if is_symbolic and SYMBOLIC_SHARD_MAP_CRASHES:
+    # A bug in JAX: it fails to fill in symbolic sizes within this `shard_map`, and may crash.
+    if any(is_symbolic_dim(each.size) for each in types):
         return kernel
     specs = _agreeing(_labels(job, types), [each.sharding.spec.partitions for each in types])
 
