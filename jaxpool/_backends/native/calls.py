@@ -129,6 +129,6 @@ def unpool(job: Unpool, x: Array, indices: Array) -> Array:
     y = jax.ffi.ffi_call("jaxpool_unpool", result)(
         *(array.reshape(_three_axes(array.shape, job.index_axes)) for array in (x, indices)),
         backward=job.transposed,
-        spoiled=np.int64(fill.view(f"u{fill.itemsize}")),
+        error_fill=np.int64(fill.view(f"u{fill.itemsize}")),
     )
     return y.reshape(shape)

@@ -151,7 +151,7 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxpool_send_back, send_back,
 XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxpool_unpool, unpool,
                               with_threads()
                                   .Attr<bool>("backward")
-                                  .Attr<int64_t>("spoiled")
+                                  .Attr<int64_t>("error_fill")
                                   .Arg<AnyBuffer>()
                                   .Arg<ffi::BufferR3<ffi::S32>>()
                                   .Ret<AnyBuffer>());
