@@ -13,17 +13,19 @@ from jaxpool._versions import BARRIER_FORCES_A_COPY, BROADCAST_DIVISOR_IS_INVERT
 
 
 def _hidden_zeros(like: Array) -> Array:
-    """Returns zeros that XLA does not see as a constant, because it never folds an iota."""
+    """Returns zeros that XLA does not see as a constant, because they come from an iota."""
     axes = [axis for axis, n in enumerate(like.shape) if isinstance(n, int) and n > 1]
     if axes:
-        return lax.min(lax.broadcasted_iota(np.int32, like.shape, axes[0]), np.int32(0))
-    return lax.broadcasted_iota(np.int32, (1, 2), 1).min()  # this costs a GPU one more kernel
+        places = lax.broadcasted_iota(np.int32, like.shape, axes[0])
+        return lax.min(places, np.int32(0)).astype(like.dtype)
+    # This costs a GPU one more kernel. XLA would work out the minimum if it were of integers.
+    return lax.broadcasted_iota(np.int32, (1, 2), 1).astype(like.dtype).min()
 
 
 def exact_quotients(sums: Array, divisors: Table) -> Array:
     """Returns `sums / divisors`. From JAX 0.12, it is linear in `sums` and needs no barrier."""
     if not BROADCAST_DIVISOR_IS_INVERTED:
-        return sums / (_hidden_zeros(sums).astype(sums.dtype) + divisors)
+        return sums / (_hidden_zeros(sums) + divisors)
     # A divisor that is replaced wherever a sum is NaN is no broadcast, and gives the same quotient.
     # The barriers keep XLA from deciding that test for constant sums.
     if not BARRIER_FORCES_A_COPY:  # a copy of the sums would double the time
