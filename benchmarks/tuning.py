@@ -216,13 +216,6 @@ CHANGES = {
     "region-steps": _inherited(
         "Regions in a GPU's chunks", _regions([512], [False, True]), "step_sizes", CpuRegionTuning
     ),
-    "region-rows": Change(
-        "Regions with transposes fused into their gathers",
-        _regions(layouts=["first"]),
-        CpuRegionTuning,
-        "in_rows",
-        lambda _, x: x,
-    ),
     "region-gathers": _inherited(
         "Regions with one gather for a step",
         _regions(gradients=[False]),

@@ -15,7 +15,7 @@ from jaxpool._backends.xla.cpu import CpuTuning
 from jaxpool._backends.xla.regions import shards
 from jaxpool._backends.xla.regions.tuning import (
     CpuRegionTuning,
-    RegionTuning,
+    GpuRegionTuning,
     TpuRegionTuning,
     WithoutLayouts,
 )
@@ -104,7 +104,7 @@ def choose_for_regions(
 ) -> Kernel:
     # `jax.export` refuses a layout constraint, and some versions of XLA gather its operand.
     refuses_layouts = program.is_exported or (program.is_partitioned and LAYOUT_CONSTRAINT_GATHERS)
-    usual = WithoutLayouts() if refuses_layouts else RegionTuning()
+    usual = WithoutLayouts() if refuses_layouts else GpuRegionTuning()
     tuning = _REGION_TUNINGS.get(_followed(platform) or "", usual)
     kernel = functools.partial(registered(job).kernel, tuning, job)
     has_loops = job.work_is_data and job.layout.groups and all(each.size for each in types)

@@ -147,3 +147,9 @@ def test_a_real_average_never_divides_in_complex_numbers(platform):
     text = traced.lower(lowering_platforms=(platform,)).as_text()
     assert "divide" in text
     assert "complex" not in text
+
+
+def test_the_gradient_of_a_global_average_rounds_once_too():
+    x, levels = np.zeros((256, 11, 11), np.float32), np.arange(256, dtype=np.float32)
+    _, pullback = jax.vjp(lambda x: jaxpool.global_avg_pool(x, axes=(1, 2)), x)
+    assert (pullback(levels * 121)[0] == levels[:, None, None]).all()

@@ -12,6 +12,7 @@ from jaxpool._backends.xla.tuning import Tuning
 from jaxpool._backends.xla.workarounds import divide, unfolded
 from jaxpool._dtypes import summands
 from jaxpool._geometry import counts
+from jaxpool._geometry.bins import is_global, resolve
 from jaxpool._geometry.counts import as_real
 from jaxpool._jobs import Average
 from jaxpool._types import DType, Table
@@ -29,7 +30,7 @@ def _counts(tuning: Tuning, job: Average, ndim: int, mask: Array | None) -> int 
 
 
 def divided(sums: Array, cells: int | Table, *, rounds_once: bool) -> Array:
-    """Divides `sums` by their counts. `rounds_once` takes longer, so gradients do without it."""
+    """Divides `sums` by their counts. Most gradients skip `rounds_once`, which is slower."""
     if sums.dtype.kind == "c":
         parts = sums.real, sums.imag
         return lax.complex(*(divided(part, cells, rounds_once=rounds_once) for part in parts))
@@ -102,7 +103,9 @@ def means(
 def average(tuning: Tuning, job: Average, x: Array, mask: Array | None = None) -> Array:
     cells = _counts(tuning, job, x.ndim, mask)
     if job.transposed:
-        contributions = divided(summands(x, None, job.dtype), cells, rounds_once=False)
+        # The gradient of whole axes rounds once, as it does where that average is plain JAX.
+        rounds_once = mask is None and is_global(resolve(job.plan))
+        contributions = divided(summands(x, None, job.dtype), cells, rounds_once=rounds_once)
         return total(tuning, job, contributions, mask)
 
     def add_up(dtype: DType) -> Array:

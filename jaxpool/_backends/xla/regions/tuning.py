@@ -13,7 +13,7 @@ from jaxpool._types import Shape
 
 
 class RegionTuning:
-    """The choices for a GPU, and for any platform with no subclass."""
+    """The default choices, which suit an accelerator."""
 
     gathers_each_tap = False  # or else one gather reads all the taps of a step
     reads_in_place = False  # whether few reads of a channels-first map skip transposing it
@@ -29,14 +29,20 @@ class RegionTuning:
         return ceil_div(shape[1], max(chunks, 4 if job.work_is_data else 1)), 16
 
     def in_rows(self, x: Array) -> Array:
-        """Materializes `x` with its last axis contiguous, whatever transposes lie around it."""
+        """Returns `x`, whose rows of channels are about to be gathered or scattered."""
+        return x
+
+
+class GpuRegionTuning(RegionTuning):
+    def in_rows(self, x: Array) -> Array:
+        # The compiler would move the channels of every gather to suit the caller's layout.
         from jax.experimental.layout import Layout, with_layout_constraint
 
         return cast(Array, with_layout_constraint(self.materialize(x), Layout((*range(x.ndim),))))
 
 
 class WithoutLayouts(RegionTuning):
-    """The same choices, for a program that cannot hold a layout constraint."""
+    """A GPU's choices, for a program that cannot hold a layout constraint."""
 
     def in_rows(self, x: Array) -> Array:
         return self.materialize(x.reshape(x.shape[0], -1)).reshape(x.shape)  # it has one layout
@@ -58,13 +64,7 @@ class CpuRegionTuning(RegionTuning):
         boxes = words // (bins * (channels + taps))  # each tap has a row number and a weight
         return max(1, boxes), taps if boxes else min(taps, 2 * channels)
 
-    def in_rows(self, x: Array) -> Array:
-        return loop_barrier(x)
-
 
 class TpuRegionTuning(RegionTuning):
     def step_sizes(self, job: Regions, shape: Shape) -> tuple[int, int]:
         return ceil_div(shape[1], 16), 16  # small chunks, since a gather's result may be stored
-
-    def in_rows(self, x: Array) -> Array:
-        return x  # a TPU's compiler tiles an array as it sees fit
