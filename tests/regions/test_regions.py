@@ -74,6 +74,11 @@ def test_boxes_of_every_kind_in_several_chunks(kind, route):
     assert all(np.isfinite(each).all() for each in pool(x, np.resize(vast, boxes.shape), ones))
 
 
+@pytest.mark.parametrize("route", ["cpu"])
+def test_one_small_box_is_read_without_transposing_the_map(route):
+    check("ratio 2", X, np.float32([[1, 0.5, 2, 7, 6.25]]), 1)
+
+
 def test_a_list_has_the_boxes_of_each_image_in_turn():
     boxes = [np.int32([[1, 2, 8, 6], [0, 0, 3, 3]]), np.zeros((0, 4)), np.float16([[2, 1, 7, 9]])]
     check("pool", np.concatenate([X, -X[:1]]), boxes)

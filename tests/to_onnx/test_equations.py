@@ -51,6 +51,15 @@ def test_the_tangent_of_an_average_in_plain_jax_exports():
     check(lambda x: jax.jvp(PLAIN["whole_average"], (x,), (-x,)), X)
 
 
+def test_plain_operators_cast_and_take_axes_of_length_1():
+    def function(x):
+        means = jaxpool.avg_pool(x[:, :1, :1], None, axes=1, divisor_override=2)[..., :1]
+        return jaxpool.sum_pool(x, None, axes=AXES), jaxpool.global_avg_pool(x, axes=3), means
+
+    check(function, (X * 40).astype(np.int8))
+    check(partial(jaxpool.global_avg_pool, axes=0), X[0, 0, 0, :1])
+
+
 @pytest.mark.parametrize("images", [1, 2])
 def test_an_average_in_plain_jax_is_one_node(images):
     model = check(partial(jaxpool.adaptive_avg_pool2d, output_size=1), X[:images])
