@@ -18,7 +18,7 @@ def _hidden_zeros(like: Array) -> Array:
     if axes:
         places = lax.broadcasted_iota(np.int32, like.shape, axes[0])
         return lax.min(places, np.int32(0)).astype(like.dtype)
-    # This costs a GPU one more kernel. XLA would work out the minimum if it were of integers.
+    # This costs a GPU one more launch. XLA would work out the minimum if it were of integers.
     return lax.broadcasted_iota(np.int32, (1, 2), 1).astype(like.dtype).min()
 
 

@@ -175,7 +175,7 @@ class Unpool(Linear, _Indexed):
 
     @property
     def serves_a_derivative(self) -> bool:
-        return self.transposed and not self.keeps_all  # `take_winners` is the other transpose
+        return self.transposed and not self.keeps_all  # with `keeps_all`, it is `take_winners`
 
     def derivative(self) -> Self:
         return dataclasses.replace(self, bad_index_gives_nan=False)
@@ -290,7 +290,7 @@ class Regions:
         return self.is_derivative
 
     @property
-    def inputs(self) -> int:
+    def input_count(self) -> int:
         """The number of operands that come before the boxes."""
         return 1 if self.transposed else len(self.layout.maps)
 
@@ -322,7 +322,7 @@ class RegionAverage(Regions):
 
 @dataclasses.dataclass(frozen=True)
 class RegionWinners(Regions):
-    """Gives each bin's maximum, then any offsets: a winner's position among all images, or -1."""
+    """Gives each bin's maximum, then any offsets, which here count through all images."""
 
     with_offsets: bool = False
 

@@ -12,7 +12,7 @@ class Derivative(NamedTuple):
     primitive: Any  # the one that the job is bound to
     jvp: Callable[..., Any]
     transpose: Callable[..., Any] | None = None
-    # The float operands besides `x` whose tangents `jvp` accounts for. Any other's is an error.
+    # The operands besides `x` whose tangents `jvp` handles or may ignore. Any other's is an error.
     operands: Collection[str] = ()
 
 

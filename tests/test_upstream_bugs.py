@@ -168,7 +168,7 @@ def test_a_maximum_across_devices_keeps_nan():
 
 @fails(_versions.LAYOUT_CONSTRAINT_GATHERS)
 def test_a_layout_constraint_leaves_an_array_sharded():
-    """`routes.Program.takes_layouts` keeps such constraints out of a partitioned program."""
+    """`routes.choose_for_regions` keeps such constraints out of a partitioned program."""
     rows = NamedSharding(jax.sharding.Mesh(jax.devices("cpu")[:2], "d"), P("d"))
     constrain = jax.jit(lambda x: with_layout_constraint(-x, Layout((0, 1))), out_shardings=rows)
     program = constrain.lower(jax.device_put(LEVELS.reshape(32, 8), rows)).compile()

@@ -1,4 +1,4 @@
-"""Chooses the route for a job. Nothing else in the package asks which platform it is on."""
+"""Chooses the route for a job. Nothing else in the package names a platform."""
 
 import functools
 from collections.abc import Sequence

@@ -34,7 +34,7 @@ def _with_pooled_axes_last(job: Job, ndim: int) -> tuple[Job, list[int]]:
 
 
 def _needs_fences(job: Job, ndim: int) -> bool:
-    """Whether the job's nodes may begin or end with a transpose or a reshape."""
+    """Whether the job's first or last node may be one that `Tensor.fenced` must protect."""
     has_node = type(job) in (Winners, BoundaryWinners, Average, Norm, MaxNorm)
     if not has_node or isinstance(job.plan[0], Segments):
         return True

@@ -46,7 +46,7 @@ def _write(equation: Any, inputs: Sequence[Tensor], divisor: int | None) -> Tens
         case "reduce_sum":
             cells = _expanded(x, equation.invars[0].aval.shape)
             return _whole_sums(cells, params["axes"], divisor).reshape(result.shape)
-    return refuse(x.graph.name, "it is differentiated, and only the forward pass exports")
+    return refuse(x.graph.name, f"it uses {equation.primitive}, as its derivatives may")
 
 
 def _expanded(x: Tensor, shape: Shape) -> Tensor:
@@ -60,7 +60,11 @@ def write_plain(jaxpr: Any, inputs: Sequence[Tensor]) -> list[Tensor]:
         is_number = isinstance(atom, Literal)
         return graph.constant(atom.val, atom.aval.dtype) if is_number else tensors[atom]
 
-    divisions = {each.invars[0]: each for each in jaxpr.eqns if each.primitive.name == "div"}
+    divisions = {
+        each.invars[0]: each
+        for each in jaxpr.eqns
+        if each.primitive.name == "div" and isinstance(each.invars[1], Literal)
+    }
     for equation in jaxpr.eqns:
         result, divisor = equation.outvars[0], None
         # A sum that is then divided by a number is an average, which may have a node of its own.

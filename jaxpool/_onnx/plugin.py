@@ -35,7 +35,7 @@ def _lower(
     else:
         value_of = context.get_value_for_var
         results = write([Tensor(graph, value_of(var), var.aval.shape) for var in equation.invars])
-    # Two calls may have the same variables, and jax2onnx would keep the first one's values.
+    # Two calls of a cached `jit` have the same variables, which jax2onnx would bind only once.
     for var, result in zip(equation.outvars, results, strict=True):
         context.bind_value_for_var(var, result.value)
 

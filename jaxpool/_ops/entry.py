@@ -2,6 +2,7 @@
 
 Operators call `lax` and the methods of arrays, and only those `jax.numpy` functions that cast or
 broadcast. Some exporters replace the others while they trace, which would change the equations.
+Kernels that are made of steps are exempt, since an exporter never traces them.
 """
 
 import functools
@@ -68,8 +69,8 @@ def in_plain_jax(
 ) -> Array:
     """Returns `function(*arrays)`, of `shape`, for an operator that binds no primitive of ours.
 
-    Pallas, `sparsify` and `jet` can read such an operator. It is still one equation, a `jit` whose
-    name no Python function can have.
+    Pallas, `sparsify` and `jet` can read such an operator. It is wrapped in a `jit` named
+    `jaxpool.<name>`, so that an exporter can tell it from a user's `jit`.
     """
     function.__name__ = f"{PLAIN_PREFIX}{name}"
     recompute = SCAN_MISTYPES_CONSTANT_RESIDUALS

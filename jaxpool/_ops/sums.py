@@ -66,7 +66,7 @@ def average(
     if has_boundary(plan):
         means = average(name, *extended(name, x, mask, plan), count_include_pad, divisor)
         return means.astype(dtype)
-    # The kernel counts real cells to leave the padding out, or to add it to a mask's count.
+    # Real cells are counted if padding is excluded with no mask, or included with one.
     if divisor is None and count_include_pad == (mask is not None):
         limits.check_counts(plan)
     job = Average(name, plan, dtype, count_include_pad, divisor)
@@ -81,7 +81,7 @@ def _whole_average(job: Average, x: Array) -> Array:
     cells = job.divisor or counts.unmasked_divisors(job.plan, x.ndim, job.count_include_pad, real)
     is_power_of_two = counts.has_exact_reciprocal(cells)
     if BROADCAST_DIVISOR_IS_INVERTED and not is_power_of_two:
-        # `exact_quotients` is not linear on these versions, so only a kernel can call it.
+        # Here `exact_quotients` tests for NaN, so JAX cannot transpose it. A job hides that.
         teach_sparsify()
         return pools.linear(job, x)
 

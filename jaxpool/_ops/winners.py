@@ -67,8 +67,8 @@ def _(
 
 
 def _search(job: Winners, x: Array, operands: _Operands) -> _Results:
-    # Under `shard_map`, JAX sums the gradient over the mesh axes that this makes `x` vary over. It
-    # can do so only outside the `custom_vjp`.
+    # Under `shard_map`, this makes `x` vary over the same mesh axes as the other operands. JAX
+    # transposes that to a `psum`, but only outside the `custom_vjp`.
     x, *_ = varying_alike([x, *jax.tree.leaves(operands)])
     return _every_mode(job, x, operands)
 

@@ -1,4 +1,4 @@
-"""The four ways to differentiate a job that has a plan. Each derivative is again a job."""
+"""The four ways to differentiate a job that has a plan. Each derivative is made of jobs."""
 
 import dataclasses
 import functools

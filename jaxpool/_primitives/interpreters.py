@@ -28,7 +28,7 @@ with contextlib.suppress(ImportError):  # JAX may drop an experimental module
 
 
 def teach_sparsify() -> None:
-    """Lets `sparsify` read an average. Its module is slow to import, so this waits for a need."""
+    """Lets `sparsify` read an average. This is put off, since its module is slow to import."""
     with contextlib.suppress(ImportError):
         from jax.experimental.sparse import transform
 

@@ -46,7 +46,7 @@ def linear(
     if isinstance(job, Extend):  # a boundary may copy a masked NaN, which is no error
         return bind(job, x, like, **operands)[0]
     if not isinstance(job, Collect):
-        x = x.astype(x.dtype)  # only a maximum stays weakly typed
+        x = x.astype(x.dtype)  # this drops a weak type, which only a maximum's tangent keeps
     elif not routes.may_read_inputs(job):
         operands |= {"inputs": None, "mask": None}  # so a pullback does not keep them alive
     return run(job, x, like, **operands)[0]

@@ -32,7 +32,7 @@ def _shardings(job: Regions, arrays: Sequence[Array], likes: Sequence[ShapedArra
         return None
     if likes:
         return tuple(NamedSharding(mesh, like.sharding.spec) for like in likes)
-    first, boxes = arrays[0], arrays[job.inputs]
+    first, boxes = arrays[0], arrays[job.input_count]
     shapes = job.result_shapes(first.shape, boxes.shape)
     shared = {axis: axis for axis in (*range(job.layout.groups), job.layout.channel_axis)}
     sources = [(first, shared), (boxes, {axis: axis for axis in range(boxes.ndim - 1)})]
@@ -50,7 +50,7 @@ def regions(job: Regions, *operands: Array, likes: Sequence[ShapedArray] = ()) -
 
 def _result_types(*types: ShapedArray, job: Regions, sharding: _Shardings) -> list[ShapedArray]:
     first = types[0]
-    shapes = job.result_shapes(first.shape, types[job.inputs].shape)
+    shapes = job.result_shapes(first.shape, types[job.input_count].shape)
     shardings = sharding or [first.sharding.update(spec=jax.P())] * len(shapes)
     results = zip(shapes, job.result_dtypes(first.dtype), shardings, strict=True)
     return [first.update(shape, dtype, False, sharding=own) for shape, dtype, own in results]
@@ -60,10 +60,10 @@ def _linear_jvp(
     primals: Sequence[Array], tangents: Sequence[Array], *, job: Regions, sharding: _Shardings
 ) -> tuple[list[Array], list[Array]]:
     results = regions_p.bind(*primals, job=job, sharding=sharding)
-    moved = map(instantiate_zeros, tangents[: job.inputs])
+    moved = map(instantiate_zeros, tangents[: job.input_count])
     derivative = dataclasses.replace(job, is_derivative=True)
     likes = [jax.typeof(result).to_tangent_aval() for result in results]
-    return results, regions(derivative, *moved, *primals[job.inputs :], likes=likes)
+    return results, regions(derivative, *moved, *primals[job.input_count :], likes=likes)
 
 
 def _winners_jvp(
@@ -84,7 +84,7 @@ def _winners_jvp(
 def _transpose(
     cotangents: Sequence[Array], *operands: Any, job: Regions, sharding: _Shardings
 ) -> list[Array | None]:
-    inputs, others = operands[: job.inputs], operands[job.inputs :]
+    inputs, others = operands[: job.input_count], operands[job.input_count :]
     types = (each.aval if is_undefined_primal(each) else jax.typeof(each) for each in inputs)
     likes = [each.to_ct_aval() for each in types]
     back = dataclasses.replace(job, transposed=not job.transposed, is_derivative=True)
@@ -98,13 +98,13 @@ def _batch(
 ) -> tuple[list[Array], list[int]]:
     """Makes the mapped axis one more axis of groups, or of boxes if the maps are not mapped."""
     mapped, source = next((a, own) for a, own in zip(arrays, axes, strict=True) if own is not None)
-    maps_only_boxes = not job.transposed and all(own is None for own in axes[: job.inputs])
+    maps_only_boxes = not job.transposed and all(own is None for own in axes[: job.input_count])
     axis = job.layout.groups if maps_only_boxes else 0
 
     def moved(array: Array, own: int | None) -> Array:
         return with_mapped_axis(array, own, axis, mapped.shape[source])
 
-    kept = job.inputs if maps_only_boxes else 0
+    kept = job.input_count if maps_only_boxes else 0
     operands = [*arrays[:kept], *map(moved, arrays[kept:], axes[kept:])]
     layout = job.layout._replace(groups=job.layout.groups + (not maps_only_boxes))
     results = regions_p.bind(
@@ -116,7 +116,7 @@ def _batch(
 
 
 def _named(values: Sequence[Any], *, job: Regions, **_: object) -> dict[str, Any]:
-    return {"boxes": values[job.inputs], "after the boxes": values[job.inputs + 1 :]}
+    return {"boxes": values[job.input_count], "after the boxes": values[job.input_count + 1 :]}
 
 
 regions_p = define(

@@ -5,6 +5,7 @@ import math
 import jax
 import numpy as np
 
+from jaxpool._versions import SELECT_AND_SCATTER_SHIFTS_A_SHARD
 from tests.hunt import calls
 from tests.hunt.case import Mapping, Sharding
 from tests.hunt.sources import SOURCES, source_of
@@ -161,7 +162,7 @@ def _with_sharding(case, rng):
             devices[axis] = pick(rng, [*counts, counts[-1]])
     if not devices:
         return case
-    if case.route == "tpu" and jax.__version_info__ < (0, 12) and _overlaps_by_half(case):
+    if case.route == "tpu" and SELECT_AND_SCATTER_SHIFTS_A_SHARD and _overlaps_by_half(case):
         # The workaround for XLA's select-and-scatter needs JAX's own lowering for a TPU.
         case = case._replace(route="cuda")
     which = pick(rng, ["input", "input", "others", "all", "all"])

@@ -7,6 +7,7 @@ import pytest
 from jax.experimental import checkify, jet, pallas, sparse
 
 import jaxpool
+from jaxpool._versions import BROADCAST_DIVISOR_IS_INVERTED
 from tests.support import sampling
 from tests.support.agreement import assert_close
 from tests.support.operators import OPERATORS, REFERENCES
@@ -96,7 +97,7 @@ def in_a_kernel(pool, x, **options):
 
 @pytest.mark.parametrize(("name", "rows"), [("sum_pool", 24), ("avg_pool", 16), ("avg_pool", 24)])
 def test_pallas_lowers_a_whole_axis_for_a_tpu(name, rows):
-    if name == "avg_pool" and rows == 24 and jax.__version_info__ < (0, 12):
+    if name == "avg_pool" and rows == 24 and BROADCAST_DIVISOR_IS_INVERTED:
         pytest.skip("its division needs a kernel of ours")
     x = jax.ShapeDtypeStruct((rows, 128), np.float32)
     call = in_a_kernel(lambda x: getattr(jaxpool, name)(x, rows, axes=0), x)

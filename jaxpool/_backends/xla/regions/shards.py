@@ -26,7 +26,9 @@ def _labels(job: Regions, types: Sequence[ShapedArray]) -> _Labels:
     def label(place: int, axis: int) -> str:
         if axis < job.layout.groups:
             return f"group{axis}"
-        is_channels = place != job.inputs and axis == types[place].ndim + job.layout.channel_axis
+        is_channels = (
+            place != job.input_count and axis == types[place].ndim + job.layout.channel_axis
+        )
         return "channels" if is_channels else f"whole{place}_{axis}"
 
     return [tuple(label(i, axis) for axis in range(each.ndim)) for i, each in enumerate(types)]
