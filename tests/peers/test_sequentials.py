@@ -11,7 +11,7 @@ import jaxpool
 from jaxpool import Layer
 
 eqx = pytest.importorskip("equinox")
-nnx = pytest.importorskip("flax.nnx")
+nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)  # it fails to import on JAX 0.12
 linen = pytest.importorskip("flax.linen")
 serialization = pytest.importorskip("flax.serialization")
 optax = pytest.importorskip("optax")
