@@ -63,8 +63,8 @@ class Window(NamedTuple):
 
     @property
     def has_empty_ends(self) -> bool:
-        """Whether the first or the last window lies wholly in the padding."""
-        return max(self.low, self.overhang) >= self.span
+        """Whether the first or the last window may lie wholly in the padding."""
+        return self.is_symbolic or max(self.low, self.overhang) >= self.span
 
     @property
     def is_mostly_padding(self) -> bool:

@@ -63,6 +63,7 @@ WINDOWS = {
     "max_long": ("max_pool", ((9, 1), 1, "CAUSAL"), {}),
     "min_same_dilated": ("min_pool", (2, (2, 3), "SAME"), {"dilation": (2, 1)}),
     "sum_long": ("sum_pool", ((11, 1), (3, 1), "SAME_LOWER"), {}),
+    "sum_in_runs_with_a_tail": ("sum_pool", ((19, 1), (19, 1), "SAME"), {}),
     "avg_ceil": ("avg_pool", (3, 2, 1), {"ceil_mode": True}),
     "avg_same_masked": (
         "avg_pool",
