@@ -7,6 +7,8 @@ import numpy as np
 
 from tests.support.oracle.answers import (
     axis_list,
+    is_float,
+    limits,
     per_axis,
 )
 from tests.support.oracle.windows import (
@@ -65,7 +67,8 @@ def logsumexp_pool(x, axes, spans, where):
         terms = np.where(cells == np.inf, 1, np.exp(cells - peak))
         return np.logaddexp.reduce(cells, 0), np.where(peak == -np.inf, 0, terms / terms.sum(0))
 
-    return reduce_windows(x, axes, spans, where, rule, -np.inf)
+    empty = limits(x.dtype)[0] if is_float(x.dtype) else -np.inf
+    return reduce_windows(x, axes, spans, where, rule, empty)
 
 
 @with_fixed_windows
