@@ -28,11 +28,8 @@ def _with_no_cells(job: Regions, x: Array, boxes: Array) -> list[Array]:
 def run(
     forward: Kernel, backward: Kernel | None, tuning: RegionTuning, job: Regions, *arrays: Array
 ) -> list[Array]:
-    inputs, (boxes, *offsets), depth = (
-        arrays[: job.input_count],
-        arrays[job.input_count :],
-        job.layout.groups,
-    )
+    inputs, (boxes, *offsets) = arrays[: job.input_count], arrays[job.input_count :]
+    depth = job.layout.groups
     shapes = job.result_shapes(inputs[0].shape, boxes.shape)
     if 0 in (*inputs[0].shape, *shapes[0]):
         return _with_no_cells(job, inputs[0], boxes)
