@@ -12,6 +12,7 @@ from jaxpool._backends.native import kernels as native
 from jaxpool._backends.native import library
 from jaxpool._backends.xla import averages, tpu
 from jaxpool._backends.xla.cpu import CpuTuning
+from jaxpool._backends.xla.gpu import GpuTuning
 from jaxpool._backends.xla.regions import shards
 from jaxpool._backends.xla.regions.tuning import (
     CpuRegionTuning,
@@ -20,7 +21,7 @@ from jaxpool._backends.xla.regions.tuning import (
     WithoutLayouts,
 )
 from jaxpool._backends.xla.statistics import formula, powers
-from jaxpool._backends.xla.tuning import Plain, Tuning
+from jaxpool._backends.xla.tuning import Plain
 from jaxpool._backends.xla.workarounds import Target, target
 from jaxpool._jobs import (
     Average,
@@ -95,7 +96,7 @@ def choose(
         return own
     if platform == "tpu" and may_read_inputs(job):
         kernel = _TPU_KERNELS[type(job)]
-    tuning = _TUNINGS.get(platform or "", Tuning())
+    tuning = _TUNINGS.get(platform or "", GpuTuning(types[0].dtype.itemsize))
     return lambda x, **operands: tuning.finished(job, kernel(tuning, job, x, **operands))
 
 

@@ -40,7 +40,9 @@ def _argmax_combine(
 ) -> _Candidate:
     wins = (lax.gt if reduction is Reduction.MAX else lax.lt)(later.value, earlier.value)
     if is_float(later.value.dtype):
-        wins = lax.bitwise_or(wins, lax.ne(later.value, later.value))
+        wins = lax.bitwise_or(
+            wins, lax.bitwise_not(lax.le(later.value, lax.full_like(later.value, np.inf)))
+        )
     if selects:
         return _Candidate(*map(functools.partial(lax.select, wins), later, earlier))
     # A later candidate that wins never has the lower offset.

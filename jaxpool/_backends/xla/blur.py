@@ -19,7 +19,7 @@ from jaxpool._geometry.counts import binomials
 from jaxpool._geometry.windows import Window, unpooled_shape
 from jaxpool._jobs import Blur
 from jaxpool._reductions import Reduction
-from jaxpool._types import Shape
+from jaxpool._types import Shape, Table
 
 _MOST_TAPS = 32  # along an axis. Longer windows use a loop, since each tap lengthens the program
 
@@ -39,9 +39,9 @@ def _unrolled(tuning: Tuning, job: Blur, windows: list[Window], shape: Shape, x:
     if not job.transposed:
         return _weighted_sum(stage.taps(x, 0), weights)
 
-    def contribution(span: OffsetRange, y: Array) -> Array:
+    def contribution(span: OffsetRange, y: Array) -> tuple[bool | Table, Array]:
         table = jnp.asarray(constant(np.array(weights), x.dtype))
-        return jnp.where(span.width > 0, y * jnp.take(table, span.first, mode="clip"), 0)
+        return span.lands, y * jnp.take(table, span.first, mode="clip")
 
     stage = tuning.tune_stage(Task.SUM_BACK, stage, shape)
     return stage.spread(contribution, [x], Reduction.SUM, x.dtype)

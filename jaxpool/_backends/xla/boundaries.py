@@ -1,7 +1,8 @@
 """The kernel of `Extend`. It copies runs of cells where it can, so its transpose has no scatter."""
 
 import functools
-from typing import cast
+from collections.abc import Callable
+from typing import TypeAlias, cast
 
 import jax
 import jax.numpy as jnp
@@ -9,10 +10,14 @@ import numpy as np
 from jax import Array, lax
 from jax.export import is_symbolic_dim
 
+from jaxpool._backends.xla.cuts import Cut, take
 from jaxpool._backends.xla.tuning import Tuning
 from jaxpool._geometry.boundaries import sources
+from jaxpool._geometry.positions import MOST_TABULATED
 from jaxpool._geometry.windows import Extension, ceil_div, resized
 from jaxpool._jobs import Extend
+
+_Ends: TypeAlias = tuple[Array, Array]
 
 
 def _tiled(cycle: Array, axis: int, start: int, cells: int) -> Array:
@@ -24,7 +29,7 @@ def _tiled(cycle: Array, axis: int, start: int, cells: int) -> Array:
     return lax.slice_in_dim(cycles, start, start + cells, axis=axis)
 
 
-def _extended(x: Array, extension: Extension) -> Array:
+def _extended(at_ends: Callable[[_Ends], _Ends], x: Array, extension: Extension) -> Array:
     axis, length, outputs, low, boundary = extension
     high, skipped = outputs - length - low, int(boundary == "reflect" and length != 1)
 
@@ -48,14 +53,29 @@ def _extended(x: Array, extension: Extension) -> Array:
     else:
         before = lax.rev(run(skipped, skipped + low), [axis])
         after = lax.rev(run(length - skipped - high, length - skipped), [axis])
+    before, after = at_ends((before, after))
     return lax.concatenate([part for part in (before, x, after) if part.shape[axis] != 0], axis)
 
 
+def _gathered(x: Array, extension: Extension) -> Array:
+    """Extends `x` by a gather, which XLA fuses into the taps of a pool, unlike a concatenation."""
+    axis, length, outputs, low, boundary = extension
+    if boundary == "constant":
+        return take(x, [Cut(axis, -low, outputs)], 0)
+    cells = np.pad(np.arange(length, dtype=np.int32), (low, outputs - length - low), boundary)
+    return jnp.take(x, cells, axis, mode="clip")
+
+
 def extend(tuning: Tuning, job: Extend, x: Array) -> Array:
-    def forward(x: Array) -> Array:
-        return functools.reduce(_extended, cast(tuple[Extension, ...], job.plan), x)
+    plan = cast(tuple[Extension, ...], job.plan)
+
+    def forward(x: Array, at_ends: Callable[[_Ends], _Ends] = lambda ends: ends) -> Array:
+        return functools.reduce(functools.partial(_extended, at_ends), plan, x)
 
     if not job.transposed:
+        if tuning.gathers_freely() and all(each.outputs <= MOST_TABULATED for each in plan):
+            return functools.reduce(_gathered, plan, x)
         return forward(x)
-    (cells,) = jax.linear_transpose(forward, jax.typeof(x).update(job.result_shape(x.shape)))(x)
+    like = jax.typeof(x).update(job.result_shape(x.shape))
+    (cells,) = jax.linear_transpose(lambda x: forward(x, tuning.boundary_ends), like)(x)
     return cast(Array, cells)

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._backends.xla.cuts import Cut, take
-from jaxpool._backends.xla.stage import Contribution, OffsetRange, Stage, as_offsets
+from jaxpool._backends.xla.stage import Contribution, OffsetRange, Stage, as_offsets, or_zero
 from jaxpool._dtypes import constant
 from jaxpool._geometry.bins import Bins, FractionalBins
 from jaxpool._geometry.positions import along, counting, wrapped
@@ -114,14 +114,14 @@ class Gathering(Stage):
         self, contribution: Contribution, ys: Sequence[Array], reduction: Reduction, dtype: DType
     ) -> Array:
         terms = [
-            contribution(span, *(self._cover(y, outputs) for y in ys))
+            or_zero(*contribution(span, *(self._cover(y, outputs) for y in ys)))
             for span, outputs in self._cover_offsets()
         ]
         return reduction.fold(terms, self.cover_axes).astype(dtype)
 
     def covers(self, y: Array, fill: Fill) -> list[Array]:
         return [
-            jnp.where(span.width > 0, self._cover(y, outputs), constant(fill, y.dtype))
+            jnp.where(span.lands, self._cover(y, outputs), constant(fill, y.dtype))
             for span, outputs in self._cover_offsets()
         ]
 

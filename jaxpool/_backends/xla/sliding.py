@@ -14,7 +14,7 @@ from jax.export import is_symbolic_dim
 from jaxpool._backends.xla.cuts import Cut, take
 from jaxpool._backends.xla.fusion import loop_barrier
 from jaxpool._backends.xla.reduce_window import reduce_window
-from jaxpool._backends.xla.stage import Contribution, OffsetRange, Stage, as_offsets
+from jaxpool._backends.xla.stage import Contribution, OffsetRange, Stage, as_offsets, or_zero
 from jaxpool._dtypes import constant
 from jaxpool._geometry.positions import along, counting, ramp, where
 from jaxpool._geometry.windows import Window, ceil_div, resized
@@ -140,15 +140,17 @@ class Sliding(Stage):
     ) -> Array:
         def term(span: OffsetRange, cuts: Sequence[Cut]) -> Array:
             if all(window.stride == 1 for window in self.windows):
-                return take(contribution(span, *ys), cuts, 0)  # one pad, not one for each of `ys`
-            return contribution(span, *(self._across_blocks(take(y, cuts, 0)) for y in ys))
+                return take(or_zero(*contribution(span, *ys)), cuts, 0)  # one pad for all of `ys`
+            return or_zero(
+                *contribution(span, *(self._across_blocks(take(y, cuts, 0)) for y in ys))
+            )
 
         terms = map(term, self._cover_offsets(), self._cover_cuts())
         return self.flattened(reduction.fold(terms, ()).astype(dtype))
 
     def covers(self, y: Array, fill: Fill) -> list[Array]:
         def cover(span: OffsetRange, cuts: Sequence[Cut]) -> Array:
-            blocks, lands = self._across_blocks(take(y, cuts, fill)), span.width > 0
+            blocks, lands = self._across_blocks(take(y, cuts, fill)), span.lands
             if not isinstance(lands, Array) and np.all(lands):
                 return blocks
             return jnp.where(lands, blocks, constant(fill, y.dtype))

@@ -8,6 +8,7 @@ at once. An *offset* numbers the cells of a whole window in row-major order.
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
@@ -28,6 +29,11 @@ class OffsetRange(NamedTuple):
     first: int | Table
     width: int | Table
 
+    @property
+    def lands(self) -> bool | Table:
+        """Whether the window holds the cell."""
+        return self.width > 0
+
     def rest(self, offsets: Array) -> Array:
         """Returns the part of `offsets` that earlier stages added. It wraps around below 0."""
         return lax.sub(offsets, cast_count(self.first, offsets.dtype))
@@ -36,9 +42,14 @@ class OffsetRange(NamedTuple):
         return lax.lt(self.rest(offsets), cast_count(self.width, offsets.dtype))
 
 
-# Computes what a window gives a cell, from an `OffsetRange` and the window's entry in each of some
-# arrays. It must return 0 if those entries are 0.
-Contribution: TypeAlias = Callable[..., Array]
+# Computes whether a window gives a cell anything, and what, from an `OffsetRange` and the window's
+# entry in each of some arrays. It must give nothing or 0 if those entries are 0.
+Contribution: TypeAlias = Callable[..., tuple[bool | Table, Array]]
+
+
+def or_zero(is_given: bool | Table, term: Array) -> Array:
+    """Selects, since a product would pass a NaN on to the cells that are given nothing."""
+    return jnp.where(is_given, term, 0)
 
 
 class Stage(Protocol):

@@ -11,7 +11,7 @@ from jaxpool._backends.xla.sliding import Sliding
 from jaxpool._backends.xla.stage import Pipeline, Stage
 from jaxpool._dtypes import accumulator, rounded
 from jaxpool._geometry.bins import Geometry
-from jaxpool._geometry.windows import Window, ceil_div
+from jaxpool._geometry.windows import MOST_UNROLLED, Window, ceil_div
 from jaxpool._jobs import Job
 from jaxpool._reductions import Reduction
 from jaxpool._types import Shape
@@ -55,6 +55,10 @@ class Tuning:
     # Whether XLA gives each result of a kernel its own loop. What several results have in common,
     # pads included, is then either stored or computed again for each.
     loops_for_each_result = False
+    # Whether a backward pass widens and scales each cover, or else the cotangent as a whole.
+    widens_after_reading = False
+    # The most taps of overlapping windows that one stage takes along an axis.
+    most_overlapping_taps = MOST_UNROLLED
 
     def materialize(self, x: Arrays) -> Arrays:
         """Makes XLA store `x`, so that it is not computed again for each use."""
@@ -78,6 +82,14 @@ class Tuning:
     def between_stages(self, pipeline: Pipeline, x: Array) -> Array:
         """Passes sums, maxima or minima from one forward stage to the next."""
         return self.materialize(x)
+
+    def around_merges(self, x: Arrays) -> Arrays:
+        """Passes on a statistic's states or results, before its first stage or after its last."""
+        return self.materialize(x)
+
+    def boundary_ends(self, ends: Arrays) -> Arrays:
+        """Passes on the gradients of the cells that a boundary added to an axis."""
+        return ends
 
     def finished(self, job: Job, y: Arrays) -> Arrays:
         """Passes a kernel's results to the rest of the program."""
@@ -106,6 +118,10 @@ class Tuning:
 
     def sums_back_by_reduce_window(self, geometry: Geometry) -> bool:
         """Whether a sum's gradient is JAX's own transpose, instead of a pass over covers."""
+        return False
+
+    def gathers_freely(self) -> bool:
+        """Whether a gather is fast along any axis, and no axis can be sharded."""
         return False
 
     def scatters_in_float64(self, channels: int) -> bool:

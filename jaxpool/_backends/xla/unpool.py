@@ -11,6 +11,7 @@ from jaxpool._backends.xla.scatters import positions, read_rows
 from jaxpool._backends.xla.summation import summation
 from jaxpool._backends.xla.tuning import Tuning
 from jaxpool._dtypes import accumulator, mean_dtype, sum_dtype, summands
+from jaxpool._geometry.positions import MOST_POSITIONS
 from jaxpool._jobs import Unpool
 from jaxpool._sharding import sharded_by_use
 
@@ -19,6 +20,14 @@ def _read(vector: Array, positions: Array) -> Array:
     """Returns `vector[positions]`, with zero where a position is -1."""
     read = read_rows(vector, sharded_by_use(positions))
     return jnp.where(positions >= 0, read, lax.full_like(read, 0))
+
+
+def _in_array(positions: Array, cells: int) -> Array:
+    """Turns positions along the middle of three axes, of length `cells`, into flat positions."""
+    if positions.size == positions.shape[1]:
+        return positions
+    outer, inner = (lax.broadcasted_iota(np.int32, positions.shape, axis) for axis in (0, 2))
+    return jnp.where(positions >= 0, (outer * cells + positions) * positions.shape[2] + inner, -1)
 
 
 def _all_kept(tuning: Tuning, job: Unpool, x: Array, indices: Array, cells: int) -> Array:
@@ -34,31 +43,55 @@ def _all_kept(tuning: Tuning, job: Unpool, x: Array, indices: Array, cells: int)
     return jnp.where(is_invalid if job.transposed else is_invalid.any(), np.nan, y)
 
 
-def _last_kept(job: Unpool, x: Array, indices: Array, cells: int) -> Array:
-    targets, is_invalid = positions(indices, cells)
-    order = lax.iota(np.int32, indices.size)
+def _last_kept(job: Unpool, x: Array, indices: Array, cells: int, order_type: type) -> Array:
+    """Unpools along the middle one of three axes. `order_type` must hold that axis's positions."""
+    (before, count, after), (targets, is_invalid) = indices.shape, positions(indices, cells)
+    targets, order = _in_array(targets, cells), lax.broadcasted_iota(order_type, indices.shape, 1)
     # The order of a scatter is undefined, but a maximum of integers does not depend on it.
-    nothing = lax.full_like(targets, -1, shape=(cells,))
+    nothing = lax.full_like(order, -1, shape=(before * cells * after,))
     sources = nothing.at[targets].max(order, mode="drop", wrap_negative_indices=False)
     if job.transposed:
-        y = _read(x, jnp.where(_read(sources, targets) == order, targets, -1))
+        y = _read(x.ravel(), targets)
+        y = jnp.where(_read(sources, targets) == order, y, lax.full_like(y, 0))
     else:
-        y = _read(x, sources)
+        sources = sources.reshape(before, cells, after).astype(np.int32)
+        y = _read(x.ravel(), _in_array(sources, count))
     if not jnp.issubdtype(x.dtype, jnp.inexact):
         return y
-    return jnp.where(is_invalid.any(), np.nan if job.bad_index_gives_nan else 0, y)
+    return jnp.where(is_invalid.any(1, keepdims=True), np.nan if job.bad_index_gives_nan else 0, y)
+
+
+def _all_planes_at_once(job: Unpool, x: Array, indices: Array, cells: int) -> Array:
+    """Unpools with flat positions. With a plane's own, XLA would store an index for each axis."""
+    first, stop = job.index_axes[0], job.index_axes[-1] + 1
+    shape = job.result_shape(x.shape)
+    indices = lax.collapse(
+        jnp.broadcast_to(indices, shape if job.transposed else x.shape), first, stop
+    )
+    count = indices.shape[first]
+    indices = indices.reshape(math.prod(shape[:first]), count, math.prod(shape[stop:]))
+    # Most of the traffic is the array of sources, so it is as narrow as it can be.
+    return _last_kept(job, x, indices, cells, np.int16 if count <= 2**15 else np.int32).reshape(
+        shape
+    )
 
 
 def unpool(tuning: Tuning, job: Unpool, x: Array, indices: Array) -> Array:
     axes, shape = job.index_axes, job.result_shape(x.shape)
     lengths = [(x.shape if job.transposed else shape)[axis] for axis in axes]
+    cells = math.prod(lengths)
+    is_flat = axes == tuple(range(axes[0], axes[-1] + 1)) and not job.keeps_all
+    if is_flat and tuning.gathers_freely() and max(x.size, math.prod(shape)) < MOST_POSITIONS:
+        return _all_planes_at_once(job, x, indices, cells)
 
     def one_plane(x: Array, indices: Array) -> Array:
         # Values are in the order of the array's axes, and cells in that of `index_axes`.
         if job.transposed:
             x = x.transpose(np.argsort(np.argsort(axes)))
-        flat = job, x.ravel(), indices.ravel(), math.prod(lengths)
-        y = _all_kept(tuning, *flat) if job.keeps_all else _last_kept(*flat)
+        if job.keeps_all:
+            y = _all_kept(tuning, job, x.ravel(), indices.ravel(), cells)
+        else:
+            y = _last_kept(job, x, indices.reshape(1, indices.size, 1), cells, np.int32)
         if job.transposed:
             return y.reshape(indices.shape)
         return y.reshape(lengths).transpose(np.argsort(axes))

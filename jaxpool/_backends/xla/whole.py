@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpool._backends.xla.stage import Contribution, OffsetRange, Stage, as_offsets
+from jaxpool._backends.xla.stage import Contribution, OffsetRange, Stage, as_offsets, or_zero
 from jaxpool._geometry.bins import Bins
 from jaxpool._geometry.positions import along
 from jaxpool._geometry.windows import resized
@@ -52,7 +52,7 @@ class Whole(Stage):
         self, contribution: Contribution, ys: Sequence[Array], reduction: Reduction, dtype: DType
     ) -> Array:
         span = OffsetRange(self._offsets(), as_offsets(self.offset_strides[-1]))
-        return contribution(span, *(self.covers(y, 0)[0] for y in ys)).astype(dtype)
+        return or_zero(*contribution(span, *(self.covers(y, 0)[0] for y in ys))).astype(dtype)
 
     def covers(self, y: Array, fill: Fill) -> list[Array]:
         return [jnp.broadcast_to(y, resized(y.shape, {b.axis: b.length for b in self.bins}))]

@@ -1,6 +1,7 @@
 """The kernels of `Winners` and `Collect`, for every kind of window."""
 
 import functools
+import itertools
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +10,7 @@ from jax import Array, lax
 
 from jaxpool._backends.xla.argmax import no_winner, search
 from jaxpool._backends.xla.pipelines import stages_for
-from jaxpool._backends.xla.stage import OffsetRange, Stage, as_offsets
+from jaxpool._backends.xla.stage import OffsetRange, Stage, as_offsets, or_zero
 from jaxpool._backends.xla.tuning import Task, Tuning
 from jaxpool._backends.xla.workarounds import barrier
 from jaxpool._dtypes import accumulator, cast_count, from_comparable, to_comparable
@@ -73,14 +74,13 @@ def find(
 
 # These are jitted, so that the program holds one copy of each for all the taps or covers.
 @jax.jit
-def _value_contribution(span: OffsetRange, offsets: Array, values: Array) -> Array:
-    # Selecting, not multiplying, keeps a NaN away from the cells that lost.
-    return lax.select(span.holds(offsets), values, lax.full_like(values, 0))
+def _value_contribution(span: OffsetRange, offsets: Array, values: Array) -> tuple[Array, Array]:
+    return span.holds(offsets), values.astype(accumulator(values.dtype))
 
 
 @jax.jit
-def _offset_contribution(span: OffsetRange, offsets: Array) -> Array:
-    return lax.select(span.holds(offsets), span.rest(offsets), lax.full_like(offsets, 0))
+def _offset_contribution(span: OffsetRange, offsets: Array) -> tuple[Array, Array]:
+    return span.holds(offsets), span.rest(offsets)
 
 
 def _offsets_before(stage: Stage, offsets: Array) -> Array:
@@ -98,7 +98,7 @@ def _follow(tuning: Tuning, geometry: Geometry, offsets: Array, x: Array) -> Arr
         taps = stage.taps(x if stage is stages[0] else tuning.materialize(x), 0)
         own = jnp.broadcast_to(lax.expand_dims(own, stage.tap_axes), taps[0].shape)
         terms = map(_value_contribution, stage.tap_ranges(), [own] * len(taps), taps)
-        x = Reduction.SUM.fold(terms, stage.tap_axes)
+        x = Reduction.SUM.fold(itertools.starmap(or_zero, terms), stage.tap_axes)
     return x
 
 
@@ -109,7 +109,7 @@ def _send_back(
     first, *later = stages_for(Task.COLLECT_BACK, tuning, geometry, shape)
     offsets = tuning.offsets_for_covers([first, *later], shape, offsets)
     for stage in reversed(later):
-        y = stage.spread(_value_contribution, (offsets, y), Reduction.SUM, y.dtype)
+        y = stage.spread(_value_contribution, (offsets, y), Reduction.SUM, accumulator(y.dtype))
         y, offsets = barrier((y, _offsets_before(stage, offsets)))
     return first.spread(_value_contribution, (offsets, y), Reduction.SUM, dtype)
 
@@ -128,7 +128,8 @@ def collect(
         offsets = barrier(condensed(offsets, repeats, Reduction.MAX))
     offsets = jnp.broadcast_to(offsets, pooled_shape(x.shape, plan))
     if job.transposed:
-        cotangent = condensed(x.astype(wide), repeats, Reduction.SUM)
+        is_late = tuning.widens_after_reading and not repeats
+        cotangent = x if is_late else condensed(x.astype(wide), repeats, Reduction.SUM)
         shape = unpooled_shape(x.shape, plan)
         return _send_back(tuning, geometry, shape, offsets, cotangent, x.dtype)
     collected = _follow(tuning, geometry, offsets, x.astype(wide))

@@ -134,5 +134,5 @@ def statistic(
     flat = dataclasses.replace(job, plan=plan)
     cells, operands = unfolded(joined(x)), jax.tree.map(joined, operands)
     results = evaluate(make_formula, tuning, flat, cells, **operands)
-    results = tuning.materialize(results)  # or the last loop would have the short axes
+    results = tuning.around_merges(results)  # or a CPU's last loop would have the short axes
     return [result.reshape(job.result_shape(x.shape)) for result in results]

@@ -129,8 +129,14 @@ class Merger:
     def _overlaps(self) -> bool:
         return any(isinstance(window, Window) and window.overlaps for window in self.plan)
 
-    def _pass(self, run: Callable[[State], State], state: State, may_copy: bool = True) -> State:
-        """Returns `run(state)`, materialized. To save memory it `may_copy` the old peaks."""
+    def _pass(
+        self,
+        run: Callable[[State], State],
+        state: State,
+        may_copy: bool = True,
+        is_last: bool = False,
+    ) -> State:
+        """Returns `run(state)`. To save memory it `may_copy` the old peaks."""
         result = run(state)
         arrays = {i: part for i, part in enumerate(result) if isinstance(part, Array)}
         has_sums = isinstance(state[1], Array)
@@ -140,7 +146,7 @@ class Merger:
             arrays, peaks = self.tuning.materialize((arrays, state[0]))
             arrays[0] = self.tuning.materialize(run(type(state)(peaks, *state[1:]))[0])
         else:
-            arrays = self.tuning.materialize(arrays)
+            arrays = (self.tuning.around_merges if is_last else self.tuning.materialize)(arrays)
         return type(result)(*(arrays.get(i, part) for i, part in enumerate(result)))
 
     def reduced(self, cells: Array, reduction: Reduction) -> Array:
@@ -159,11 +165,13 @@ class Merger:
         """Returns the state of each window, from the state of each cell."""
 
         def forward(stage: Stage, state: State) -> State:
+            is_last = stage is pipeline[-1]
             stage, state = self.with_padding(stage, state, absent)
             return self._pass(
                 lambda state: merge(_split(stage.taps, state, absent), stage.tap_axes),
                 state,
                 may_copy=state is not cells or self._overlaps,
+                is_last=is_last,
             )
 
         pipeline = pipeline_for(Task.MERGE, self.tuning, self._geometry, self.shape)

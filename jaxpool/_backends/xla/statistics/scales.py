@@ -199,8 +199,8 @@ class Weighted(Formula[AnyStatistic]):
         return cells.times_cell_factors(scale.contribution(state, heights))
 
     def before_vjp(self, state: Scaled) -> tuple[Scaled, Self]:
-        """Returns `state`, materialized, and this formula, or in a subclass a changed copy."""
-        return self.merger.tuning.materialize(state), self
+        """Returns `state`, ready to merge, and this formula, or in a subclass a changed copy."""
+        return self.merger.tuning.around_merges(state), self
 
 
 def times(derivative: Array, slope: Array) -> Array:

@@ -127,7 +127,7 @@ class ShortMedians(Medians):
     def vjp(self, residuals: Sequence[Array], cotangent: Array) -> Array:
         state, unpadded = (cotangent / 2, *residuals), self._stage(Task.MERGE_BACK)
         stage, state = self.merger.with_padding(unpadded, state, (0, 0, 0), is_back=True)
-        return stage.spread(_contribution, state, Reduction.SUM, self.wide)
+        return stage.spread(lambda *c: (True, _contribution(*c)), state, Reduction.SUM, self.wide)
 
 
 def _contribution(span: OffsetRange, half: Array, lower: Array, upper: Array) -> Array:

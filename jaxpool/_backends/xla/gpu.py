@@ -1,0 +1,88 @@
+"""The choices that keep a GPU's kernels short, so that they wait only for memory.
+
+The figures here are those of an H100. `benchmarks/floor.py` measures what each choice gains.
+"""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+from jax import Array
+from jax.export import is_symbolic_dim
+
+from jaxpool._backends.xla.fusion import Arrays
+from jaxpool._backends.xla.short_covers import Clamped, Padded
+from jaxpool._backends.xla.sliding import Sliding
+from jaxpool._backends.xla.stage import Stage
+from jaxpool._backends.xla.tuning import Task, Tuning
+from jaxpool._dtypes import rounded
+from jaxpool._geometry.windows import Window
+from jaxpool._reductions import Reduction, may_span_devices
+from jaxpool._types import Shape
+
+# Times are counted in the bytes that memory could move meanwhile.
+_TERM_TIME = 0.65  # the seven instructions that one tap or cover of a maximum takes
+_LAUNCH_TIME = 9e6  # three microseconds
+_VECTOR = 4  # the number of adjacent cells that a thread computes
+
+
+@dataclasses.dataclass(frozen=True)
+class GpuTuning(Tuning):
+    itemsize: int  # of the job's input
+
+    widens_after_reading = True
+    most_overlapping_taps = 16
+
+    def _time(self, task: Task, stages: Sequence[Sequence[Window]], shape: Shape) -> float:
+        """Estimates how long `stages` take to find winners, or to send their gradient back."""
+        time, cells, width = 0.0, math.prod(shape), self.itemsize
+        for windows in stages:
+            outputs = cells * math.prod(window.outputs / window.length for window in windows)
+            is_wide = task.is_backward and windows is not stages[-1]
+            next_width = (max(4, self.itemsize) if is_wide else self.itemsize) + 1  # with offsets
+            terms = task.terms(windows) * (cells if task.is_backward else outputs)
+            time += _LAUNCH_TIME + max(terms * _TERM_TIME, cells * width + outputs * next_width)
+            cells, width = round(outputs), next_width
+        return time
+
+    def in_one_pass(self, task: Task, windows: Sequence[Window], shape: Shape) -> bool:
+        if not super().in_one_pass(task, windows, shape):
+            return False
+        if task not in (Task.ARGMAX, Task.COLLECT_BACK) or any(map(is_symbolic_dim, shape)):
+            return True
+        apart = [[window] for window in reversed(windows)]
+        return self._time(task, [windows], shape) <= self._time(task, apart, shape)
+
+    def tune_stage(self, task: Task, stage: Sliding, shape: Shape) -> Sliding:
+        if task.is_backward and self.gathers_freely() and _gathers_faster(stage, shape):
+            return Clamped(**vars(stage))
+        return Padded(**vars(stage))
+
+    def around_merges(self, x: Arrays) -> Arrays:
+        return x  # XLA weighs the cost of storing it against that of computing it again
+
+    def boundary_ends(self, ends: Arrays) -> Arrays:
+        return self.materialize(ends)  # or else every thread would carry the code for them
+
+    def gathers_freely(self) -> bool:
+        return not may_span_devices.value
+
+    def wide_taps(self, stage: Stage, reduction: Reduction, x: Array) -> list[Array]:
+        return stage.taps(
+            rounded(x), reduction.identity(x.dtype)
+        )  # a GPU compares them as they are
+
+
+def _gathers_faster(stage: Sliding, shape: Shape) -> bool:
+    """Whether gathering the covers takes fewer instructions, or far fewer loads, than padding them.
+
+    Padding is costly unless each block of `stride` cells has a window of its own. It also keeps a
+    thread from loading its channels as one vector.
+    """
+    if not Clamped.fits(stage):
+        return False
+    if any(window.length != window.outputs * window.stride for window in stage.windows):
+        return True
+    channels = math.prod(shape[max(window.axis for window in stage.windows) + 1 :])
+    fills_vectors = not is_symbolic_dim(channels) and channels % _VECTOR == 0
+    return fills_vectors and any(stage.padded_covers().values())
