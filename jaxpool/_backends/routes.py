@@ -86,6 +86,14 @@ def with_workarounds(platform: str | None) -> AbstractContextManager[None]:
     return target(Target(is_cpu=names == {"cpu"}, has_float64="tpu" not in names))  # type: ignore[no-any-return]
 
 
+def _may_split_windows(job: Job, types: Sequence[ShapedArray], program: Program) -> bool:
+    """Whether a pooled axis may be sharded. Only in an Explicit mesh do the types tell."""
+    shardings = types[0].sharding, types[-1].sharding
+    if all(each.mesh.are_all_axes_explicit for each in shardings):
+        return any(each.spec[entry.axis] for each in shardings for entry in job.plan)
+    return program.is_partitioned or program.is_exported
+
+
 def choose(
     job: Job, types: Sequence[ShapedArray], platform: str | None, program: Program
 ) -> Kernel:
@@ -96,7 +104,8 @@ def choose(
         return own
     if platform == "tpu" and may_read_inputs(job):
         kernel = _TPU_KERNELS[type(job)]
-    tuning = _TUNINGS.get(platform or "", GpuTuning(types[0].dtype.itemsize))
+    for_gpu = GpuTuning(types[0].dtype.itemsize, _may_split_windows(job, types, program))
+    tuning = _TUNINGS.get(platform or "", for_gpu)
     return lambda x, **operands: tuning.finished(job, kernel(tuning, job, x, **operands))
 
 

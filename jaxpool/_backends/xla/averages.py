@@ -1,6 +1,5 @@
 """The kernel of `Average`: a sum, divided by a count, and rounded once."""
 
-import functools
 from collections.abc import Callable
 
 import jax.numpy as jnp
@@ -106,10 +105,10 @@ def average(tuning: Tuning, job: Average, x: Array, mask: Array | None = None) -
     if job.transposed:
         # The gradient of whole axes rounds once, as it does where that average is plain JAX.
         rounds_once = mask is None and is_global(resolve(job.plan))
-        share = functools.partial(divided, cells=cells, rounds_once=rounds_once)
-        if isinstance(cells, int):
-            return total(tuning, job, x, mask, share)
-        return total(tuning, job, share(summands(x, None, job.dtype)), mask)
+        if _dtypes.is_float(x.dtype) and not rounds_once:
+            return total(tuning, job, x, mask, as_real(cells, _dtypes.accumulator(x.dtype)))
+        contributions = divided(summands(x, None, job.dtype), cells, rounds_once=rounds_once)
+        return total(tuning, job, contributions, mask)
 
     def add_up(dtype: DType) -> Array:
         return window_sums(tuning, summands(x, mask, dtype), job.plan)

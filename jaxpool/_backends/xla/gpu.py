@@ -17,7 +17,7 @@ from jaxpool._backends.xla.stage import Stage
 from jaxpool._backends.xla.tuning import Task, Tuning
 from jaxpool._dtypes import rounded
 from jaxpool._geometry.windows import Window
-from jaxpool._reductions import Reduction, may_span_devices
+from jaxpool._reductions import Reduction
 from jaxpool._types import Shape
 
 # Times are counted in the bytes that memory could move meanwhile.
@@ -29,9 +29,7 @@ _VECTOR = 4  # the number of adjacent cells that a thread computes
 @dataclasses.dataclass(frozen=True)
 class GpuTuning(Tuning):
     itemsize: int  # of the job's input
-
-    widens_after_reading = True
-    most_overlapping_taps = 16
+    may_split_windows: bool  # whether a pooled axis may be sharded
 
     def _time(self, task: Task, stages: Sequence[Sequence[Window]], shape: Shape) -> float:
         """Estimates how long `stages` take to find winners, or to send their gradient back."""
@@ -53,10 +51,26 @@ class GpuTuning(Tuning):
         apart = [[window] for window in reversed(windows)]
         return self._time(task, [windows], shape) <= self._time(task, apart, shape)
 
+    def most_overlapping_taps(self) -> int:
+        # A further stage costs more than these taps, but lets shards exchange fewer halos.
+        return super().most_overlapping_taps() * (1 if self.may_split_windows else 2)
+
     def tune_stage(self, task: Task, stage: Sliding, shape: Shape) -> Sliding:
-        if task.is_backward and self.gathers_freely() and _gathers_faster(stage, shape):
+        if not task.is_backward:
+            return stage
+        # Padding is cheap only if each block of `stride` cells has a window of its own. Even then,
+        # it keeps a thread from loading its channels as one vector.
+        windows = stage.windows
+        is_aligned = all(window.length == window.outputs * window.stride for window in windows)
+        channels = math.prod(shape[max(window.axis for window in windows) + 1 :])
+        fills_vectors = not is_symbolic_dim(channels) and channels % _VECTOR == 0
+        prefers_gathers = not is_aligned or (fills_vectors and any(stage.padded_covers().values()))
+        if prefers_gathers and self.gathers_freely() and Clamped.fits(stage):
             return Clamped(**vars(stage))
-        return Padded(**vars(stage))
+        # At stride 1, shards would exchange a halo of each operand, and not of one contribution.
+        is_strided = any(window.stride > 1 for window in windows)
+        exchanges_more = self.may_split_windows and not is_strided and task is not Task.SUM_BACK
+        return Padded(**vars(stage)) if is_aligned and not exchanges_more else stage
 
     def around_merges(self, x: Arrays) -> Arrays:
         return x  # XLA weighs the cost of storing it against that of computing it again
@@ -65,24 +79,9 @@ class GpuTuning(Tuning):
         return self.materialize(ends)  # or else every thread would carry the code for them
 
     def gathers_freely(self) -> bool:
-        return not may_span_devices.value
+        return not self.may_split_windows
 
     def wide_taps(self, stage: Stage, reduction: Reduction, x: Array) -> list[Array]:
         return stage.taps(
             rounded(x), reduction.identity(x.dtype)
         )  # a GPU compares them as they are
-
-
-def _gathers_faster(stage: Sliding, shape: Shape) -> bool:
-    """Whether gathering the covers takes fewer instructions, or far fewer loads, than padding them.
-
-    Padding is costly unless each block of `stride` cells has a window of its own. It also keeps a
-    thread from loading its channels as one vector.
-    """
-    if not Clamped.fits(stage):
-        return False
-    if any(window.length != window.outputs * window.stride for window in stage.windows):
-        return True
-    channels = math.prod(shape[max(window.axis for window in stage.windows) + 1 :])
-    fills_vectors = not is_symbolic_dim(channels) and channels % _VECTOR == 0
-    return fills_vectors and any(stage.padded_covers().values())

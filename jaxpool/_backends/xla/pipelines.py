@@ -23,10 +23,11 @@ def _block_count(size: int) -> int:
 
 
 def _in_runs(
-    task: Task, window: Window, offset_stride: int, sliding: _MakeSliding, most_overlapping: int
+    task: Task, tuning: Tuning, window: Window, offset_stride: int, sliding: _MakeSliding
 ) -> Pipeline:
     """Pools a long window as a short window of shorter runs, so its cost is logarithmic in size."""
-    most = most_overlapping if window.overlaps else 2 * MOST_UNROLLED  # disjoint runs share no work
+    # Disjoint runs share no work, so they are worth a stage only in a longer window.
+    most = tuning.most_overlapping_taps() if window.overlaps else 2 * MOST_UNROLLED
     if min(window.size, task.terms([window])) <= most:
         return (sliding([window], [offset_stride], offset_stride),)
     blocks = _block_count(window.size)
@@ -35,11 +36,11 @@ def _in_runs(
     run = gap if task.is_sum else gap + rest
     inner, outer = window.split(blocks, run)
     last = sliding([outer], [gap * offset_stride], run * offset_stride)
-    runs = (*_in_runs(task, inner, offset_stride, sliding, most_overlapping), last)
+    runs = (*_in_runs(task, tuning, inner, offset_stride, sliding), last)
     if not (task.is_sum and rest):
         return runs
     tail = window._replace(size=rest, low=window.low - blocks * gap * window.dilation)
-    return (Fork((runs, _in_runs(task, tail, offset_stride, sliding, most_overlapping))),)
+    return (Fork((runs, _in_runs(task, tuning, tail, offset_stride, sliding))),)
 
 
 def pipeline_for(task: Task, tuning: Tuning, geometry: Geometry, shape: Shape) -> Pipeline:
@@ -54,7 +55,7 @@ def pipeline_for(task: Task, tuning: Tuning, geometry: Geometry, shape: Shape) -
 
     def one_axis(window: Window | Bins, stride: int) -> Pipeline:
         if isinstance(window, Window):
-            return _in_runs(task, window, stride, sliding, tuning.most_overlapping_taps)
+            return _in_runs(task, tuning, window, stride, sliding)
         if window.is_whole_axis:
             return (Whole(ndim, (window,), (stride,)),)
         return (Gathering(ndim, window, stride),)

@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -14,17 +15,21 @@ from jaxpool._backends.xla.fusion import plain_barrier
 from jaxpool._backends.xla.sliding import Sliding
 from jaxpool._backends.xla.stage import Contribution, OffsetRange, or_zero
 from jaxpool._dtypes import constant
-from jaxpool._geometry.positions import MOST_TABULATED
 from jaxpool._geometry.windows import Window, ceil_div, unpooled_shape
 from jaxpool._reductions import Reduction
 from jaxpool._types import DType, Fill, Shape, Table
 
 _Covers: TypeAlias = Iterator[tuple[OffsetRange, list[Array]]]
 _FAR = 2**24  # larger than any offset or position in a `Clamped` stage
+_MOST_ENTRIES = 2**14  # in one table, which is part of the program
 
 
 class Padded(Sliding):
     """Pads each cover before it computes anything, so only a load is ever conditional."""
+
+    @property
+    def reads_raw_covers(self) -> bool:
+        return True
 
     def _covers_of(self, ys: Sequence[Array]) -> _Covers:
         """Yields the offsets of each cover, and that cover of each of `ys`."""
@@ -59,13 +64,14 @@ def _covers_along(window: Window) -> int:
     return min(ceil_div(window.size, window.stride), window.outputs)
 
 
-def _table(window: Window, offset_stride: int) -> Table:
+@functools.partial(jax.jit, static_argnums=(0, 1))  # so that the program holds one copy of it
+def _table(window: Window, offset_stride: int) -> Array:
     """Returns a row for each cell: the first window that it reads, then its offset in each."""
     places, covers = np.arange(window.length)[:, None] + window.low, _covers_along(window)
     first = np.clip(places // window.stride - (covers - 1), 0, window.outputs - covers)
     taps = places - (first + np.arange(covers)) * window.stride
     offsets = np.where((taps >= 0) & (taps < window.size), taps * offset_stride, _FAR)
-    return np.hstack([first, offsets]).astype(np.uint32)
+    return jnp.asarray(np.hstack([first, offsets]).astype(np.uint32))
 
 
 class Clamped(Padded):
@@ -82,7 +88,7 @@ class Clamped(Padded):
         return stage.last_width == stage.offset_strides[-1] and all(
             not window.is_symbolic
             and window.dilation == 1
-            and window.length <= MOST_TABULATED
+            and window.length * (1 + _covers_along(window)) <= _MOST_ENTRIES
             and max(window.reach, window.stride, abs(window.low), window.size * stride) < _FAR
             for window, stride in zip(stage.windows, stage.offset_strides, strict=True)
         )

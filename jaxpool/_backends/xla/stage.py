@@ -63,6 +63,11 @@ class Stage(Protocol):
         """The axes of each cover along which further covers are stacked."""
         return ()
 
+    @property
+    def reads_raw_covers(self) -> bool:
+        """Whether `spread` is fastest if a cotangent is widened and scaled cover by cover."""
+        return False
+
     def taps(self, x: Array, fill: Fill) -> list[Array]:
         """Returns the taps of `x` in row-major order, with `fill` where there is no cell."""
 

@@ -1,8 +1,6 @@
 """The kernel of `Sum`, in both directions."""
 
 import functools
-from collections.abc import Callable
-from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -11,22 +9,16 @@ from jax import Array, lax
 from jaxpool._backends.xla.fusion import plain_barrier
 from jaxpool._backends.xla.pipelines import pipeline_for
 from jaxpool._backends.xla.reduce_window import reduce_window
-from jaxpool._backends.xla.stage import Stage, backwards, walk
+from jaxpool._backends.xla.stage import OffsetRange, Stage, backwards, walk
 from jaxpool._backends.xla.tuning import Task, Tuning
 from jaxpool._backends.xla.workarounds import shardable
-from jaxpool._dtypes import summands
+from jaxpool._dtypes import accumulator, summands
 from jaxpool._geometry.bins import resolve
 from jaxpool._geometry.repeats import condensed, restored, without_repeats
-from jaxpool._geometry.windows import Plan, Window, unpooled_shape
+from jaxpool._geometry.windows import Plan, Window, pooled_shape, unpooled_shape
 from jaxpool._jobs import Sum
 from jaxpool._reductions import Reduction
-from jaxpool._types import DType
-
-_Term: TypeAlias = Callable[[Array], Array]
-
-
-def _itself(y: Array) -> Array:
-    return y
+from jaxpool._types import DType, Table
 
 
 def window_sums(tuning: Tuning, x: Array, plan: Plan) -> Array:
@@ -43,37 +35,48 @@ def present_cells(mask: Array, plan: Plan, dtype: DType) -> Array:
     return jnp.broadcast_to(plain_barrier(mask), unpooled_shape(mask.shape, plan)).astype(dtype)
 
 
-def cover_sums(tuning: Tuning, y: Array, plan: Plan, term: _Term = _itself) -> Array:
-    """Gives each cell the sum of `term(y)` over the windows that hold it.
-
-    `term` must treat all windows alike, and keep 0 as it is.
-    """
+def cover_sums(tuning: Tuning, y: Array, plan: Plan, divisors: Table | None = None) -> Array:
+    """Gives each cell the sum of `y / divisors` over its windows, in float32 or wider."""
     plan, repeats = without_repeats(plan)
-    if repeats or not tuning.widens_after_reading:
-        y, term = condensed(term(y), repeats, Reduction.SUM), _itself
     geometry, shape = resolve(plan), unpooled_shape(y.shape, plan)
+    terms = y.astype(accumulator(y.dtype))
+    terms = condensed(terms if divisors is None else terms / divisors, repeats, Reduction.SUM)
     if tuning.sums_back_by_reduce_window(geometry):
         # The stride of a lone window changes no result, and 1 transposes to no interior pad.
         windows = [w for w in geometry if isinstance(w, Window)]
         windows = [w._replace(stride=1) if w.outputs == 1 else w for w in windows]
         transposed = jax.linear_transpose(
-            lambda x: reduce_window(x, windows, Reduction.SUM), jax.typeof(y).update(shape)
+            lambda x: reduce_window(x, windows, Reduction.SUM), jax.typeof(terms).update(shape)
         )
-        return transposed(shardable(y))[0]  # type: ignore[no-any-return]
+        return transposed(shardable(terms))[0]  # type: ignore[no-any-return]
 
     def spread(stage: Stage, sums: Array) -> Array:
-        each = term if sums is y else _itself
-        dtype = jax.eval_shape(each, sums).dtype
-        return stage.spread(lambda span, z: (span.lands, each(z)), [sums], Reduction.SUM, dtype)
+        if sums is not terms or repeats or not stage.reads_raw_covers:
+            return _spread(stage, [sums])
+        if divisors is None or not divisors.ndim:
+            return _spread(stage, [y], None if divisors is None else 1 / divisors)
+        lengths = pooled_shape(divisors.shape, plan)
+        return _spread(stage, [y, jnp.broadcast_to(1 / divisors, lengths)])
 
     pipeline = backwards(pipeline_for(Task.SUM_BACK, tuning, geometry, shape))
-    return walk(pipeline, y, spread, lax.add, tuning.materialize)
+    return walk(pipeline, terms, spread, lax.add, tuning.materialize)
+
+
+def _spread(stage: Stage, factors: list[Array], scale: Table | None = None) -> Array:
+    """Gives each cell the sum over its windows of the product of `factors` and `scale`."""
+    wide = accumulator(factors[0].dtype)
+
+    def contribution(span: OffsetRange, *covers: Array) -> tuple[bool | Table, Array]:
+        term = functools.reduce(jnp.multiply, (cover.astype(wide) for cover in covers))
+        return span.lands, term if scale is None else term * scale
+
+    return stage.spread(contribution, factors, Reduction.SUM, wide)
 
 
 def total(
-    tuning: Tuning, job: Sum, x: Array, mask: Array | None = None, term: _Term = _itself
+    tuning: Tuning, job: Sum, x: Array, mask: Array | None = None, divisors: Table | None = None
 ) -> Array:
     if job.transposed:
-        cells = cover_sums(tuning, x, job.plan, lambda y: term(summands(y, None, job.dtype)))
+        cells = cover_sums(tuning, x, job.plan, divisors)
         return summands(cells, mask, job.dtype).astype(job.dtype)
     return window_sums(tuning, summands(x, mask, job.dtype), job.plan).astype(job.dtype)

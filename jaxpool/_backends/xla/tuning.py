@@ -50,15 +50,11 @@ class Task(enum.Enum):
 
 
 class Tuning:
-    """The choices for a GPU, and for any platform with no subclass. `shape` is the input's."""
+    """The plainest choices, which each platform's subclass refines. `shape` is the input's."""
 
     # Whether XLA gives each result of a kernel its own loop. What several results have in common,
     # pads included, is then either stored or computed again for each.
     loops_for_each_result = False
-    # Whether a backward pass widens and scales each cover, or else the cotangent as a whole.
-    widens_after_reading = False
-    # The most taps of overlapping windows that one stage takes along an axis.
-    most_overlapping_taps = MOST_UNROLLED
 
     def materialize(self, x: Arrays) -> Arrays:
         """Makes XLA store `x`, so that it is not computed again for each use."""
@@ -66,7 +62,11 @@ class Tuning:
 
     def in_one_pass(self, task: Task, windows: Sequence[Window], shape: Shape) -> bool:
         """Whether one stage pools all the axes, or else each axis has its own."""
-        return task.terms(windows) <= 32  # a GPU waits for memory, and has registers to spare
+        return task.terms(windows) <= 32  # an accelerator has registers to spare
+
+    def most_overlapping_taps(self) -> int:
+        """Returns how many taps of overlapping windows one stage may take along an axis."""
+        return MOST_UNROLLED
 
     def tune_geometry(self, task: Task, geometry: Geometry, shape: Shape) -> Geometry:
         """Returns the same windows, in the form whose kind of stage is fastest."""
@@ -121,7 +121,7 @@ class Tuning:
         return False
 
     def gathers_freely(self) -> bool:
-        """Whether a gather is fast along any axis, and no axis can be sharded."""
+        """Whether gathers along the pooled axes are fast, and none of those axes is sharded."""
         return False
 
     def scatters_in_float64(self, channels: int) -> bool:

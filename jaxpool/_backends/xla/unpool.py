@@ -13,6 +13,7 @@ from jaxpool._backends.xla.tuning import Tuning
 from jaxpool._dtypes import accumulator, mean_dtype, sum_dtype, summands
 from jaxpool._geometry.positions import MOST_POSITIONS
 from jaxpool._jobs import Unpool
+from jaxpool._reductions import may_span_devices
 from jaxpool._sharding import sharded_by_use
 
 
@@ -81,7 +82,8 @@ def unpool(tuning: Tuning, job: Unpool, x: Array, indices: Array) -> Array:
     lengths = [(x.shape if job.transposed else shape)[axis] for axis in axes]
     cells = math.prod(lengths)
     is_flat = axes == tuple(range(axes[0], axes[-1] + 1)) and not job.keeps_all
-    if is_flat and tuning.gathers_freely() and max(x.size, math.prod(shape)) < MOST_POSITIONS:
+    may_flatten = tuning.gathers_freely() and not may_span_devices.value
+    if is_flat and may_flatten and max(x.size, math.prod(shape)) < MOST_POSITIONS:
         return _all_planes_at_once(job, x, indices, cells)
 
     def one_plane(x: Array, indices: Array) -> Array:

@@ -106,10 +106,11 @@ def _send_back(
     tuning: Tuning, geometry: Geometry, shape: Shape, offsets: Array, y: Array, dtype: DType
 ) -> Array:
     """Adds each entry of `y` to the cell that its offset names, in zeros of `shape` and `dtype`."""
-    first, *later = stages_for(Task.COLLECT_BACK, tuning, geometry, shape)
-    offsets = tuning.offsets_for_covers([first, *later], shape, offsets)
+    stages = first, *later = stages_for(Task.COLLECT_BACK, tuning, geometry, shape)
+    offsets, wide = tuning.offsets_for_covers(stages, shape, offsets), accumulator(y.dtype)
+    y = y if stages[-1].reads_raw_covers else y.astype(wide)
     for stage in reversed(later):
-        y = stage.spread(_value_contribution, (offsets, y), Reduction.SUM, accumulator(y.dtype))
+        y = stage.spread(_value_contribution, (offsets, y), Reduction.SUM, wide)
         y, offsets = barrier((y, _offsets_before(stage, offsets)))
     return first.spread(_value_contribution, (offsets, y), Reduction.SUM, dtype)
 
@@ -128,8 +129,7 @@ def collect(
         offsets = barrier(condensed(offsets, repeats, Reduction.MAX))
     offsets = jnp.broadcast_to(offsets, pooled_shape(x.shape, plan))
     if job.transposed:
-        is_late = tuning.widens_after_reading and not repeats
-        cotangent = x if is_late else condensed(x.astype(wide), repeats, Reduction.SUM)
+        cotangent = condensed(x.astype(wide), repeats, Reduction.SUM) if repeats else x
         shape = unpooled_shape(x.shape, plan)
         return _send_back(tuning, geometry, shape, offsets, cotangent, x.dtype)
     collected = _follow(tuning, geometry, offsets, x.astype(wide))
