@@ -19,7 +19,7 @@ import jax
 import numpy as np
 
 import jaxpool
-from benchmarks import regions, stock
+from benchmarks import floor_budgets, regions, stock
 from benchmarks.report import print_header, print_row
 from benchmarks.targets import cost
 
@@ -173,10 +173,15 @@ def every_operator(target):
 
 def main():
     parser = argparse.ArgumentParser("python -m benchmarks.budgets", description=__doc__)
-    budgets = {"h100": [h100_budgets, region_budgets], "tpu": [tpu_budgets]}
-    parser.add_argument("target", choices=budgets)
-    target = parser.parse_args().target
-    verdicts = [each for table in budgets[target] for each in table()] + [*every_operator(target)]
+    budgets = {
+        "h100": [h100_budgets, region_budgets, functools.partial(every_operator, "h100")],
+        "h100-floors": [floor_budgets.loops_count, floor_budgets.main_pools, floor_budgets.others],
+        "h100-networks": [floor_budgets.networks],
+        "tpu": [tpu_budgets, functools.partial(every_operator, "tpu")],
+    }
+    parser.add_argument("names", nargs="+", choices=budgets)
+    tables = [table for name in parser.parse_args().names for table in budgets[name]]
+    verdicts = [each for table in tables for each in table()]
     if broken := [case for case, holds in verdicts if not holds]:
         sys.exit(f"Over budget: {broken}")
 

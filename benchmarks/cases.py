@@ -4,7 +4,11 @@ import math
 import random
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
+
 import jaxpool
+from benchmarks import stock
 
 
 class Case(NamedTuple):
@@ -33,6 +37,31 @@ class Case(NamedTuple):
     @property
     def layout(self):
         return "last" if self.channels_last else "first"
+
+    @property
+    def input(self):
+        """The type of the input, in its layout."""
+        batch, channels, *lengths = self.shape
+        shape = (batch, *lengths, channels) if self.channels_last else self.shape
+        return jax.ShapeDtypeStruct(shape, self.dtype)
+
+    @property
+    def stock_padding(self):
+        """The padding that gives the same windows without `ceil_mode`."""
+        low, high = self.padding
+        overhang = -(self.shape[2] + low + high - self.size) % self.stride
+        return low, high + overhang * self.ceil_mode
+
+    def larger_than_cache(self):
+        """Returns the case with its batch grown to four times the size of an H100's L2 cache."""
+        copies = math.ceil(200 * 2**20 / (math.prod(self.shape) * jnp.dtype(self.dtype).itemsize))
+        return self._replace(shape=(copies * self.shape[0], *self.shape[1:]))
+
+    def stock_pool(self, kind, x):
+        size, stride = self.size, self.stride
+        if self.bins:
+            size = stride = [length // self.bins for length in self.shape[2:]]
+        return stock.pool(kind, x, size, stride, self.stock_padding, self.axes, self.dilation)
 
     def pool(self, kind, x, **options):
         """Pools `x` with jaxpool. `kind` is "max" or "avg"."""

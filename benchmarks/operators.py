@@ -1,12 +1,8 @@
 """Times max and average pooling against the peers, case by case."""
 
-import math
-
-import jax.numpy as jnp
-import torch
-
-from benchmarks.cases import ADAPTIVE, HALF, NETWORKS, UNPOOLED, UNUSUAL, in_both_layouts
-from benchmarks.peers import INDICES, INFERENCE, TRAINING, UNPOOLING, checked_calls
+from benchmarks.cases import ADAPTIVE, HALF, NETWORKS, UNPOOLED, UNUSUAL, Case, in_both_layouts
+from benchmarks.jax_calls import INDICES, INFERENCE, TRAINING, UNPOOLING
+from benchmarks.peers import checked_calls
 from benchmarks.report import WITHOUT_NATIVE, Table
 from benchmarks.timing import ON_GPU, time_each
 
@@ -23,13 +19,6 @@ TABLES = {
 }
 
 
-def _larger_than_cache(case):
-    """Scales the batch to four times the GPU's L2."""
-    wanted = 4 * torch.cuda.get_device_properties(0).L2_cache_size
-    copies = math.ceil(wanted / (math.prod(case.shape) * jnp.dtype(case.dtype).itemsize))
-    return case._replace(shape=(copies * case.shape[0], *case.shape[1:]))
-
-
 def run(name, peers, drawn=None, dtype=None):
     """Prints one table, for its own cases or for those `drawn`, and returns it."""
     kind, job, cases = TABLES[name]
@@ -42,7 +31,7 @@ def run(name, peers, drawn=None, dtype=None):
     if ON_GPU or (kind, job, cases[0].dtype) != ("max", TRAINING, "float32"):
         peers = [peer for peer in peers if not peer.startswith("oneDNN")]
     table = Table(f"{name}: {job}", [*peers, "copy"])
-    for case in in_both_layouts(map(_larger_than_cache, cases) if ON_GPU else cases):
+    for case in in_both_layouts(map(Case.larger_than_cache, cases) if ON_GPU else cases):
         table.add(case.name, case.layout, time_each(checked_calls(case, kind, job, peers)))
     table.summarize()
     if name == "max-training":

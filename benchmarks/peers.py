@@ -4,68 +4,12 @@ import functools
 import math
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 import torch
 
-import jaxpool
-from benchmarks import stock
+from benchmarks import jax_calls
+from benchmarks.jax_calls import INDICES, INFERENCE, TRAINING, UNPOOLING, WITH_GRADIENT
 from benchmarks.report import OURS, STOCK, WITHOUT_NATIVE
-from benchmarks.timing import ON_GPU, Call, compiled
-from jaxpool._backends import routes
-
-TRAINING, INFERENCE, INDICES = "value and gradient", "inference", "with indices"
-UNPOOLING = "then unpooled, value and gradient"
-_WITH_GRADIENT = TRAINING, UNPOOLING
-
-
-def make_input(case):
-    shape = (case.shape[0], *case.shape[2:], case.shape[1]) if case.channels_last else case.shape
-    return jax.random.normal(jax.random.key(0), shape, case.dtype)
-
-
-def _jax_job(pool, job, x, cotangent):
-    if job in _WITH_GRADIENT:
-        return compiled(stock.with_gradient(pool), x, cotangent)
-    return compiled(lambda x: jax.tree.leaves(pool(x)), x)
-
-
-def _our_pool(case, kind, job, x):
-    if job not in (INDICES, UNPOOLING):
-        return case.pool(kind, x)
-    pair = case.pool(kind, x, return_indices=True)
-    if job == INDICES:
-        return pair
-    return jaxpool.max_unpool(*pair, output_size=case.shape[2:], axes=case.axes)
-
-
-def _ours(case, kind, job, x, cotangent):
-    return _jax_job(functools.partial(_our_pool, case, kind, job), job, x, cotangent)
-
-
-def _without_native_kernels(*arguments):
-    with routes.following("cpu"):
-        return _ours(*arguments)
-
-
-def _stock(case, kind, job, x, cotangent):
-    lengths, size, stride = case.shape[2:], case.size, case.stride
-    has_no_gradient = kind == "max" and job == TRAINING and case.dilation > 1
-    is_uneven = case.bins and any(length % case.bins for length in lengths)
-    if job in (INDICES, UNPOOLING) or has_no_gradient or is_uneven:
-        return None
-    if case.bins:
-        size = stride = [length // case.bins for length in lengths]
-    low, high = case.padding
-    if case.ceil_mode:
-        high += -(lengths[0] + low + high - size) % stride
-    if kind == "avg" and high != case.padding[1]:
-        return None  # it would count what `ceil_mode` hangs over the end
-
-    def pool(x):
-        return stock.pool(kind, x, size, stride, (low, high), case.axes, case.dilation)
-
-    return _jax_job(pool, job, x, cotangent)
+from benchmarks.timing import ON_GPU, Call
 
 
 def _tensor(case, array):
@@ -95,11 +39,11 @@ def _torch_pool(case, kind, job, x):
 
 
 def _torch_job(pool, job, x, cotangent):
-    x.requires_grad_(job in _WITH_GRADIENT)
+    x.requires_grad_(job in WITH_GRADIENT)
 
     def run():
         y = pool(x)
-        if job in _WITH_GRADIENT:
+        if job in WITH_GRADIENT:
             return y, *torch.autograd.grad(y, x, cotangent)
         return y if job == INDICES else (y,)
 
@@ -166,8 +110,8 @@ def _onnx_runtime(case, kind, job, x, cotangent):
 
 
 PEERS = {
-    WITHOUT_NATIVE: _without_native_kernels,
-    STOCK: _stock,
+    WITHOUT_NATIVE: jax_calls.without_native_kernels,
+    STOCK: jax_calls.stock_jax,
     "torch": _torch,
     "oneDNN": _onednn,
     "oneDNN, blocked": functools.partial(_onednn, blocked=True),
@@ -182,22 +126,13 @@ def _answers(case, call):
     return [torch.as_tensor(result).detach().to_dense().float() for result in results]
 
 
-def _copy(job, x, y):
-    """Prepares a copy that reads and writes as many bytes as the job must, as a lower bound."""
-    moved = x.nbytes + y.nbytes + 4 * y.size * (job == INDICES)
-    moved *= 2 if job in _WITH_GRADIENT else 1
-    return compiled(jnp.negative, jnp.ones(moved // 8, np.float32))
-
-
 def checked_calls(case, kind, job, peers):
-    x = make_input(case)
-    like = x if job == UNPOOLING else jax.eval_shape(functools.partial(case.pool, kind), x)
-    cotangent = jax.random.normal(jax.random.key(1), like.shape, x.dtype)
-    ours = _ours(case, kind, job, x, cotangent)
+    x, cotangent = jax_calls.make_input(case), jax_calls.make_cotangent(case, kind, job)
+    ours = jax_calls.ours(case, kind, job, x, cotangent)
     expected = _answers(case, ours)
     if job == UNPOOLING and case.size > case.stride:
         expected.pop()  # torch's gradient counts a winner once for each window that chose it
-    calls = {OURS: ours, "copy": _copy(job, x, cotangent)}
+    calls = {OURS: ours, "copy": jax_calls.copy(job, x, cotangent)}
     # Some peers add up gradients in half precision.
     tolerance = 1e-3 if case.dtype == "float32" else 0.05
     for name in peers:

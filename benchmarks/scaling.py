@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import jaxpool
 from benchmarks import stock
 from benchmarks.cases import CAUSAL, NETWORKS, RESNET, UNUSUAL, in_both_layouts
-from benchmarks.peers import make_input
+from benchmarks.jax_calls import make_input
 from benchmarks.report import print_header, print_row, short
 from benchmarks.stock import with_gradient
 from benchmarks.timing import Call, time_each

@@ -8,7 +8,7 @@ import jax
 from jax.experimental import topologies
 
 # NVIDIA's figures for an H100 SXM.
-_H100 = {
+H100 = {
     "core_count": 132,
     "fpus_per_core": 128,
     "clock_rate_ghz": 1.98,
@@ -38,7 +38,7 @@ _INSTRUCTION = re.compile(r"^\s+(?:ROOT )?\S+ = (.+?) ([a-z][\w-]*)\(", re.MULTI
 def _device(target):
     if target == "tpu":
         return topologies.get_topology_desc("v5e:2x2", "tpu").devices[0]
-    figures = " ".join(f"{name}: {value}" for name, value in _H100.items())
+    figures = " ".join(f"{name}: {value}" for name, value in H100.items())
     card = f"cuda_compute_capability {{major: 9}} {figures}"
     config = f'platform_name: "CUDA" gpu_device_info {{ {card} }}'
     topology = topologies.get_topology_desc("h100", "cuda", target_config=config, topology="1x1x1")
@@ -53,10 +53,10 @@ class Cost(NamedTuple):
     bytes_moved: float
 
 
-def compile_for(target, function, *arrays):
+def compile_for(target, function, *arrays, options=None):
     sharding = jax.sharding.SingleDeviceSharding(_device(target))
     placed = [jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=sharding) for a in arrays]
-    return jax.jit(function).lower(*placed).compile()
+    return jax.jit(function).lower(*placed).compile(options)
 
 
 def _adds(text, scatter):

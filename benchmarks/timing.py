@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import jax
 
 ON_GPU = jax.default_backend() == "gpu"
-_SAMPLE_SECONDS = 0.005 if ON_GPU else 0.02
-_PAUSE_SECONDS = 0 if ON_GPU else 0.02  # the last call's threads spin for a while
+ON_CPU = jax.default_backend() == "cpu"
+_SAMPLE_SECONDS = 0.02 if ON_CPU else 0.005
+_PAUSE_SECONDS = 0.02 if ON_CPU else 0  # the last call's threads spin for a while
 _LONG_SECONDS = 0.04  # a longer call needs no warming up, and gets fewer turns
 
 
@@ -24,8 +25,8 @@ def _seconds_per_run(call, runs):
     start = time.perf_counter()
     for run in range(runs):
         result = call.run()
-        # A GPU's queue is kept full, so that the clock measures the device and not the host.
-        if not ON_GPU or run == runs - 1:
+        # An accelerator's queue is kept full, so that the clock measures it and not the host.
+        if ON_CPU or run == runs - 1:
             call.wait(result)
         del result
     return (time.perf_counter() - start) / runs

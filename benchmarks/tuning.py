@@ -168,7 +168,7 @@ CHANGES = {
     "one-loop": _inherited(
         "Values and offsets in separate loops", _pools(*_SEARCHES), "shares_a_loop"
     ),
-    "bits": _inherited("Taps of floats, not of their bits", _pools(*_SEARCHES), "wide_taps"),
+    "bits": _inherited("Taps of floats, not of their bits", _pools(*_SEARCHES), "taps_to_compare"),
     "half": _inherited(
         "Half precision reduced as it is",
         _pools("max values", dtypes=["bfloat16", "float16"]),

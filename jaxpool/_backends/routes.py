@@ -89,9 +89,9 @@ def with_workarounds(platform: str | None) -> AbstractContextManager[None]:
 def _may_split_windows(job: Job, types: Sequence[ShapedArray], program: Program) -> bool:
     """Whether a pooled axis may be sharded. Only in an Explicit mesh do the types tell."""
     shardings = types[0].sharding, types[-1].sharding
-    if all(each.mesh.are_all_axes_explicit for each in shardings):
-        return any(each.spec[entry.axis] for each in shardings for entry in job.plan)
-    return program.is_partitioned or program.is_exported
+    if program.is_exported or not all(each.mesh.are_all_axes_explicit for each in shardings):
+        return program.is_exported or program.is_partitioned
+    return any(each.spec[entry.axis] for each in shardings for entry in job.plan)
 
 
 def choose(

@@ -16,6 +16,7 @@ from jaxpool._types import Table
 # Small tables stay in NumPy: XLA folds them slowly, and a GPU would launch a kernel to compute
 # each. Larger ones would make a program grow with its input.
 MOST_TABULATED = 1024
+LARGEST_TABLE = 2**14  # for a table that XLA only reads, and that the program holds once
 MOST_POSITIONS = 2**31
 
 

@@ -1,5 +1,6 @@
 """Draws a case: a call, then its data, and the way in which that arrives."""
 
+import itertools
 import math
 
 import jax
@@ -25,13 +26,16 @@ _PASSING = [*["argument"] * 8, *["closed over"] * 5, *["exported"] * 3, "eager",
 _PASSING += ["disable_jit"] * 2
 
 
+def _call_of(name, rng):
+    case = RECORDS[name].draw(name, rng)
+    return case._replace(options={k: v for k, v in case.options.items() if v is not None})
+
+
 def draw_call(rng):
     """Draws an operator, and then its arguments."""
     names = [name for name in RECORDS if RECORDS[name].draw]
     weights = np.array([RECORDS[name].weight for name in names])
-    name = names[rng.choice(len(names), p=weights / weights.sum())]
-    case = RECORDS[name].draw(name, rng)
-    return case._replace(options={k: v for k, v in case.options.items() if v is not None})
+    return _call_of(names[rng.choice(len(names), p=weights / weights.sum())], rng)
 
 
 def _pooled_axes(case):
@@ -186,6 +190,19 @@ def _long_export(rng, number):
         symbolic=tuple(_pooled_axes(case)),
         data=("level", "distinct"),
     )
+
+
+def draw_plain(name, dtype, number):
+    """Returns call `number` of an operator, as a user would jit it for the default device."""
+    rng = sampling.generator("plain", name, number)
+    calls_of_it = (_call_of(name, rng) for _ in itertools.count())
+    case = next(case for case in calls_of_it if 0 not in case.shape)._replace(
+        dtype="float32" if "multiscale" in name else dtype,  # two rounded gradients may cancel
+        seed=number,
+        route="tpu" if jax.default_backend() == "tpu" else None,  # its gradient has exemptions
+        optimize=True,
+    )
+    return _with_data(_with_wide_planes(case, rng) if number % 4 > 1 else case, rng)
 
 
 def draw(seed, number):

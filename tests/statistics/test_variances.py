@@ -87,3 +87,18 @@ def test_a_variance_that_overflows_both_ways_is_infinite(route):
     assert jax.vjp(lambda x: jaxpool.var_pool(x, None, axes=0), x)[0] == inf
     beside_padding = jaxpool.var_pool(np.float32([-1e30, 1e30, 1, 2]), 3, 1, 1, axes=0)
     assert beside_padding.tolist() == [inf, inf, inf, 0.25]
+
+
+@pytest.mark.parametrize("route", ["cpu", "cuda"])
+def test_a_differentiated_deviation_keeps_its_digits_at_the_edges_of_float32(route):
+    """A long window's squares are summed about its rounded mean, and corrected afterwards."""
+    step = jax.jit(jax.value_and_grad(lambda x: jaxpool.std_pool(x, None, axes=0)[0]))
+    noise, ramp = sampling.generator("edges").normal(size=4096), np.arange(4096)
+    for cells in [
+        np.where(ramp == 7, LARGEST, -LARGEST * (1 - 1e-3 * abs(noise))),
+        np.where(ramp == 7, np.nextafter(np.float32(1e6), np.float32(inf)), 1e6),
+        2**23 + ramp % 2,
+        np.full(4096, 0.1),
+    ]:
+        x = np.float32(cells)
+        assert float(step(x)[0]) == close(x.astype(float).std(), 1e-5)

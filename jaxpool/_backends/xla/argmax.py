@@ -40,9 +40,9 @@ def _argmax_combine(
 ) -> _Candidate:
     wins = (lax.gt if reduction is Reduction.MAX else lax.lt)(later.value, earlier.value)
     if is_float(later.value.dtype):
-        wins = lax.bitwise_or(
-            wins, lax.bitwise_not(lax.le(later.value, lax.full_like(later.value, np.inf)))
-        )
+        # XLA would run a plain test for NaN on the whole input, in a kernel of its own.
+        is_number = lax.le(later.value, lax.full_like(later.value, np.inf))
+        wins = lax.bitwise_or(wins, lax.bitwise_not(is_number))
     if selects:
         return _Candidate(*map(functools.partial(lax.select, wins), later, earlier))
     # A later candidate that wins never has the lower offset.
@@ -84,7 +84,7 @@ def _argmax_stage(
         offset = lax.select(lax.eq(winner.value, worst), fallback, winner.offset)
         return _Candidate(winner.value, offset)
 
-    values = tuning.wide_taps(stage, reduction, x)
+    values = tuning.taps_to_compare(stage, reduction, x)
     # Before the first stage, every offset is the same zero.
     zeros = [] if inner.ndim else [lax.broadcast(inner, values[0].shape)] * len(values)
     arrays = values, zeros or stage.taps(inner, 0), fallback

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,7 @@ from jax.export import is_symbolic_dim
 from jaxpool._backends.xla.cuts import Cut, take
 from jaxpool._backends.xla.tuning import Tuning
 from jaxpool._geometry.boundaries import sources
-from jaxpool._geometry.positions import MOST_TABULATED
+from jaxpool._geometry.positions import LARGEST_TABLE
 from jaxpool._geometry.windows import Extension, ceil_div, resized
 from jaxpool._jobs import Extend
 
@@ -60,9 +60,10 @@ def _extended(at_ends: Callable[[_Ends], _Ends], x: Array, extension: Extension)
 def _gathered(x: Array, extension: Extension) -> Array:
     """Extends `x` by a gather, which XLA fuses into the taps of a pool, unlike a concatenation."""
     axis, length, outputs, low, boundary = extension
+    high = outputs - length - low
     if boundary == "constant":
         return take(x, [Cut(axis, -low, outputs)], 0)
-    cells = np.pad(np.arange(length, dtype=np.int32), (low, outputs - length - low), boundary)
+    cells = np.pad(np.arange(length, dtype=np.int32), (low, high), cast(Any, boundary))
     return jnp.take(x, cells, axis, mode="clip")
 
 
@@ -73,7 +74,7 @@ def extend(tuning: Tuning, job: Extend, x: Array) -> Array:
         return functools.reduce(functools.partial(_extended, at_ends), plan, x)
 
     if not job.transposed:
-        if tuning.gathers_freely() and all(each.outputs <= MOST_TABULATED for each in plan):
+        if tuning.gathers_freely() and all(each.outputs <= LARGEST_TABLE for each in plan):
             return functools.reduce(_gathered, plan, x)
         return forward(x)
     like = jax.typeof(x).update(job.result_shape(x.shape))

@@ -151,7 +151,7 @@ class CpuTuning(Tuning):
         is_cheap |= isinstance(job, Winners) and not job.searches
         return loop_barrier(y) if slides and not is_cheap else y
 
-    def wide_taps(self, stage: Stage, reduction: Reduction, x: Array) -> list[Array]:
+    def taps_to_compare(self, stage: Stage, reduction: Reduction, x: Array) -> list[Array]:
         # XLA stores a pad that has several users, and does not vectorise one of half-precision
         # floats. So the taps are cut from the bits of `x`, and each has a cast as its one user.
         bits = np.dtype(f"{'i' if x.dtype.kind == 'u' else 'u'}{x.dtype.itemsize}")
@@ -162,7 +162,9 @@ class CpuTuning(Tuning):
     def best_values(self, stage: Stage, reduction: Reduction, x: Array) -> Array:
         if accumulator(x.dtype) == x.dtype:
             return stage.reduce(x, reduction)
-        return reduction.fold(self.wide_taps(stage, reduction, x), stage.tap_axes).astype(x.dtype)
+        return reduction.fold(self.taps_to_compare(stage, reduction, x), stage.tap_axes).astype(
+            x.dtype
+        )
 
     def selects_winners(self, geometry: Geometry, shape: Shape) -> bool:
         # A loop along a pooled axis may not vectorise, and would then branch at each select.

@@ -1,6 +1,6 @@
 """The choices that keep a GPU's kernels short, so that they wait only for memory.
 
-The figures here are those of an H100. `benchmarks/floor.py` measures what each choice gains.
+They rest on the machine code for an H100, as `docs/accelerators.md` describes, and not on timings.
 """
 
 import dataclasses
@@ -32,7 +32,11 @@ class GpuTuning(Tuning):
     may_split_windows: bool  # whether a pooled axis may be sharded
 
     def _time(self, task: Task, stages: Sequence[Sequence[Window]], shape: Shape) -> float:
-        """Estimates how long `stages` take to find winners, or to send their gradient back."""
+        """Estimates how long `stages` take to find winners, or to send their gradient back.
+
+        Each stage takes a launch, and then as long as its instructions or its bytes, whichever is
+        longer. A `width` is the number of bytes that a cell has before a stage or after it.
+        """
         time, cells, width = 0.0, math.prod(shape), self.itemsize
         for windows in stages:
             outputs = cells * math.prod(window.outputs / window.length for window in windows)
@@ -81,7 +85,6 @@ class GpuTuning(Tuning):
     def gathers_freely(self) -> bool:
         return not self.may_split_windows
 
-    def wide_taps(self, stage: Stage, reduction: Reduction, x: Array) -> list[Array]:
-        return stage.taps(
-            rounded(x), reduction.identity(x.dtype)
-        )  # a GPU compares them as they are
+    def taps_to_compare(self, stage: Stage, reduction: Reduction, x: Array) -> list[Array]:
+        # A GPU compares half-precision floats as they are.
+        return stage.taps(rounded(x), reduction.identity(x.dtype))

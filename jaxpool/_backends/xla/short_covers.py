@@ -15,17 +15,22 @@ from jaxpool._backends.xla.fusion import plain_barrier
 from jaxpool._backends.xla.sliding import Sliding
 from jaxpool._backends.xla.stage import Contribution, OffsetRange, or_zero
 from jaxpool._dtypes import constant
+from jaxpool._geometry.positions import LARGEST_TABLE
 from jaxpool._geometry.windows import Window, ceil_div, unpooled_shape
 from jaxpool._reductions import Reduction
 from jaxpool._types import DType, Fill, Shape, Table
 
 _Covers: TypeAlias = Iterator[tuple[OffsetRange, list[Array]]]
 _FAR = 2**24  # larger than any offset or position in a `Clamped` stage
-_MOST_ENTRIES = 2**14  # in one table, which is part of the program
+
+
+def _in_a_register(cover: Array) -> Array:
+    """Widens narrow offsets to 32 bits, so that their arithmetic needs no masks."""
+    return cover.astype(np.uint32) if cover.dtype in (np.uint8, np.uint16) else cover
 
 
 class Padded(Sliding):
-    """Pads each cover before it computes anything, so only a load is ever conditional."""
+    """Pads each cover before it computes anything with it, so that only a load is conditional."""
 
     @property
     def reads_raw_covers(self) -> bool:
@@ -42,9 +47,11 @@ class Padded(Sliding):
     def spread(
         self, contribution: Contribution, ys: Sequence[Array], reduction: Reduction, dtype: DType
     ) -> Array:
-        first, *others = (contribution(span, *covers) for span, covers in self._covers_of(ys))
+        first, *others = (
+            contribution(span, *map(_in_a_register, covers)) for span, covers in self._covers_of(ys)
+        )
         total = or_zero(*first)
-        for is_given, term in others:  # a conditional addition is one instruction
+        for is_given, term in others:  # a conditional addition is a single instruction
             total = jnp.where(is_given, reduction.combine(total, term), total)
         return self.flattened(total.astype(dtype))
 
@@ -56,18 +63,15 @@ class _MarkedRange(OffsetRange):
     def lands(self) -> Table:
         return jnp.asarray(self.first) < _FAR
 
-    def holds(self, offsets: Array) -> Array:
-        return super().holds(offsets.astype(np.uint32))
 
-
-def _covers_along(window: Window) -> int:
+def _cover_count(window: Window) -> int:
     return min(ceil_div(window.size, window.stride), window.outputs)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))  # so that the program holds one copy of it
 def _table(window: Window, offset_stride: int) -> Array:
     """Returns a row for each cell: the first window that it reads, then its offset in each."""
-    places, covers = np.arange(window.length)[:, None] + window.low, _covers_along(window)
+    places, covers = np.arange(window.length)[:, None] + window.low, _cover_count(window)
     first = np.clip(places // window.stride - (covers - 1), 0, window.outputs - covers)
     taps = places - (first + np.arange(covers)) * window.stride
     offsets = np.where((taps >= 0) & (taps < window.size), taps * offset_stride, _FAR)
@@ -75,20 +79,23 @@ def _table(window: Window, offset_stride: int) -> Array:
 
 
 class Clamped(Padded):
-    """Gathers each cover, so no load is conditional. Shards would exchange more than halos.
+    """Gathers each cover, so that no load is conditional. The pooled axes must not be sharded.
 
     The windows that hold a cell are consecutive. So each cell reads a fixed number of consecutive
     windows, which are shifted near the ends of the axis so that all of them exist. A table says
-    which tap of each, if any, lands on the cell.
+    which tap of each, if any, lands on the cell. With a size of 3, a stride of 2 and a length of 5:
+
+        cell                0  1  2  3  4
+        tap of window 0     0  1  2  -  -
+        tap of window 1     -  -  0  1  2
     """
 
     @staticmethod
     def fits(stage: Sliding) -> bool:
-        """Whether the stage's taps are adjacent and alike, and its tables would be small."""
+        """Whether the taps are adjacent, each has equally many offsets, and tables are small."""
         return stage.last_width == stage.offset_strides[-1] and all(
-            not window.is_symbolic
-            and window.dilation == 1
-            and window.length * (1 + _covers_along(window)) <= _MOST_ENTRIES
+            window.dilation == 1
+            and window.length * (1 + _cover_count(window)) <= LARGEST_TABLE
             and max(window.reach, window.stride, abs(window.low), window.size * stride) < _FAR
             for window, stride in zip(stage.windows, stage.offset_strides, strict=True)
         )
@@ -96,20 +103,20 @@ class Clamped(Padded):
     def _covers_of(self, ys: Sequence[Array]) -> _Covers:
         tables = list(map(_table, self.windows, self.offset_strides))
         # The barrier keeps a table's columns together, so a thread finds them at one address. But
-        # with a single axis, XLA would launch a kernel for the arithmetic on each column.
+        # with a single axis, XLA would then launch a kernel for the arithmetic on each column.
         if len(tables) > 1:
             tables = plain_barrier(tables)
 
         def cover(y: Array, steps: Shape) -> Array:
             # Slicing first gives all the covers the same indices, and so the same address.
             for window, step in zip(self.windows, steps, strict=True):
-                y = take(y, [Cut(window.axis, step, window.outputs - _covers_along(window) + 1)], 0)
+                y = take(y, [Cut(window.axis, step, window.outputs - _cover_count(window) + 1)], 0)
             for window, table in zip(self.windows, tables, strict=True):
                 y = jnp.take(y, table[:, 0], window.axis, mode="clip")
             return y
 
         shape = unpooled_shape(ys[0].shape, self.windows)
-        for steps in itertools.product(*(range(_covers_along(w)) for w in self.windows)):
+        for steps in itertools.product(*(range(_cover_count(window)) for window in self.windows)):
             parts = zip(self.windows, tables, steps, strict=True)
             firsts = (lax.broadcast_in_dim(t[:, 1 + step], shape, [w.axis]) for w, t, step in parts)
             span = _MarkedRange(functools.reduce(lax.add, firsts), self.last_width)

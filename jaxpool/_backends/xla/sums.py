@@ -15,7 +15,7 @@ from jaxpool._backends.xla.workarounds import shardable
 from jaxpool._dtypes import accumulator, summands
 from jaxpool._geometry.bins import resolve
 from jaxpool._geometry.repeats import condensed, restored, without_repeats
-from jaxpool._geometry.windows import Plan, Window, pooled_shape, unpooled_shape
+from jaxpool._geometry.windows import Plan, Window, unpooled_shape
 from jaxpool._jobs import Sum
 from jaxpool._reductions import Reduction
 from jaxpool._types import DType, Table
@@ -51,26 +51,26 @@ def cover_sums(tuning: Tuning, y: Array, plan: Plan, divisors: Table | None = No
         return transposed(shardable(terms))[0]  # type: ignore[no-any-return]
 
     def spread(stage: Stage, sums: Array) -> Array:
-        if sums is not terms or repeats or not stage.reads_raw_covers:
-            return _spread(stage, [sums])
-        if divisors is None or not divisors.ndim:
-            return _spread(stage, [y], None if divisors is None else 1 / divisors)
-        lengths = pooled_shape(divisors.shape, plan)
-        return _spread(stage, [y, jnp.broadcast_to(1 / divisors, lengths)])
+        if sums is terms and not repeats and stage.reads_raw_covers:
+            return _spread(stage, y, None if divisors is None else 1 / divisors)
+        return _spread(stage, sums, None)
 
     pipeline = backwards(pipeline_for(Task.SUM_BACK, tuning, geometry, shape))
     return walk(pipeline, terms, spread, lax.add, tuning.materialize)
 
 
-def _spread(stage: Stage, factors: list[Array], scale: Table | None = None) -> Array:
-    """Gives each cell the sum over its windows of the product of `factors` and `scale`."""
-    wide = accumulator(factors[0].dtype)
+def _spread(stage: Stage, y: Array, scale: Table | None) -> Array:
+    """Gives each cell the sum of `y * scale` over its windows. It widens and scales each cover."""
+    wide, ys = accumulator(y.dtype), [y]
+    if scale is not None and scale.ndim:  # it differs between windows, so it needs covers too
+        ys.append(jnp.broadcast_to(scale, y.shape))
 
-    def contribution(span: OffsetRange, *covers: Array) -> tuple[bool | Table, Array]:
-        term = functools.reduce(jnp.multiply, (cover.astype(wide) for cover in covers))
-        return span.lands, term if scale is None else term * scale
+    def contribution(
+        span: OffsetRange, y: Array, scale: Table | None = scale
+    ) -> tuple[bool | Table, Array]:
+        return span.lands, y.astype(wide) if scale is None else y.astype(wide) * scale
 
-    return stage.spread(contribution, factors, Reduction.SUM, wide)
+    return stage.spread(contribution, ys, Reduction.SUM, wide)
 
 
 def total(

@@ -95,8 +95,8 @@ class Tuning:
         """Passes a kernel's results to the rest of the program."""
         return y
 
-    def wide_taps(self, stage: Stage, reduction: Reduction, x: Array) -> list[Array]:
-        """Returns the taps of `x`, with half precision widened to float32."""
+    def taps_to_compare(self, stage: Stage, reduction: Reduction, x: Array) -> list[Array]:
+        """Returns the taps of `x` to compare. Here half precision is widened to float32."""
         taps = stage.taps(rounded(x), reduction.identity(x.dtype))
         return [tap.astype(accumulator(x.dtype)) for tap in taps]
 

@@ -25,7 +25,7 @@ def _read(vector: Array, positions: Array) -> Array:
 
 def _in_array(positions: Array, cells: int) -> Array:
     """Turns positions along the middle of three axes, of length `cells`, into flat positions."""
-    if positions.size == positions.shape[1]:
+    if positions.size == positions.shape[1]:  # a single plane
         return positions
     outer, inner = (lax.broadcasted_iota(np.int32, positions.shape, axis) for axis in (0, 2))
     return jnp.where(positions >= 0, (outer * cells + positions) * positions.shape[2] + inner, -1)
@@ -63,27 +63,23 @@ def _last_kept(job: Unpool, x: Array, indices: Array, cells: int, order_type: ty
 
 
 def _all_planes_at_once(job: Unpool, x: Array, indices: Array, cells: int) -> Array:
-    """Unpools with flat positions. With a plane's own, XLA would store an index for each axis."""
-    first, stop = job.index_axes[0], job.index_axes[-1] + 1
+    """Unpools along adjacent axes by flat positions, so XLA stores no index for the other axes."""
     shape = job.result_shape(x.shape)
-    indices = lax.collapse(
-        jnp.broadcast_to(indices, shape if job.transposed else x.shape), first, stop
-    )
-    count = indices.shape[first]
-    indices = indices.reshape(math.prod(shape[:first]), count, math.prod(shape[stop:]))
-    # Most of the traffic is the array of sources, so it is as narrow as it can be.
-    return _last_kept(job, x, indices, cells, np.int16 if count <= 2**15 else np.int32).reshape(
-        shape
-    )
+    values = shape if job.transposed else x.shape
+    first, stop = job.index_axes[0], job.index_axes[-1] + 1
+    before, count, after = map(math.prod, (values[:first], values[first:stop], values[stop:]))
+    indices = jnp.broadcast_to(indices, values).reshape(before, count, after)
+    order_type = np.int16 if count <= 2**15 else np.int32  # these are most of the bytes that move
+    return _last_kept(job, x, indices, cells, order_type).reshape(shape)
 
 
 def unpool(tuning: Tuning, job: Unpool, x: Array, indices: Array) -> Array:
     axes, shape = job.index_axes, job.result_shape(x.shape)
     lengths = [(x.shape if job.transposed else shape)[axis] for axis in axes]
     cells = math.prod(lengths)
-    is_flat = axes == tuple(range(axes[0], axes[-1] + 1)) and not job.keeps_all
-    may_flatten = tuning.gathers_freely() and not may_span_devices.value
-    if is_flat and may_flatten and max(x.size, math.prod(shape)) < MOST_POSITIONS:
+    are_adjacent = axes == tuple(range(axes[0], axes[-1] + 1))
+    may_flatten = tuning.gathers_freely() and not may_span_devices.value and not job.keeps_all
+    if are_adjacent and may_flatten and max(x.size, math.prod(shape)) < MOST_POSITIONS:
         return _all_planes_at_once(job, x, indices, cells)
 
     def one_plane(x: Array, indices: Array) -> Array:
