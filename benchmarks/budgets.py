@@ -176,7 +176,7 @@ def main():
     budgets = {
         "h100": [h100_budgets, region_budgets, functools.partial(every_operator, "h100")],
         "h100-floors": [floor_budgets.loops_count, floor_budgets.main_pools, floor_budgets.others],
-        "h100-networks": [floor_budgets.networks],
+        "h100-stock": [floor_budgets.beside_stock, floor_budgets.networks],
         "tpu": [tpu_budgets, functools.partial(every_operator, "tpu")],
     }
     parser.add_argument("names", nargs="+", choices=budgets)

@@ -22,7 +22,11 @@ BYTES_PER_SECOND = 3.0e12  # nine tenths of the stated bandwidth, which is about
 LAUNCH_SECONDS = 3e-6
 # Each of a core's four schedulers issues one instruction, for a warp of threads, in each cycle.
 _WARP_INSTRUCTIONS_PER_SECOND = 4 * H100["core_count"] * H100["clock_rate_ghz"] * 1e9
-_LAUNCH = re.compile(r"kernel=(\S+), profile_annotation=(\S+), .*?blocks: \{(.*?)\}.*?\{(.*?)\}")
+# A step's number, its kernel, and its counts of blocks and threads, in JAX 0.11 and later.
+_LAUNCH = re.compile(
+    r"(\d+): k\w*Kernel \[.*?\] (?:kernel=)?(\w+).*?[\[{](.*?)[]}].*?[\[{](.*?)[]}]"
+)
+_STEP = re.compile(r'profile_annotation: "(\S+)"\s+thunk_id: (\d+)')
 _OPERATION = re.compile(r"^\s+(?:ROOT )?%(\S+) = (.+?) [a-z][\w-]*\((.*?)\)", re.MULTILINE)
 
 
@@ -68,15 +72,18 @@ def kernels(function, *arrays):
     with tempfile.TemporaryDirectory() as name:
         options = {"xla_dump_to": name, "xla_dump_emitter_re": "ptx"}
         moved = _bytes_moved(compile_for("h100", function, *arrays, options=options).as_text())
-        (schedule,) = pathlib.Path(name).glob("*thunk_sequence.txt")
-        steps, listings = schedule.read_text().splitlines(), _listings(pathlib.Path(name))
+        folder = pathlib.Path(name)
+        steps = next(folder.glob("*thunk_sequence.txt")).read_text().splitlines()
+        described = _STEP.findall(next(folder.glob("*thunk_metadata.txt")).read_text())
+        listings = _listings(folder)
+    operations = {int(number): operation for operation, number in described}
     found = []
     for step in steps:
-        if not (launch := _LAUNCH.search(step)):
+        if not (launch := _LAUNCH.match(step)):
             raise Uncountable(f"this step is not a kernel of XLA's own: {step}")
-        kernel, operation, blocks, threads = launch.groups()
+        number, kernel, blocks, threads = launch.groups()
         warps = _product(blocks) * math.ceil(_product(threads) / H100["threads_per_warp"])
-        found.append(Kernel(warps, instructions(listings[kernel]), moved[operation]))
+        found.append(Kernel(warps, instructions(listings[kernel]), moved[operations[int(number)]]))
     return found
 
 
