@@ -71,10 +71,11 @@ class GpuTuning(Tuning):
         prefers_gathers = not is_aligned or (fills_vectors and any(stage.padded_covers().values()))
         if prefers_gathers and self.gathers_freely() and Clamped.fits(stage):
             return Clamped(**vars(stage))
-        # At stride 1, shards would exchange a halo of each operand, and not of one contribution.
-        is_strided = any(window.stride > 1 for window in windows)
-        exchanges_more = self.may_split_windows and not is_strided and task is not Task.SUM_BACK
-        return Padded(**vars(stage)) if is_aligned and not exchanges_more else stage
+        # At stride 1, a plain stage pads one contribution in place of several operands. That needs
+        # fewer halos, and is as fast unless the cotangent must be widened.
+        saves_pads = task is not Task.SUM_BACK and all(window.stride == 1 for window in windows)
+        stays_plain = saves_pads and (self.may_split_windows or self.itemsize >= 4)
+        return Padded(**vars(stage)) if is_aligned and not stays_plain else stage
 
     def around_merges(self, x: Arrays) -> Arrays:
         return x  # XLA weighs the cost of storing it against that of computing it again

@@ -17,7 +17,8 @@ cotangent, what a window gives its cells is a straight line in `x`, and lines ad
 
 The anchor is usually the highest cell. But an outlier can lie `n` times as far from the mean as the
 other cells do, and rounding so long a gap would cost their slopes a factor of `n` in accuracy. So
-the derivatives of a long window are *centred*: their anchor is the rounded mean.
+the derivatives of a long window are *centred*: their anchor is the rounded mean. Then `g` is so
+small that `M = sum(M_k + n_k * G_k ** 2) - n * g ** 2` does not cancel, and one pass gives both.
 
 A standard deviation of floats measures `x - a`, `g` and `y` in a *unit*, a power of two near the
 largest cell, so that no square overflows or underflows.
@@ -32,7 +33,13 @@ import numpy as np
 from jax import Array, lax
 from jax.export import is_symbolic_dim
 
-from jaxpool._backends.xla.statistics.floats import binary_unit, finite, reciprocal, unfused
+from jaxpool._backends.xla.statistics.floats import (
+    at_most,
+    binary_unit,
+    finite,
+    reciprocal,
+    unfused,
+)
 from jaxpool._backends.xla.statistics.formula import Formula
 from jaxpool._backends.xla.statistics.merging import Count, each_part, extreme, summed
 from jaxpool._dtypes import constant, is_float, mean_dtype
@@ -145,7 +152,9 @@ class Variances(Formula[Variance]):
             x = self.x.astype(self.wide) if self.x.dtype.itemsize < 4 else self.x
         return self.masked(x, constant(Reduction.MAX.identity(x.dtype), x.dtype))
 
-    def _anchor(self, parts: Sequence[_Moments | _Tangents], stacked: Axes) -> tuple[Array, Count]:
+    def _anchor(
+        self, parts: Sequence[_Moments | _Tangents], unit: Array | None, stacked: Axes
+    ) -> tuple[Array, Count]:
         """Returns the anchor of all the parts together, and the number of their cells."""
         highest = extreme(Reduction.MAX, (part.anchor for part in parts), stacked)
         if isinstance(cells := parts[0].cells, Array):
@@ -159,19 +168,20 @@ class Variances(Formula[Variance]):
         # The mean is `highest - sum(n_k * (highest - a_k)) / n`. XLA may compute it once for each
         # use, so every product is rounded, or the copies could differ.
         def drop(part: _Moments | _Tangents) -> Array:
-            each = lax.expand_dims(highest, stacked) - lax.stop_gradient(part.anchor)
+            top, own = lax.expand_dims(highest, stacked), lax.stop_gradient(part.anchor)
+            each = _difference(top, own, _stacked(unit, stacked))
             return jnp.where(part.cells > 0, unfused(each * as_real(part.cells, self.wide)), 0)
 
-        total = summed(map(drop, parts), stacked)
-        mean = highest - unfused(total / as_real(cells, self.wide))
+        fall = unfused(summed(map(drop, parts), stacked) / as_real(cells, self.wide))
+        mean = highest - fall if unit is None else (highest * reciprocal(unit) - fall) * unit
         return jnp.where(jnp.isfinite(mean), mean, highest), cells
 
     def _merge(self, parts: Sequence[_Moments], stacked: Axes) -> _Moments:
-        anchor, cells = self._anchor(parts, stacked)
         sizes = [part.size for part in parts]
         if self.job.is_root and is_float(self.x.dtype) and sizes[0] is None:
             sizes = [jnp.where(part.cells > 0, abs(part.anchor), 0) for part in parts]
         size = _extreme(Reduction.MAX, sizes, stacked)
+        anchor, cells = self._anchor(parts, _unit(size), stacked)
         origin, unit = lax.expand_dims(anchor, stacked), _stacked(_unit(size), stacked)
 
         def gap_of(part: _Moments) -> Array:
@@ -187,18 +197,20 @@ class Variances(Formula[Variance]):
         gap /= jnp.maximum(as_real(cells, self.wide), 1)
 
         def squares_of(part: _Moments, own: Array) -> Array:
-            deviation = own - lax.expand_dims(finite(gap), stacked)
+            deviation = own if self._is_centred else own - lax.expand_dims(finite(gap), stacked)
             between, own_unit = weighed(part, deviation) * deviation, _unit(part.size)
             if part.squares is None:
                 return between
             return between + _restated(_restated(part.squares, own_unit, unit), own_unit, unit)
 
         squares = summed(map(squares_of, parts, gaps), stacked)
+        if self._is_centred:
+            squares -= at_most(as_real(cells, self.wide) * gap * gap, finite(squares))
         return _Moments(anchor, size, cells, gap, squares)
 
     def _merge_tangents(self, parts: Sequence[_Tangents], stacked: Axes) -> _Tangents:
-        anchor, cells = self._anchor(parts, stacked)
         unit = _extreme(Reduction.MAX, [part.unit for part in parts], stacked)
+        anchor, cells = self._anchor(parts, unit, stacked)
         origin, common = lax.expand_dims(anchor, stacked), _stacked(unit, stacked)
 
         def moment(part: _Tangents) -> Array:
@@ -255,6 +267,6 @@ class Variances(Formula[Variance]):
             line = line._replace(distance=result if unit is None else result * unit, centre=anchor)
         absent = np.inf, 1 / np.finfo(self.wide).tiny, 0, 0, np.inf
         line = each_part(lambda part, fill: jnp.where(is_flat, fill, part), line, absent)
-        line = self.merger.tuning.materialize(line)
+        line = self.merger.tuning.around_merges(line)
         cells = self.merger.merged_back(line, absent, _merge_lines)
         return cells.at(unfused(self.x.astype(self.wide)))
