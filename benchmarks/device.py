@@ -1,9 +1,9 @@
 """Checks every operator on the default device, times the main pools, and writes a short report."""
 
 import argparse
+import collections
 import contextlib
 import importlib.util
-import io
 import itertools
 import os
 import pathlib
@@ -37,21 +37,26 @@ def _progress(message):
 def check_operators(names, seconds):
     """Compares random calls with the oracle, prints the outcome, and returns whether all agreed.
 
-    The operators take turns. Each gets one call, and then more until `seconds` have passed.
+    The operators take turns, and so do the dtypes. Each operator gets one call, and then more
+    until `seconds` have passed.
     """
-    deadline, failures, count = time.monotonic() + seconds, {}, 0
-    for turn, name in ((turn, name) for turn in itertools.count() for name in names):
+    print("\n### Values, indices and derivatives, against the oracle\n", flush=True)
+    deadline, failed, calls = time.monotonic() + seconds, set(), collections.Counter()
+    for turn, place in map(divmod, itertools.count(), itertools.repeat(len(names))):
         if turn and time.monotonic() > deadline:
             break
-        _progress(f"Checking {name}")
-        case, count = draw_plain(name, DTYPES[turn % len(DTYPES)], turn), count + 1
-        if failure := failure_of(case):
-            failures.setdefault(name, f"{failure}\n\n{case.as_program()}")
-    print("\n### Values, indices and derivatives, against the oracle\n")
-    print(f"{len(names) - len(failures)} of {len(names)} operators agree, over {count} calls.")
-    for name, failure in failures.items():
-        print(f"\n`{name}` fails:\n\n```\n{failure}```")
-    return not failures
+        case = draw_plain(names[place], DTYPES[(turn + place) % len(DTYPES)], turn)
+        _progress(f"Checking {case.operator}")
+        calls[case.dtype] += 1
+        if (failure := failure_of(case)) and case.operator not in failed:
+            failed.add(case.operator)
+            print(
+                f"`{case.operator}` fails:\n\n```\n{failure}\n\n{case.as_program()}```\n",
+                flush=True,
+            )
+    counts = " and ".join(f"{count} calls in {dtype}" for dtype, count in calls.items())
+    print(f"{len(names) - len(failed)} of {len(names)} operators agree, over {counts}.")
+    return not failed
 
 
 def _peers():
@@ -109,14 +114,12 @@ def main():
     parser = argparse.ArgumentParser("python -m benchmarks.device", description=__doc__)
     parser.add_argument("--minutes", type=float, default=2.5, help="how long to check for")
     parser.add_argument("--output", type=pathlib.Path, default="device-report.md")
-    arguments, text = parser.parse_args(), io.StringIO()
+    arguments = parser.parse_args()
     names = [name for name in RECORDS if RECORDS[name].draw]
-    try:
-        with contextlib.redirect_stdout(text):
-            is_right = report(names, TIMED, 60 * arguments.minutes)
-    finally:  # a run that fails or is interrupted still leaves what it has found
-        arguments.output.write_text(text.getvalue())
-        print(f"{text.getvalue()}\nThis report is in {arguments.output}")
+    # The report is written as it goes, so a run that crashes still leaves what it has found.
+    with arguments.output.open("w") as file, contextlib.redirect_stdout(file):
+        is_right = report(names, TIMED, 60 * arguments.minutes)
+    print(f"{arguments.output.read_text()}\nThis report is in {arguments.output}")
     return int(not is_right)
 
 

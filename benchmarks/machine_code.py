@@ -5,6 +5,7 @@ that some threads skip. To follow a loop, it tracks the registers that hold know
 loop counters do. If that does not tell when a loop ends, it refuses the kernel.
 """
 
+import collections
 import operator
 import re
 import struct
@@ -27,7 +28,12 @@ class _Instruction(NamedTuple):
 
     @property
     def targets(self):
-        """The registers that it may write. Predicates come first, or just after the result."""
+        """The registers that it may write: its first operand, and predicates among the next two.
+
+        If the first is a predicate, the result is in the second.
+        """
+        if self.name == "R2P":
+            return {f"P{number}" for number in range(7)}
         leading = self.operands[: 2 if re.fullmatch(r"U?P\w", self.operands[0]) else 1]
         targets = {*leading, *(each for each in self.operands[1:3] if re.fullmatch(r"U?P\d", each))}
         is_pair = self.name == "CS2R" or {"64", "WIDE"} & {*self.modifiers}
@@ -55,7 +61,8 @@ def _results(instruction, known):
         return dict.fromkeys(instruction.targets, _value(sources[0], known))
     if name == "MOV" or "MOV" in modifiers:
         return {target: _value(sources[-1], known)}
-    if name == "HFMA2" and sources[:2] == ["-RZ", "RZ"] and len(sources) == 4:  # also a move
+    if name == "HFMA2" and sources[:2] == ["-RZ", "RZ"] and len(sources) == 4:
+        # This loads a constant, as `-0 * 0` plus a pair of half-precision floats.
         return {target: int.from_bytes(struct.pack(">2e", *map(float, sources[2:])))}
     if name in ("IADD3", "VIADD") and not modifiers:  # a predicate here only receives the carry
         return {target: sum(_value(each, known) for each in sources if "P" not in each) % 2**32}
@@ -84,28 +91,48 @@ def _execute(instruction, known):
     known.update({target: learned[target] for target in learned.keys() - _CONSTANTS.keys()})
 
 
-def instructions(listing):
-    """Returns how many instructions one thread issues. `listing` is one kernel from `nvdisasm`."""
+def _parsed(listing):
+    """Returns the instructions, and for each branch the position that it jumps to."""
     code, labels = [], {}
     for label, guard, opcode, rest in _LINE.findall(listing):
         name, *modifiers = opcode.removeprefix("U").split(".")
         operands = [each.strip(" `()").removesuffix(".reuse") for each in rest.split(",")]
         if label:
             labels[label] = len(code)
+        elif name in ("BRX", "BRXU", "JMP", "JMX"):
+            raise Uncountable(f"the target of a {name} is not known")
         elif name != "NOP":
             code.append(_Instruction(guard or "PT", name, modifiers, operands))
-    known, position, count = dict(_CONSTANTS), 0, 0
+    branches = (pair for pair in enumerate(code) if pair[1].name == "BRA")
+    return code, {position: labels[branch.operands[-1]] for position, branch in branches}
+
+
+def _repeats(code, jumps, end, known):
+    """Returns whether the loop that closes at position `end` takes another trip."""
+    branch, body = code[end], code[jumps[end] : end]
+    is_innermost = not any(jumps[end] <= jumps[each] < each < end for each in jumps)
+    if is_innermost and any("CAS" in each.modifiers for each in body):
+        return False  # an atomic update is tried again only if another thread got there first
+    # A further operand would be a second condition, and a subroutine is counted only once.
+    is_plain = len(branch.operands) == 1 and all(each.name != "CALL" for each in body)
+    if not is_plain or branch.guard.lstrip("!") not in known.keys() - _CONSTANTS.keys():
+        raise Uncountable(f"the trips of a loop of {len(body)} instructions are not known")
+    return _value(branch.guard, known)
+
+
+def instructions(listing):
+    """Returns how many instructions one thread issues. `listing` is one kernel from `nvdisasm`."""
+    (code, jumps), known, position, count = _parsed(listing), dict(_CONSTANTS), 0, 0
+    before_jumps = collections.defaultdict(list)  # by the position that they jump forward to
     while position < len(code):
-        instruction = code[position]
-        start = labels[instruction.operands[-1]] if instruction.name == "BRA" else position
-        loop = code[start:position]
-        position, count = position + 1, count + 1
-        if not loop:
-            _execute(instruction, known)
-        # An atomic update is tried again only if another thread got there first.
-        elif not any("CAS" in each.modifiers for each in loop):
-            is_counted = instruction.guard.lstrip("!") in known.keys() - _CONSTANTS.keys()
-            if not is_counted or len(instruction.operands) > 1:
-                raise Uncountable(f"the trips of a loop of {len(loop)} instructions are not known")
-            position = start if _value(instruction.guard, known) else position
+        for other in before_jumps.pop(position, []):  # a thread may have skipped some writes
+            known = dict(known.items() & other.items())
+        target, following = jumps.get(position, position), position + 1
+        if target > position:
+            before_jumps[target].append(dict(known))
+        elif target == position:
+            _execute(code[position], known)
+        elif _repeats(code, jumps, position, known):
+            following = target
+        position, count = following, count + 1
     return count

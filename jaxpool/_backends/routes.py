@@ -86,12 +86,12 @@ def with_workarounds(platform: str | None) -> AbstractContextManager[None]:
     return target(Target(is_cpu=names == {"cpu"}, has_float64="tpu" not in names))  # type: ignore[no-any-return]
 
 
-def _may_split_windows(job: Job, types: Sequence[ShapedArray], program: Program) -> bool:
+def _may_be_sharded(job: Job, types: Sequence[ShapedArray], program: Program) -> bool:
     """Whether a pooled axis may be sharded. Only in an Explicit mesh do the types tell."""
     shardings = types[0].sharding, types[-1].sharding
     if program.is_exported or not all(each.mesh.are_all_axes_explicit for each in shardings):
         return program.is_exported or program.is_partitioned
-    return any(each.spec[entry.axis] for each in shardings for entry in job.plan)
+    return any(each.spec.partitions[entry.axis] for each in shardings for entry in job.plan)
 
 
 def choose(
@@ -104,8 +104,9 @@ def choose(
         return own
     if platform == "tpu" and may_read_inputs(job):
         kernel = _TPU_KERNELS[type(job)]
-    for_gpu = GpuTuning(types[0].dtype.itemsize, _may_split_windows(job, types, program))
-    tuning = _TUNINGS.get(platform or "", for_gpu)
+    tuning = _TUNINGS.get(platform or "") or GpuTuning(
+        types[0].dtype.itemsize, _may_be_sharded(job, types, program)
+    )
     return lambda x, **operands: tuning.finished(job, kernel(tuning, job, x, **operands))
 
 

@@ -127,6 +127,13 @@ def test_an_explicit_batch_is_gathered_with_no_collective(route, case):
     assert run_sharded(case, "explicit", P("a")) == (set(), True)
 
 
+def test_an_array_with_a_reduced_spec_is_pooled(route):
+    x = np.arange(8, dtype=np.float32)
+    with jax.set_mesh(mesh := meshes.mesh_for("explicit")):
+        y = jaxpool.max_pool(meshes.put(x, mesh, P(reduced={"a"})), 2, axes=0)
+    assert_equal(y, x[1::2])
+
+
 @pytest.mark.parametrize(("size", "halos"), [(3, 12), (13, 48)])
 def test_a_maximum_at_stride_1_exchanges_one_halo_for_each_tap_and_cover(route, size, halos):
     x = meshes.put(np.ones((1, 128, 16, 4), np.float32), meshes.mesh_for("auto"), P(None, "a"))

@@ -21,7 +21,7 @@ def test_a_report_names_the_device_and_times_each_pool(capfd):
     assert device.report(["masked_fill"], [TINY], seconds=0)
     report = capfd.readouterr().out
     assert report.startswith(f"## {jax.devices()[0].device_kind}\n")
-    assert "1 of 1 operators agree, over 1 calls" in report
+    assert "1 of 1 operators agree, over 1 calls in float32" in report
     assert "| stock JAX |" in report
     assert report.count("| tiny |") == report.count("| yes |") == 2
 

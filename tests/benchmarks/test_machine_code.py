@@ -45,8 +45,10 @@ def test_nested_loops_multiply():
 
 
 def test_an_atomic_update_counts_as_succeeding_at_once():
-    update = "ATOMG.E.CAS.STRONG.SYS PT, R2, [R4], R9, R7"
-    assert instructions(listing(*loop("MOV R2, RZ", update))) == 7
+    update = "ATOMG.E.CAS.STRONG.SYS PT, R8, [R4], R9, R7"
+    retried = ".again:", update, "@P1 BRA `(.again)"
+    assert instructions(listing(*retried)) == 4
+    assert instructions(listing(*loop("MOV R2, RZ", *retried))) == 3 + 4 * 5
 
 
 @pytest.mark.parametrize(
@@ -57,9 +59,13 @@ def test_an_atomic_update_counts_as_succeeding_at_once():
         loop("MOV R2, RZ", "LDG.E.128 R0, desc[UR4][R6.64]"),
         loop("MOV R2, RZ", step="@P3 VIADD R2, R2, 0x3"),
         loop("MOV R2, RZ", test="FSETP.GE.AND P0, PT, R7, 1, PT"),
+        loop("MOV R2, RZ", "@P1 BRA `(.on)", "VIADD R2, R2, 0x9", ".on:"),
+        loop("MOV R2, RZ", "CALL.REL.NOINC `(.divide)"),
+        (*loop("MOV R2, RZ")[:-1], "R2P PR, R7, 0x7f", "@!P0 BRA `(.loop)"),
+        (".loop:", "@P0 BRX R4 -0x20"),
         (".loop:", "@P0 EXIT", "BRA `(.loop)"),
     ],
 )
 def test_a_loop_whose_trips_are_not_known_is_refused(code):
-    with pytest.raises(Uncountable, match="trips of a loop"):
+    with pytest.raises(Uncountable, match="not known"):
         instructions(listing(*code))

@@ -64,7 +64,7 @@ class Stage(Protocol):
         return ()
 
     @property
-    def reads_raw_covers(self) -> bool:
+    def widens_each_cover(self) -> bool:
         """Whether `spread` is fastest if a cotangent is widened and scaled cover by cover."""
         return False
 

@@ -36,7 +36,7 @@ def present_cells(mask: Array, plan: Plan, dtype: DType) -> Array:
 
 
 def cover_sums(tuning: Tuning, y: Array, plan: Plan, divisors: Table | None = None) -> Array:
-    """Gives each cell the sum of `y / divisors` over its windows, in float32 or wider."""
+    """Gives each cell the sum of `y / divisors` over its windows. Narrow floats are widened."""
     plan, repeats = without_repeats(plan)
     geometry, shape = resolve(plan), unpooled_shape(y.shape, plan)
     terms = y.astype(accumulator(y.dtype))
@@ -51,7 +51,8 @@ def cover_sums(tuning: Tuning, y: Array, plan: Plan, divisors: Table | None = No
         return transposed(shardable(terms))[0]  # type: ignore[no-any-return]
 
     def spread(stage: Stage, sums: Array) -> Array:
-        if sums is terms and not repeats and stage.reads_raw_covers:
+        # The first stage may read `y` itself. XLA then drops `terms`, which is unused.
+        if sums is terms and not repeats and stage.widens_each_cover:
             return _spread(stage, y, None if divisors is None else 1 / divisors)
         return _spread(stage, sums, None)
 
@@ -62,7 +63,7 @@ def cover_sums(tuning: Tuning, y: Array, plan: Plan, divisors: Table | None = No
 def _spread(stage: Stage, y: Array, scale: Table | None) -> Array:
     """Gives each cell the sum of `y * scale` over its windows. It widens and scales each cover."""
     wide, ys = accumulator(y.dtype), [y]
-    if scale is not None and scale.ndim:  # it differs between windows, so it needs covers too
+    if scale is not None and scale.ndim:  # `contribution` then gets a cover of it too
         ys.append(jnp.broadcast_to(scale, y.shape))
 
     def contribution(
@@ -76,6 +77,7 @@ def _spread(stage: Stage, y: Array, scale: Table | None) -> Array:
 def total(
     tuning: Tuning, job: Sum, x: Array, mask: Array | None = None, divisors: Table | None = None
 ) -> Array:
+    """Runs `job`. Only a transposed one takes `divisors`, by which it first divides `x`."""
     if job.transposed:
         cells = cover_sums(tuning, x, job.plan, divisors)
         return summands(cells, mask, job.dtype).astype(job.dtype)

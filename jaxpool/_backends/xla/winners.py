@@ -108,7 +108,7 @@ def _send_back(
     """Adds each entry of `y` to the cell that its offset names, in zeros of `shape` and `dtype`."""
     stages = first, *later = stages_for(Task.COLLECT_BACK, tuning, geometry, shape)
     offsets, wide = tuning.offsets_for_covers(stages, shape, offsets), accumulator(y.dtype)
-    y = y if stages[-1].reads_raw_covers else y.astype(wide)
+    y = y if stages[-1].widens_each_cover else y.astype(wide)
     for stage in reversed(later):
         y = stage.spread(_value_contribution, (offsets, y), Reduction.SUM, wide)
         y, offsets = barrier((y, _offsets_before(stage, offsets)))

@@ -21,19 +21,19 @@ from jaxpool._reductions import Reduction
 from jaxpool._types import DType, Fill, Shape, Table
 
 _Covers: TypeAlias = Iterator[tuple[OffsetRange, list[Array]]]
-_FAR = 2**24  # larger than any offset or position in a `Clamped` stage
+_FAR = 2**24  # larger than any offset or position in a `GatheredCovers` stage
 
 
-def _in_a_register(cover: Array) -> Array:
-    """Widens narrow offsets to 32 bits, so that their arithmetic needs no masks."""
+def _as_uint32(cover: Array) -> Array:
+    """Widens narrow offsets to 32 bits, so that their arithmetic needs no bit masks."""
     return cover.astype(np.uint32) if cover.dtype in (np.uint8, np.uint16) else cover
 
 
-class Padded(Sliding):
-    """Pads each cover before it computes anything with it, so that only a load is conditional."""
+class PaddedCovers(Sliding):
+    """Pads each cover before computing with it, so the test for padding guards only a load."""
 
     @property
-    def reads_raw_covers(self) -> bool:
+    def widens_each_cover(self) -> bool:
         return True
 
     def _covers_of(self, ys: Sequence[Array]) -> _Covers:
@@ -48,7 +48,7 @@ class Padded(Sliding):
         self, contribution: Contribution, ys: Sequence[Array], reduction: Reduction, dtype: DType
     ) -> Array:
         first, *others = (
-            contribution(span, *map(_in_a_register, covers)) for span, covers in self._covers_of(ys)
+            contribution(span, *map(_as_uint32, covers)) for span, covers in self._covers_of(ys)
         )
         total = or_zero(*first)
         for is_given, term in others:  # a conditional addition is a single instruction
@@ -57,7 +57,7 @@ class Padded(Sliding):
 
 
 class _MarkedRange(OffsetRange):
-    """Marks a window that misses the cell by a `first` of `_FAR` or more, which saves a test."""
+    """Here a `first` of `_FAR` or more says that the window misses the cell, and not `width`."""
 
     @property
     def lands(self) -> Table:
@@ -70,7 +70,10 @@ def _cover_count(window: Window) -> int:
 
 @functools.partial(jax.jit, static_argnums=(0, 1))  # so that the program holds one copy of it
 def _table(window: Window, offset_stride: int) -> Array:
-    """Returns a row for each cell: the first window that it reads, then its offset in each."""
+    """Returns a row for each cell: the first window that it reads, then its offset in each.
+
+    The offset is `_FAR` if that window misses the cell.
+    """
     places, covers = np.arange(window.length)[:, None] + window.low, _cover_count(window)
     first = np.clip(places // window.stride - (covers - 1), 0, window.outputs - covers)
     taps = places - (first + np.arange(covers)) * window.stride
@@ -78,7 +81,7 @@ def _table(window: Window, offset_stride: int) -> Array:
     return jnp.asarray(np.hstack([first, offsets]).astype(np.uint32))
 
 
-class Clamped(Padded):
+class GatheredCovers(PaddedCovers):
     """Gathers each cover, so that no load is conditional. The pooled axes must not be sharded.
 
     The windows that hold a cell are consecutive. So each cell reads a fixed number of consecutive
@@ -92,7 +95,7 @@ class Clamped(Padded):
 
     @staticmethod
     def fits(stage: Sliding) -> bool:
-        """Whether the taps are adjacent, each has equally many offsets, and tables are small."""
+        """Whether the taps are adjacent, the last is like the others, and tables are small."""
         return stage.last_width == stage.offset_strides[-1] and all(
             window.dilation == 1
             and window.length * (1 + _cover_count(window)) <= LARGEST_TABLE
