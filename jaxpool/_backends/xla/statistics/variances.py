@@ -18,7 +18,7 @@ cotangent, what a window gives its cells is a straight line in `x`, and lines ad
 The anchor is usually the highest cell. But an outlier can lie `n` times as far from the mean as the
 other cells do, and rounding so long a gap would cost their slopes a factor of `n` in accuracy. So
 the derivatives of a long window are *centred*: their anchor is the rounded mean. Then `g` is so
-small that `M = sum(M_k + n_k * G_k ** 2) - n * g ** 2` does not cancel, and one pass gives both.
+small that `M = sum(M_k + n_k * G_k ** 2) - n * g ** 2` does not cancel, so one pass can give both.
 
 A standard deviation of floats measures `x - a`, `g` and `y` in a *unit*, a power of two near the
 largest cell, so that no square overflows or underflows.
@@ -153,9 +153,12 @@ class Variances(Formula[Variance]):
         return self.masked(x, constant(Reduction.MAX.identity(x.dtype), x.dtype))
 
     def _anchor(
-        self, parts: Sequence[_Moments | _Tangents], unit: Array | None, stacked: Axes
+        self, parts: Sequence[_Moments | _Tangents], stacked: Axes, unit: Array | None = None
     ) -> tuple[Array, Count]:
-        """Returns the anchor of all the parts together, and the number of their cells."""
+        """Returns the anchor of all the parts together, and the number of their cells.
+
+        If the mean overflows, the anchor is the highest cell instead. A `unit` prevents that.
+        """
         highest = extreme(Reduction.MAX, (part.anchor for part in parts), stacked)
         if isinstance(cells := parts[0].cells, Array):
             cells = Reduction.SUM.fold((cast(Array, part.cells) for part in parts), stacked)
@@ -181,7 +184,10 @@ class Variances(Formula[Variance]):
         if self.job.is_root and is_float(self.x.dtype) and sizes[0] is None:
             sizes = [jnp.where(part.cells > 0, abs(part.anchor), 0) for part in parts]
         size = _extreme(Reduction.MAX, sizes, stacked)
-        anchor, cells = self._anchor(parts, _unit(size), stacked)
+        # Along stacked axes each sum is a pass over the input, so the squares do not wait for `g`.
+        # That needs the anchor to be the mean.
+        corrects_later = self._is_centred and bool(stacked)
+        anchor, cells = self._anchor(parts, stacked, _unit(size) if corrects_later else None)
         origin, unit = lax.expand_dims(anchor, stacked), _stacked(_unit(size), stacked)
 
         def gap_of(part: _Moments) -> Array:
@@ -197,20 +203,20 @@ class Variances(Formula[Variance]):
         gap /= jnp.maximum(as_real(cells, self.wide), 1)
 
         def squares_of(part: _Moments, own: Array) -> Array:
-            deviation = own if self._is_centred else own - lax.expand_dims(finite(gap), stacked)
+            deviation = own if corrects_later else own - lax.expand_dims(finite(gap), stacked)
             between, own_unit = weighed(part, deviation) * deviation, _unit(part.size)
             if part.squares is None:
                 return between
             return between + _restated(_restated(part.squares, own_unit, unit), own_unit, unit)
 
         squares = summed(map(squares_of, parts, gaps), stacked)
-        if self._is_centred:
+        if corrects_later:
             squares -= at_most(as_real(cells, self.wide) * gap * gap, finite(squares))
         return _Moments(anchor, size, cells, gap, squares)
 
     def _merge_tangents(self, parts: Sequence[_Tangents], stacked: Axes) -> _Tangents:
+        anchor, cells = self._anchor(parts, stacked)
         unit = _extreme(Reduction.MAX, [part.unit for part in parts], stacked)
-        anchor, cells = self._anchor(parts, unit, stacked)
         origin, common = lax.expand_dims(anchor, stacked), _stacked(unit, stacked)
 
         def moment(part: _Tangents) -> Array:
