@@ -20,12 +20,14 @@ import numpy as np
 
 import jaxpool
 from benchmarks import floor_budgets, regions, stock
+from benchmarks.cases import Case
 from benchmarks.report import print_header, print_row
 from benchmarks.targets import cost
 
 WINDOWS = [(3, 2, 1), (2, 2, 0), (3, 1, 1)]
 DTYPES = ["float32", "bfloat16"]
-LAYOUTS = {"last": ((32, 112, 112, 64), (1, 2)), "first": ((32, 64, 112, 112), (2, 3))}
+LAYOUTS = ["last", "first"]
+SHAPE = (32, 64, 112, 112)
 ALIGNMENT = 4096  # the bytes that XLA may add to its scratch space
 # The operators that may add floats in a scatter, as the manual's list of limits says.
 MAY_SCATTER = {"segment_avg_pool", "take_winners", "max_unpool, summed"}
@@ -34,15 +36,10 @@ MAY_SCATTER |= {"roi_align", "roi_pool", "multiscale_roi_align"}
 
 def _pools(kind, layout, dtype, window):
     """Returns jaxpool's pool and stock JAX's, and the types of their input and output."""
-    (shape, axes), (size, stride, pad) = LAYOUTS[layout], window
-    pool = getattr(jaxpool, f"{kind}_pool")
-    ours = functools.partial(pool, kernel_size=size, stride=stride, padding=pad, axes=axes)
-    x = jax.ShapeDtypeStruct(shape, dtype)
-
-    def theirs(x):
-        return stock.pool(kind, x, size, stride, (pad, pad), axes)
-
-    return ours, theirs, x, jax.eval_shape(ours, x)
+    size, stride, pad = window
+    case = Case("", SHAPE, size, stride, (pad, pad), dtype=dtype, channels_last=layout == "last")
+    ours, theirs = functools.partial(case.pool, kind), functools.partial(case.stock_pool, kind)
+    return ours, theirs, case.input, jax.eval_shape(ours, case.input)
 
 
 def _training_costs(target, *case):

@@ -92,7 +92,6 @@ class Floor(NamedTuple):
 
     copies: float
     with_launches: float
-    kernels: int
 
 
 def training_floor(pool, x):
@@ -101,4 +100,4 @@ def training_floor(pool, x):
     found = kernels(stock.with_gradient(pool), x, y)
     copy = 2 * sum(each.size * each.dtype.itemsize for each in (x, y)) / BYTES_PER_SECOND
     seconds = sum(kernel.seconds for kernel in found)
-    return Floor(seconds / copy, (seconds + len(found) * LAUNCH_SECONDS) / copy, len(found))
+    return Floor(seconds / copy, (seconds + len(found) * LAUNCH_SECONDS) / copy)

@@ -162,9 +162,8 @@ class CpuTuning(Tuning):
     def best_values(self, stage: Stage, reduction: Reduction, x: Array) -> Array:
         if accumulator(x.dtype) == x.dtype:
             return stage.reduce(x, reduction)
-        return reduction.fold(self.taps_to_compare(stage, reduction, x), stage.tap_axes).astype(
-            x.dtype
-        )
+        taps = self.taps_to_compare(stage, reduction, x)
+        return reduction.fold(taps, stage.tap_axes).astype(x.dtype)
 
     def selects_winners(self, geometry: Geometry, shape: Shape) -> bool:
         # A loop along a pooled axis may not vectorise, and would then branch at each select.

@@ -141,9 +141,8 @@ class Sliding(Stage):
         def term(span: OffsetRange, cuts: Sequence[Cut]) -> Array:
             if all(window.stride == 1 for window in self.windows):
                 return take(or_zero(*contribution(span, *ys)), cuts, 0)  # one pad for all of `ys`
-            return or_zero(
-                *contribution(span, *(self._across_blocks(take(y, cuts, 0)) for y in ys))
-            )
+            covers = (self._across_blocks(take(y, cuts, 0)) for y in ys)
+            return or_zero(*contribution(span, *covers))
 
         terms = map(term, self._cover_offsets(), self._cover_cuts())
         return self.flattened(reduction.fold(terms, ()).astype(dtype))
