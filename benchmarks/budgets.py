@@ -19,7 +19,7 @@ import jax
 import numpy as np
 
 import jaxpool
-from benchmarks import floor_budgets, regions, stock
+from benchmarks import floor_budgets, naive, regions, stock
 from benchmarks.cases import Case
 from benchmarks.report import print_header, print_row
 from benchmarks.targets import cost
@@ -29,8 +29,10 @@ DTYPES = ["float32", "bfloat16"]
 LAYOUTS = ["last", "first"]
 SHAPE = (32, 64, 112, 112)
 ALIGNMENT = 4096  # the bytes that XLA may add to its scratch space
+SEGMENTS = [name for name in jaxpool.__all__ if name.startswith("segment")]
 # The operators that may add floats in a scatter, as the manual's list of limits says.
-MAY_SCATTER = {"segment_avg_pool", "take_winners", "max_unpool, summed"}
+MAY_SCATTER = {*SEGMENTS} - {"segment_max_pool", "segment_min_pool"}
+MAY_SCATTER |= {"take_winners", "max_unpool, summed"}
 MAY_SCATTER |= {"roi_align", "roi_pool", "multiscale_roi_align"}
 
 
@@ -90,6 +92,17 @@ def region_budgets():
         yield (name, layout), scratch <= 8 and not sums
 
 
+def segment_budgets():
+    print_header("H100, value and gradient of 500,000 x 32 cells", "Pool", "Scratch, in inputs")
+    x, ids = map(jax.ShapeDtypeStruct, [naive.EDGES, naive.EDGES[:1]], ["float32", "int32"])
+    for name in SEGMENTS:
+        pool = functools.partial(getattr(jaxpool, name), num_segments=naive.NODES, axis=0)
+        step, y = regions.with_gradient(pool), jax.eval_shape(pool, x, ids)
+        scratch = cost("h100", step, x, ids, y).scratch_bytes / (x.size * x.dtype.itemsize)
+        print_row(f"`{name}`", f"{scratch:.1f}")
+        yield name, scratch <= 4
+
+
 def tpu_budgets():
     print_header("TPU v5e, max, channels last", "Dtype", "Window", "MB moved", "Stock", "Ratio")
     for dtype, window in itertools.product(DTYPES, WINDOWS):
@@ -102,6 +115,15 @@ def tpu_budgets():
 def _unpool(x, axes):
     values, indices = jaxpool.max_pool(x, 3, 2, axes=axes, return_indices=True)
     return jaxpool.max_unpool(values, indices, output_size=x.shape[1:3], axes=axes)
+
+
+def _weighted(name, axes, x):
+    options = {"weights": x[..., :1], "min_count": 5, "empty_value": 1}
+    return getattr(jaxpool, name)(x, 3, 2, 1, axes=axes, **options)
+
+
+def _by_segments(name, x):
+    return getattr(jaxpool, name)(x, x[..., 0, 0].astype(int), 5, axis=1)
 
 
 def _operators(axes=(1, 2)):
@@ -138,17 +160,20 @@ def _operators(axes=(1, 2)):
         "logsumexp_pool": lambda x: jaxpool.logsumexp_pool(x, 3, 2, axes=axes),
         "gem_pool": lambda x: jaxpool.gem_pool(x, axes=axes, p=x[0, 0, 0]),
         "blur_pool": lambda x: jaxpool.blur_pool(x, axes=axes),
-        "segment_max_pool": lambda x: jaxpool.segment_max_pool(
-            x, x[..., 0, 0].astype(int), 5, axis=1
+        "blur_pool, Gaussian": lambda x: jaxpool.blur_pool(x, (5, 41), axes=axes, sigma=4),
+        "extract_windows": lambda x: jaxpool.extract_windows(
+            x, (3, 20), (2, 1), 1, axes=axes, fill_value=1
         ),
-        "segment_avg_pool": lambda x: jaxpool.segment_avg_pool(
-            x, x[..., 0, 0].astype(int), 5, axis=1
-        ),
+        **{
+            f"{name}, weighted": functools.partial(_weighted, name, axes)
+            for name in ("sum_pool", "avg_pool", "std_pool")
+        },
+        **{name: functools.partial(_by_segments, name) for name in SEGMENTS},
         "take_winners": lambda x: jaxpool.take_winners(x, x.astype(int), axes=axes),
         "max_unpool, summed": lambda x: jaxpool.max_unpool(
             x, x.astype(int), output_size=9, axes=axes, repeated="sum"
         ),
-        "roi_align": lambda x: jaxpool.roi_align(x, x[:, 0, :, :4], 7),
+        "roi_align": lambda x: jaxpool.roi_align(x, x[:, 0, :, :4], 7, where=x[:, 0, :, 4] > 0),
         "roi_pool": lambda x: jaxpool.roi_pool(x, x[0, 0, :, :5], 7),
         "multiscale_roi_align": lambda x: jaxpool.multiscale_roi_align(
             [x, x[..., ::2, ::2]], x[0, 0, :, :5], 7, (1, 0.5)
@@ -171,7 +196,12 @@ def every_operator(target):
 def main():
     parser = argparse.ArgumentParser("python -m benchmarks.budgets", description=__doc__)
     budgets = {
-        "h100": [h100_budgets, region_budgets, functools.partial(every_operator, "h100")],
+        "h100": [
+            h100_budgets,
+            region_budgets,
+            segment_budgets,
+            functools.partial(every_operator, "h100"),
+        ],
         "h100-floors": [floor_budgets.loops_count, floor_budgets.main_pools, floor_budgets.others],
         "h100-stock": [floor_budgets.beside_stock, floor_budgets.networks],
         "tpu": [tpu_budgets, functools.partial(every_operator, "tpu")],

@@ -5,10 +5,20 @@ import sys as _sys
 from jaxpool import _catalog as _catalog
 from jaxpool import flax as flax
 from jaxpool._api.cells import masked_fill, max_unpool, take_winners
+from jaxpool._api.extraction import extract_windows
 from jaxpool._api.layer import Layer
 from jaxpool._api.maxima import max_pool, min_pool
 from jaxpool._api.regions import multiscale_roi_align, roi_align, roi_pool
-from jaxpool._api.segments import segment_avg_pool, segment_max_pool
+from jaxpool._api.segments import (
+    segment_avg_pool,
+    segment_logsumexp_pool,
+    segment_max_pool,
+    segment_min_pool,
+    segment_softmax,
+    segment_std_pool,
+    segment_sum_pool,
+    segment_var_pool,
+)
 from jaxpool._api.shapes import output_lengths, output_shape
 from jaxpool._api.sized import adaptive_avg_pool, adaptive_max_pool, fractional_max_pool
 from jaxpool._api.statistics import gem_pool, logsumexp_pool, median_pool, std_pool, var_pool
@@ -58,6 +68,7 @@ __all__ = [
     "avg_pool2d",
     "avg_pool3d",
     "blur_pool",
+    "extract_windows",
     "fractional_max_pool",
     "fractional_max_pool2d",
     "fractional_max_pool3d",
@@ -89,7 +100,13 @@ __all__ = [
     "roi_align",
     "roi_pool",
     "segment_avg_pool",
+    "segment_logsumexp_pool",
     "segment_max_pool",
+    "segment_min_pool",
+    "segment_softmax",
+    "segment_std_pool",
+    "segment_sum_pool",
+    "segment_var_pool",
     "std_pool",
     "sum_pool",
     "take_winners",

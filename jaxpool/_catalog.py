@@ -3,11 +3,20 @@
 from functools import partial
 
 from jaxpool import _jobs as jobs
-from jaxpool._backends.xla import averages, blur, boundaries, segments, sums, unpool, winners
+from jaxpool._backends.xla import (
+    averages,
+    blur,
+    boundaries,
+    extraction,
+    segments,
+    sums,
+    unpool,
+    winners,
+)
 from jaxpool._backends.xla.regions import average as region_average
 from jaxpool._backends.xla.regions import winners as region_winners
 from jaxpool._backends.xla.regions.kernels import run as on_regions
-from jaxpool._backends.xla.statistics import logsumexp, medians, powers, variances
+from jaxpool._backends.xla.statistics import logsumexp, medians, powers, weighted_variances
 from jaxpool._backends.xla.statistics.formula import statistic
 from jaxpool._exporting import refuse_derivative
 from jaxpool._onnx import cells as onnx_cells
@@ -16,9 +25,16 @@ from jaxpool._onnx import segments as onnx_segments
 from jaxpool._onnx import statistics as onnx_statistics
 from jaxpool._onnx import sums as onnx_sums
 from jaxpool._onnx import winners as onnx_winners
+from jaxpool._ops.selections import presence_steps
 from jaxpool._ops.statistics import max_norm_steps
-from jaxpool._ops.winners import boundary_steps, presence_steps
-from jaxpool._primitives.derivatives import AT_WINNERS, LINEAR, OF_STATISTIC, THROUGH_STEPS
+from jaxpool._ops.winners import boundary_steps
+from jaxpool._primitives.derivatives import (
+    AT_WINNERS,
+    LINEAR,
+    OF_SOFTMAX,
+    OF_STATISTIC,
+    THROUGH_STEPS,
+)
 from jaxpool._primitives.regions import AT_REGION_WINNERS, LINEAR_IN_MAPS
 from jaxpool._registry import REGISTRATIONS, Registration
 
@@ -31,10 +47,13 @@ REGISTRATIONS |= {
     jobs.Average: Registration(averages.average, LINEAR, onnx_sums.average),
     jobs.Blur: Registration(blur.blur, LINEAR, onnx_sums.blur),
     jobs.Extend: Registration(boundaries.extend, LINEAR, onnx_cells.extend),
+    jobs.Extract: Registration(extraction.extract, LINEAR, onnx_cells.extract),
     jobs.Unpool: Registration(unpool.unpool, LINEAR, onnx_cells.unpool),
     jobs.SegmentWinners: Registration(segments.find, AT_WINNERS, onnx_winners.find),
     jobs.SegmentCollect: Registration(segments.collect, LINEAR, refuse_derivative),
-    jobs.SegmentAverage: Registration(segments.average, LINEAR, onnx_segments.average),
+    jobs.SegmentSum: Registration(segments.total, LINEAR, onnx_segments.total),
+    jobs.SegmentAverage: Registration(segments.total, LINEAR, onnx_segments.total),
+    jobs.Softmax: Registration(logsumexp.softmax, OF_SOFTMAX, onnx_statistics.softmax),
     jobs.MaxNorm: Registration(max_norm_steps, THROUGH_STEPS, onnx_statistics.max_norm),
     jobs.Norm: Registration(partial(statistic, powers.formula), OF_STATISTIC, onnx_statistics.norm),
     jobs.PowerMean: Registration(
@@ -44,7 +63,7 @@ REGISTRATIONS |= {
         partial(statistic, logsumexp.formula), OF_STATISTIC, onnx_statistics.logsumexp
     ),
     jobs.Variance: Registration(
-        partial(statistic, variances.Variances), OF_STATISTIC, onnx_statistics.variance
+        partial(statistic, weighted_variances.formula), OF_STATISTIC, onnx_statistics.variance
     ),
     jobs.Median: Registration(
         partial(statistic, medians.formula), OF_STATISTIC, onnx_statistics.median

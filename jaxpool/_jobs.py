@@ -7,6 +7,9 @@ A job works on one array, `x`, and may take further operands by name. Each has a
 axis of `x`, and may have length 1 along those that are not pooled.
 
 - `mask` is false where a cell is absent. It may have length 1 along pooled axes too.
+- `weights` multiply the cells, and broadcast as `mask` does. They have the dtype of the arithmetic.
+- `divisors` replace the counts that an `Average` divides by.
+- `filled` is false for the windows of a `Statistic` that must have no derivative.
 - `samples` places fractional windows. It has one more axis, with an entry for each pooled axis.
 - `offsets` holds each winner's number within its window.
 - `inputs` is the array in which the winners were found.
@@ -26,7 +29,7 @@ from jax import Array
 from jaxpool._dtypes import accumulator, mean_dtype
 from jaxpool._geometry import limits
 from jaxpool._geometry.regions import Layout
-from jaxpool._geometry.windows import Plan, pooled_shape, unpooled_shape
+from jaxpool._geometry.windows import Entry, Plan, pooled_shape, unpooled_shape
 from jaxpool._reductions import Reduction
 from jaxpool._types import Axes, DType, Shape
 
@@ -102,9 +105,10 @@ class BoundaryWinners(Winners):
 
 @dataclasses.dataclass(frozen=True)
 class Presence(Job):
-    """Gives whether each window or segment has any cell. Its `x` is the mask."""
+    """Gives whether each window or segment has `min_count` cells. Its `x` is the mask."""
 
     reads_mask: bool  # otherwise the mask is all true, and only padding can empty a window
+    min_count: int
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -140,12 +144,19 @@ class SegmentCollect(Collect):
 
 @dataclasses.dataclass(frozen=True)
 class Sum(Linear):
-    """Adds up each window. Transposed, it gives each cell the sum of the windows over it."""
+    """Adds up each window. Transposed, it gives each cell the sum of the windows over it.
+
+    With `weights` it is linear in those too, and forwards they can change places with `x`.
+    """
 
     dtype: DType
 
     def result_dtypes(self, dtype: DType) -> list[DType]:
         return [self.dtype]
+
+
+class SegmentSum(Sum):
+    """Adds up the cells that have each of the `ids`."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -158,8 +169,28 @@ class SegmentAverage(Average):
     """Averages the cells that have each of the `ids`."""
 
 
+@dataclasses.dataclass(frozen=True)
 class Blur(Sum):
-    """Adds up each window with binomial weights."""
+    """Adds up each window, with a weight for each tap."""
+
+    sigmas: tuple[float | None, ...]  # of a Gaussian along each axis, or None for binomial weights
+
+    def sigma(self, axis: int) -> float | None:
+        return self.sigmas[[entry.axis for entry in self.plan].index(axis)]
+
+
+class Extract(Linear):
+    """Copies out each window's taps, with 0 for padding. Transposed, it adds them to their cells.
+
+    `x` has a further axis of length 1 for each pooled one. The second half of the plan resizes
+    those to hold the taps.
+    """
+
+    @property
+    def pairs(self) -> list[tuple[Entry, int]]:
+        """Each pooled axis's windows, and the axis of their taps."""
+        count = len(self.plan) // 2
+        return [(self.plan[i], self.plan[count + i].axis) for i in range(count)]
 
 
 class Extend(Linear):
@@ -181,6 +212,13 @@ class Unpool(Linear, _Indexed):
         return dataclasses.replace(self, bad_index_gives_nan=False)
 
 
+class Softmax(Job):
+    """Gives each cell its share of `sum(exp(x))` over its segment."""
+
+    def result_shape(self, shape: Shape) -> Shape:
+        return shape
+
+
 class MaxNorm(Job):
     """Gives the largest magnitude in each window, which is its norm for an infinite power."""
 
@@ -198,14 +236,15 @@ class Statistic(Job):
     Derivatives are symmetric in their directions, so every transpose is again one of the two.
     """
 
-    order: int = 0  # the number of directions
+    # What each direction moves: "x" or "weights". For a cotangent, what the gradient is taken in.
+    along: tuple[str, ...] = ()
     p_order: int = 0  # how many times it is also differentiated in `p`
     transposed: bool = False
     with_residuals: bool = False  # `f` also gives what its first derivative needs of each window
 
     @property
     def is_derivative(self) -> bool:
-        return bool(self.order or self.p_order)
+        return bool(self.along or self.p_order)
 
     @property
     def serves_a_derivative(self) -> bool:

@@ -16,6 +16,7 @@ OutputSize: TypeAlias = SupportsIndex | Sequence[SupportsIndex | None] | None
 KernelSize: TypeAlias = OutputSize  # None is a whole axis
 Ratio: TypeAlias = float | Sequence[float]
 Boundary: TypeAlias = str | Sequence[str | None] | None
+Weights: TypeAlias = Input | float
 Boxes: TypeAlias = Input | Sequence[Input]
 WithIndices: TypeAlias = tuple[jax.Array, jax.Array]
 

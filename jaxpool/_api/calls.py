@@ -9,16 +9,16 @@ import sys
 from typing import SupportsIndex
 
 from jax import Array
-from jax.typing import ArrayLike
 
-from jaxpool._arguments import checks, fills, indexing, operands, plans
+from jaxpool._arguments import checks, indexing, operands, plans, selections
 from jaxpool._arguments.shown import shown
-from jaxpool._arguments.statistics import positive_power
+from jaxpool._arguments.statistics import at_least_zero, positive_power
+from jaxpool._dtypes import mean_dtype
 from jaxpool._exporting import for_onnx, refuse
 from jaxpool._geometry.windows import Fractional, Plan, pooled_shape
-from jaxpool._jobs import Norm, Statistic, Unpool
+from jaxpool._jobs import LogSumExp, Norm, Statistic, Unpool, Variance
 from jaxpool._ops import cells, statistics, sums
-from jaxpool._ops.entry import computed_dtype
+from jaxpool._ops.selections import EVERY_CELL, Selection
 from jaxpool._ops.winners import best
 from jaxpool._reductions import Reduction
 from jaxpool._types import Input, Ints, WithIndices
@@ -30,13 +30,12 @@ def winners(
     plan: Plan,
     return_indices: bool = False,
     index_axes: Ints | None = None,
-    where: Input | None = None,
-    empty_value: ArrayLike | None = None,
-    placing: Input | None = None,
+    selection: Selection = EVERY_CELL,
     reduction: Reduction = Reduction.MAX,
+    samples: Input | None = None,
     x_name: str = "x",
 ) -> Array | WithIndices:
-    """Returns the maxima or minima. `placing` holds fractional samples, or segment ids."""
+    """Returns the maxima or minima. `samples` place fractional windows."""
     checks.real(x_name, x)
     if for_onnx.value and isinstance(plan[0], Fractional):  # before jax2onnx fails on the PRNG key
         refuse(name, "no operator places windows by key or samples; use adaptive_max_pool")
@@ -44,10 +43,13 @@ def winners(
     if return_indices or index_axes is not None:
         index_axes = indexing.index_axes(x.shape, tuple([w.axis for w in plan]), index_axes)
         indexing.check_boundary(x.shape, plan, index_axes)
-    if empty_value is not None:
-        empty_value = fills.scalar("empty_value", empty_value, computed_dtype(x))
-    index_axes = index_axes if return_indices else ()
-    return best(name, x, where, placing, empty_value, plan, reduction, index_axes)
+    selection = selections.checked(selection, x, lambda dtype: dtype, reduction)
+    return best(name, x, selection, samples, plan, reduction, index_axes if return_indices else ())
+
+
+def total(name: str, x: Input, plan: Plan, selection: Selection) -> Array:
+    selection = selections.checked(selection, x, selection.sum_dtype)
+    return sums.total(name, x, selection, plan)
 
 
 def average(
@@ -56,7 +58,7 @@ def average(
     plan: Plan,
     count_include_pad: bool = True,
     divisor_override: SupportsIndex | None = None,
-    where: Input | None = None,
+    selection: Selection = EVERY_CELL,
 ) -> Array:
     count_include_pad = checks.flag("count_include_pad", count_include_pad)
     if divisor_override is not None:
@@ -67,20 +69,40 @@ def average(
             raise ValueError(
                 f"divisor_override must be at least -1.8e308, got {shown(divisor_override)}"
             )
-    return sums.average(name, x, where, plan, count_include_pad, divisor_override)
+        if selection.weights is not None:
+            raise ValueError(
+                f"divisor_override={shown(divisor_override)} cannot go with weights, whose sum is "
+                "the divisor; for another one, divide the result of sum_pool"
+            )
+    selection = selections.checked(selection, x, mean_dtype)
+    return sums.average(name, x, selection, plan, count_include_pad, divisor_override)
 
 
-def statistic(job: Statistic, x: Input, where: Input | None, p: Input | None = None) -> Array:
+def statistic(job: Statistic, x: Input, selection: Selection, p: Input | None = None) -> Array:
     checks.real("x", x)
-    return statistics.statistic(job.name, x, where, p, job)
+    like = Reduction.MAX if isinstance(job, LogSumExp) else Reduction.SUM
+    selection = selections.checked(selection, x, mean_dtype, like)
+    selections.refuse_negative_weights(selection)
+    return statistics.statistic(job.name, x, selection, p, job)
+
+
+def variance(
+    name: str, x: Input, plan: Plan, ddof: float, selection: Selection, *, is_root: bool
+) -> Array:
+    return statistic(Variance(name, plan, at_least_zero("ddof", ddof), is_root), x, selection)
 
 
 def norm(
-    name: str, x: Input, plan: Plan, p: float, where: Input | None = None, like_torch: bool = False
+    name: str,
+    x: Input,
+    plan: Plan,
+    p: float,
+    selection: Selection = EVERY_CELL,
+    like_torch: bool = False,
 ) -> Array:
     x_name, p_name = ("input", "norm_type") if like_torch else ("x", "p")
     checks.real(x_name, x)
-    return statistic(Norm(name, plan, positive_power(p_name, p), like_torch), x, where)
+    return statistic(Norm(name, plan, positive_power(p_name, p), like_torch), x, selection)
 
 
 def unpool(

@@ -1,11 +1,14 @@
 """Max and min pooling with fixed windows, over any axes."""
 
+from typing import SupportsIndex
+
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxpool._api import calls, overloads
 from jaxpool._api.publishing import public
 from jaxpool._arguments.windows import plan_for
+from jaxpool._ops.selections import Selection
 from jaxpool._reductions import Reduction
 from jaxpool._types import Boundary, Input, Ints, KernelSize, Padding, WithIndices
 
@@ -25,6 +28,7 @@ def max_pool(
     return_indices: bool = False,
     index_axes: Ints | None = None,
     boundary: Boundary = None,
+    min_count: SupportsIndex = 1,
     empty_value: ArrayLike | None = None,
 ) -> Array | WithIndices:
     """Takes the maximum of each window::
@@ -63,8 +67,9 @@ def max_pool(
         boundary: How to fill the padding, as in `numpy.pad`: `"wrap"`, `"reflect"`, `"symmetric"`,
             `"edge"` or `"constant"` (zeros). `None` leaves it empty. Each pooled axis may have its
             own. The gradient of a copy, and any index of it, go to its source.
-        empty_value: What to give instead of `-inf` where there is no element to take. It is a
-            scalar that fits the dtype of `x`.
+        min_count: The fewest elements that a window needs. With fewer, it is empty.
+        empty_value: What an empty window gives in place of its usual value: a scalar that fits the
+            dtype of the result.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -74,7 +79,8 @@ def max_pool(
         [5 4 3] [1 3 4]
     """
     plan = plan_for(x, where, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
-    return calls.winners("max_pool", x, plan, return_indices, index_axes, where, empty_value)
+    selection = Selection(where, min_count, empty_value)
+    return calls.winners("max_pool", x, plan, return_indices, index_axes, selection)
 
 
 @public(like=max_pool)
@@ -92,6 +98,7 @@ def min_pool(
     return_indices: bool = False,
     index_axes: Ints | None = None,
     boundary: Boundary = None,
+    min_count: SupportsIndex = 1,
     empty_value: ArrayLike | None = None,
 ) -> Array | WithIndices:
     """Takes the minimum of each window::
@@ -101,15 +108,11 @@ def min_pool(
     `window` and the choice of a winner are as in `max_pool`, so NaN still beats everything. An
     empty window gives `inf` (or the highest value of a dtype without it), index -1 and no gradient.
 
-    Args:
-        empty_value: What an empty window gives instead: a scalar that fits the dtype of `x`.
-
     Example:
         >>> import jax.numpy as jnp, jaxpool
         >>> print(jaxpool.min_pool(jnp.array([3, 1, 4, 5, 9]), 2, 1, "CAUSAL", axes=0))
         [3 1 1 4 5]
     """
     plan = plan_for(x, where, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
-    return calls.winners(
-        "min_pool", x, plan, return_indices, index_axes, where, empty_value, reduction=Reduction.MIN
-    )
+    selection = Selection(where, min_count, empty_value)
+    return calls.winners("min_pool", x, plan, return_indices, index_axes, selection, Reduction.MIN)

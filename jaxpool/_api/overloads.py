@@ -75,20 +75,30 @@ class _Flagged(Generic[_Flag]):
 
 
 @dataclass(kw_only=True)
-class _Global(_Flagged[_Flag]):
-    axes: Ints
+class _Masked(_Flagged[_Flag]):
     where: Input | None = None
-    index_axes: Ints | None = None
+    min_count: SupportsIndex = 1
     empty_value: ArrayLike | None = None
 
 
+@dataclass(kw_only=True)
+class _OverAxes(_Masked[_Flag]):
+    axes: Ints
+    index_axes: Ints | None = None
+
+
+@dataclass(kw_only=True)
+class _Global(_OverAxes[_Flag]):
+    keepdims: bool = False
+
+
 @dataclass
-class _Adaptive(_Global[_Flag]):
+class _Adaptive(_OverAxes[_Flag]):
     output_size: OutputSize
 
 
 @dataclass
-class _Fixed(_Global[_Flag]):
+class _Fixed(_OverAxes[_Flag]):
     kernel_size: KernelSize
     stride: Ints | None = None
     padding: Padding = 0
@@ -110,13 +120,11 @@ class _Fractional(_Flagged[_Flag]):
 
 
 @dataclass
-class _Segment(_Flagged[_Flag]):
+class _Segment(_Masked[_Flag]):
     segment_ids: Input
     num_segments: SupportsIndex
     _: KW_ONLY
     axis: SupportsIndex
-    where: Input | None = None
-    empty_value: ArrayLike | None = None
 
 
 @dataclass

@@ -23,6 +23,7 @@ def roi_align(
     aligned: bool = False,
     *,
     channels_last: bool = False,
+    where: Boxes | None = None,
 ) -> Array:
     """Cuts each box into bins, and averages a grid of interpolated samples in each::
 
@@ -52,6 +53,8 @@ def roi_align(
         aligned: Whether element `i` covers `[i, i + 1]`, as a pixel does. Otherwise its centre is
             at `i`, and a box is at least one element long.
         channels_last: Whether `C` is the last axis, in both the maps and the result.
+        where: A bool for each box, of shape `(K,)` or `(N, K)`, or a list like that of `boxes`. A
+            box where it is false gives zeros and no gradient, whatever its corners.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -61,9 +64,11 @@ def roi_align(
     """
     last = checks.flag("channels_last", channels_last)
     maps = arguments.one_map(input, spatial_scale, last)
-    layout, boxes = arguments.layout("input", maps, input.shape[0], boxes, output_size, last)
+    layout, *operands = arguments.layout(
+        "input", maps, input.shape[0], boxes, where, output_size, last
+    )
     job = arguments.averaging("roi_align", layout, sampling_ratio, aligned)
-    return regions.pool(job.name, [input], boxes, job)
+    return regions.pool(job.name, [input], *operands, job)
 
 
 @public(like=roi_align)
@@ -74,6 +79,7 @@ def roi_pool(
     spatial_scale: SupportsFloat = 1.0,
     *,
     channels_last: bool = False,
+    where: Boxes | None = None,
 ) -> Array:
     """Rounds each box to whole elements, and takes the maxima of its adaptive bins::
 
@@ -93,8 +99,10 @@ def roi_pool(
     """
     last = checks.flag("channels_last", channels_last)
     maps = arguments.one_map(input, spatial_scale, last)
-    layout, boxes = arguments.layout("input", maps, input.shape[0], boxes, output_size, last)
-    return regions.pool("roi_pool", [input], boxes, RegionWinners("roi_pool", layout))
+    layout, *operands = arguments.layout(
+        "input", maps, input.shape[0], boxes, where, output_size, last
+    )
+    return regions.pool("roi_pool", [input], *operands, RegionWinners("roi_pool", layout))
 
 
 @public(like=roi_align)
@@ -109,6 +117,7 @@ def multiscale_roi_align(
     canonical_scale: SupportsFloat = 224,
     canonical_level: SupportsIndex = 4,
     channels_last: bool = False,
+    where: Boxes | None = None,
 ) -> Array:
     """Takes the `roi_align` of each box, on the map of a pyramid that suits its area::
 
@@ -139,6 +148,6 @@ def multiscale_roi_align(
     last = checks.flag("channels_last", channels_last)
     maps = arguments.pyramid(features, spatial_scales, canonical_scale, canonical_level, last)
     images = features[0].shape[0]
-    layout, boxes = arguments.layout("features", maps, images, boxes, output_size, last)
+    layout, *operands = arguments.layout("features", maps, images, boxes, where, output_size, last)
     job = arguments.averaging("multiscale_roi_align", layout, sampling_ratio, aligned)
-    return regions.pool(job.name, list(features), boxes, job)
+    return regions.pool(job.name, list(features), *operands, job)

@@ -1,5 +1,7 @@
 """Pooling to a given output size: adaptive and fractional."""
 
+from typing import SupportsIndex
+
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -9,12 +11,20 @@ from jaxpool._api.publishing import public
 from jaxpool._api.sums import avg_pool
 from jaxpool._arguments import operands, plans
 from jaxpool._arguments.checks import shape_of
-from jaxpool._types import Input, Ints, OutputSize, WithIndices
+from jaxpool._ops.selections import Selection
+from jaxpool._types import Input, Ints, OutputSize, Weights, WithIndices
 
 
 @public(like=avg_pool)
 def adaptive_avg_pool(
-    x: Input, output_size: OutputSize, *, axes: Ints, where: Input | None = None
+    x: Input,
+    output_size: OutputSize,
+    *,
+    axes: Ints,
+    where: Input | None = None,
+    weights: Weights | None = None,
+    min_count: SupportsIndex = 1,
+    empty_value: ArrayLike | None = None,
 ) -> Array:
     """Averages over as many bins as `output_size` asks for, placed as PyTorch places them::
 
@@ -37,7 +47,8 @@ def adaptive_avg_pool(
         [2. 3. 4.]
     """
     plan = plans.adaptive(shape_of("x", x, where), output_size, axes, "x")
-    return calls.average("adaptive_avg_pool", x, plan, where=where)
+    selection = Selection(where, min_count, empty_value, weights)
+    return calls.average("adaptive_avg_pool", x, plan, selection=selection)
 
 
 @public(like=max_pool)
@@ -50,6 +61,7 @@ def adaptive_max_pool(
     where: Input | None = None,
     return_indices: bool = False,
     index_axes: Ints | None = None,
+    min_count: SupportsIndex = 1,
     empty_value: ArrayLike | None = None,
 ) -> Array | WithIndices:
     """Takes the maximum of as many bins as `output_size` asks for::
@@ -73,9 +85,8 @@ def adaptive_max_pool(
         [7 8 8]
     """
     plan = plans.adaptive(shape_of("x", x, where), output_size, axes, "x")
-    return calls.winners(
-        "adaptive_max_pool", x, plan, return_indices, index_axes, where, empty_value
-    )
+    selection = Selection(where, min_count, empty_value)
+    return calls.winners("adaptive_max_pool", x, plan, return_indices, index_axes, selection)
 
 
 @public(like=adaptive_max_pool)
@@ -118,5 +129,5 @@ def fractional_max_pool(
     plan = plans.fractional(shape_of("x", x), kernel_size, output_size, axes, "x")
     samples = operands.samples(x, plan, key, samples)
     return calls.winners(
-        "fractional_max_pool", x, plan, return_indices, index_axes, placing=samples
+        "fractional_max_pool", x, plan, return_indices, index_axes, samples=samples
     )

@@ -1,14 +1,18 @@
 """Variance, median, log-sum-exp and GeM pooling with fixed windows, over any axes."""
 
+from typing import SupportsIndex
+
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxpool._api import calls
 from jaxpool._api.publishing import public
 from jaxpool._api.sums import lp_pool
 from jaxpool._arguments.statistics import at_least_zero, mean_power
 from jaxpool._arguments.windows import plan_for
-from jaxpool._jobs import LogSumExp, Median, PowerMean, Variance
-from jaxpool._types import Boundary, Input, Ints, KernelSize, Padding
+from jaxpool._jobs import LogSumExp, Median, PowerMean
+from jaxpool._ops.selections import Selection
+from jaxpool._types import Boundary, Input, Ints, KernelSize, Padding, Weights
 
 
 @public(like=lp_pool)
@@ -24,6 +28,9 @@ def var_pool(
     ceil_mode: bool = False,
     where: Input | None = None,
     boundary: Boundary = None,
+    weights: Weights | None = None,
+    min_count: SupportsIndex = 1,
+    empty_value: ArrayLike | None = None,
 ) -> Array:
     """Takes the variance of each window::
 
@@ -35,7 +42,10 @@ def var_pool(
 
     Args:
         ddof: What to subtract from the number of elements, at least 0. A window with no more
-            elements than this gives 0.
+            elements than this is empty, and gives 0.
+        weights: A weight of at least 0 for each element, which broadcasts to `x`. They weigh the
+            mean and the squares, and their sum stands for the number of elements. Floats have a
+            gradient.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -43,8 +53,8 @@ def var_pool(
         [9. 0.]
     """
     plan = plan_for(x, where, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
-    job = Variance("var_pool", plan, at_least_zero("ddof", ddof), is_root=False)
-    return calls.statistic(job, x, where)
+    selection = Selection(where, min_count, empty_value, weights)
+    return calls.variance("var_pool", x, plan, ddof, selection, is_root=False)
 
 
 @public(like=var_pool)
@@ -60,6 +70,9 @@ def std_pool(
     ceil_mode: bool = False,
     where: Input | None = None,
     boundary: Boundary = None,
+    weights: Weights | None = None,
+    min_count: SupportsIndex = 1,
+    empty_value: ArrayLike | None = None,
 ) -> Array:
     """Takes the standard deviation of each window::
 
@@ -76,8 +89,8 @@ def std_pool(
         3e+30
     """
     plan = plan_for(x, where, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
-    job = Variance("std_pool", plan, at_least_zero("ddof", ddof), is_root=True)
-    return calls.statistic(job, x, where)
+    selection = Selection(where, min_count, empty_value, weights)
+    return calls.variance("std_pool", x, plan, ddof, selection, is_root=True)
 
 
 @public(like=var_pool)
@@ -92,6 +105,8 @@ def median_pool(
     ceil_mode: bool = False,
     where: Input | None = None,
     boundary: Boundary = None,
+    min_count: SupportsIndex = 1,
+    empty_value: ArrayLike | None = None,
 ) -> Array:
     """Takes the median of each window::
 
@@ -109,7 +124,7 @@ def median_pool(
         [1. 2. 4. 5. 5.]
     """
     plan = plan_for(x, where, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
-    return calls.statistic(Median("median_pool", plan), x, where)
+    return calls.statistic(Median("median_pool", plan), x, Selection(where, min_count, empty_value))
 
 
 @public(like=var_pool)
@@ -124,6 +139,8 @@ def logsumexp_pool(
     ceil_mode: bool = False,
     where: Input | None = None,
     boundary: Boundary = None,
+    min_count: SupportsIndex = 1,
+    empty_value: ArrayLike | None = None,
 ) -> Array:
     """Takes a smooth maximum of each window::
 
@@ -140,7 +157,9 @@ def logsumexp_pool(
         900.69
     """
     plan = plan_for(x, where, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
-    return calls.statistic(LogSumExp("logsumexp_pool", plan), x, where)
+    return calls.statistic(
+        LogSumExp("logsumexp_pool", plan), x, Selection(where, min_count, empty_value)
+    )
 
 
 @public(like=var_pool)
@@ -157,6 +176,8 @@ def gem_pool(
     ceil_mode: bool = False,
     where: Input | None = None,
     boundary: Boundary = None,
+    min_count: SupportsIndex = 1,
+    empty_value: ArrayLike | None = None,
 ) -> Array:
     """Takes the generalised mean of each window::
 
@@ -185,4 +206,4 @@ def gem_pool(
     plan = plan_for(x, where, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
     power, powers = mean_power(p, x.shape, plan)
     job = PowerMean("gem_pool", plan, power, at_least_zero("eps", eps))
-    return calls.statistic(job, x, where, powers)
+    return calls.statistic(job, x, Selection(where, min_count, empty_value), powers)

@@ -3,14 +3,16 @@
 from typing import SupportsIndex
 
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxpool._api import calls
 from jaxpool._api.maxima import max_pool
 from jaxpool._api.publishing import public
-from jaxpool._arguments import checks, plans
+from jaxpool._arguments import checks, plans, statistics
 from jaxpool._arguments.windows import plan_for, sliding
 from jaxpool._ops import sums
-from jaxpool._types import Boundary, Input, Ints, KernelSize, Padding
+from jaxpool._ops.selections import Selection
+from jaxpool._types import Boundary, Input, Ints, KernelSize, Padding, Ratio, Weights
 
 
 @public(like=max_pool)
@@ -25,6 +27,9 @@ def sum_pool(
     ceil_mode: bool = False,
     where: Input | None = None,
     boundary: Boundary = None,
+    weights: Weights | None = None,
+    min_count: SupportsIndex = 1,
+    empty_value: ArrayLike | None = None,
 ) -> Array:
     """Adds up each window::
 
@@ -38,6 +43,8 @@ def sum_pool(
     Args:
         x: An array of any rank. Floats are summed in float32 or wider, and keep their dtype.
             Integers and bool promote as in `jnp.sum`.
+        weights: What to multiply each element by: real numbers, integers or bools that broadcast
+            to `x`. Floats have a gradient, and make a sum of integers a float.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -45,7 +52,7 @@ def sum_pool(
         [1 3 6 9 7]
     """
     plan = plan_for(x, where, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
-    return sums.total("sum_pool", x, where, plan)
+    return calls.total("sum_pool", x, plan, Selection(where, min_count, empty_value, weights))
 
 
 @public(like=sum_pool)
@@ -62,6 +69,9 @@ def avg_pool(
     count_include_pad: bool = True,
     divisor_override: SupportsIndex | None = None,
     boundary: Boundary = None,
+    weights: Weights | None = None,
+    min_count: SupportsIndex = 1,
+    empty_value: ArrayLike | None = None,
 ) -> Array:
     """Averages each window::
 
@@ -77,6 +87,9 @@ def avg_pool(
             Integers and bool promote as in `jnp.mean`.
         count_include_pad: Whether the divisor counts the padding too.
         divisor_override: A non-zero int to divide by, instead of `n`.
+        weights: A weight for each element, which broadcasts to `x`. The mean is then
+            `sum(weights * x) / sum(weights)`, and is empty if that divisor is 0. Floats have a
+            gradient.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -85,7 +98,8 @@ def avg_pool(
         [1. 3. 6. 4.]
     """
     plan = plan_for(x, where, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
-    return calls.average("avg_pool", x, plan, count_include_pad, divisor_override, where)
+    selection = Selection(where, min_count, empty_value, weights)
+    return calls.average("avg_pool", x, plan, count_include_pad, divisor_override, selection)
 
 
 @public(like=sum_pool)
@@ -101,6 +115,8 @@ def lp_pool(
     ceil_mode: bool = False,
     where: Input | None = None,
     boundary: Boundary = None,
+    min_count: SupportsIndex = 1,
+    empty_value: ArrayLike | None = None,
 ) -> Array:
     """Takes the p-norm of each window::
 
@@ -121,7 +137,7 @@ def lp_pool(
         5e+30
     """
     plan = plan_for(x, where, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
-    return calls.norm("lp_pool", x, plan, p, where)
+    return calls.norm("lp_pool", x, plan, p, Selection(where, min_count, empty_value))
 
 
 @public(like=lp_pool)
@@ -133,11 +149,12 @@ def blur_pool(
     *,
     axes: Ints,
     boundary: Boundary = "reflect",
+    sigma: Ratio | None = None,
 ) -> Array:
-    """Averages each window with binomial weights, which subsamples with little aliasing::
+    """Averages each window with binomial or Gaussian weights, which leaves little aliasing::
 
         y[i] = sum(weight(j) * x[i * stride - low + j] for j in range(k))
-        weight(j) = comb(k - 1, j) / 2 ** (k - 1)
+        weight(j) = comb(k - 1, j) / 2 ** (k - 1), unless there is a sigma
 
     The formula holds along each of `axes`, where `k` is `kernel_size` and `low` is the padding
     before the axis. From Zhang, "Making Convolutional Networks Shift-Invariant Again" (2019).
@@ -152,6 +169,8 @@ def blur_pool(
             name such as `"SAME"`. `None` is `(k - 1) // 2` before and `k // 2` after.
         boundary: How to fill the padding, as in `numpy.pad`: `"wrap"`, `"reflect"`, `"symmetric"`
             or `"edge"`. `"constant"` and `None` give zeros. Each pooled axis may have its own.
+        sigma: A standard deviation above 0, or one for each pooled axis. The weights are then a
+            Gaussian about the window's centre, scaled to sum to 1. `kernel_size` cuts it off.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -163,4 +182,4 @@ def blur_pool(
     padding = [((size - 1) // 2, size // 2) for size in sizes] if padding is None else padding
     plan = sliding(x.shape, sizes, stride, padding, axes, 1, False, boundary)
     checks.real("x", x)
-    return sums.blur("blur_pool", x, plan)
+    return sums.blur("blur_pool", x, plan, statistics.sigmas(sigma, rank))

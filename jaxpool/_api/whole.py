@@ -1,6 +1,6 @@
 """Global pooling, which reduces whole axes and drops them from the result."""
 
-from typing import cast
+from typing import SupportsIndex, cast
 
 from jax import Array
 from jax.typing import ArrayLike
@@ -10,13 +10,23 @@ from jaxpool._api.maxima import max_pool
 from jaxpool._api.publishing import public
 from jaxpool._api.sums import avg_pool
 from jaxpool._arguments import plans
-from jaxpool._arguments.checks import shape_of
+from jaxpool._arguments.checks import flag, shape_of
 from jaxpool._ops.cells import without_pooled_axes
-from jaxpool._types import Input, Ints, WithIndices
+from jaxpool._ops.selections import Selection
+from jaxpool._types import Input, Ints, Weights, WithIndices
 
 
 @public(like=avg_pool)
-def global_avg_pool(x: Input, *, axes: Ints, where: Input | None = None) -> Array:
+def global_avg_pool(
+    x: Input,
+    *,
+    axes: Ints,
+    where: Input | None = None,
+    weights: Weights | None = None,
+    min_count: SupportsIndex = 1,
+    empty_value: ArrayLike | None = None,
+    keepdims: bool = False,
+) -> Array:
     """Averages over `axes`, and drops them::
 
         y = sum(x, axes, where=where) / n
@@ -24,7 +34,10 @@ def global_avg_pool(x: Input, *, axes: Ints, where: Input | None = None) -> Arra
     `n` counts the elements that `where` keeps, or all of them. If there are none, the result is 0.
 
     Shapes:
-        The result is shaped as `x` without `axes`.
+        The result is shaped as `x` without `axes`, unless `keepdims`.
+
+    Args:
+        keepdims: Whether to keep `axes`, with length 1.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -33,7 +46,10 @@ def global_avg_pool(x: Input, *, axes: Ints, where: Input | None = None) -> Arra
         [2. 4.]
     """
     plan = plans.adaptive(shape_of("x", x, where), 1, axes, "x")
-    means = calls.average("global_avg_pool", x, plan, where=where)
+    selection = Selection(where, min_count, empty_value, weights)
+    means = calls.average("global_avg_pool", x, plan, selection=selection)
+    if flag("keepdims", keepdims):
+        return means
     return cast(Array, without_pooled_axes("global_avg_pool", means, plan))
 
 
@@ -46,7 +62,9 @@ def global_max_pool(
     where: Input | None = None,
     return_indices: bool = False,
     index_axes: Ints | None = None,
+    min_count: SupportsIndex = 1,
     empty_value: ArrayLike | None = None,
+    keepdims: bool = False,
 ) -> Array | WithIndices:
     """Takes the maximum over `axes`, and drops them::
 
@@ -55,7 +73,10 @@ def global_max_pool(
     The winner is chosen as in `max_pool`, so one element gets the whole gradient of a tie.
 
     Shapes:
-        The result is shaped as `x` without `axes`. So are the indices.
+        The result is shaped as `x` without `axes`, unless `keepdims`. So are the indices.
+
+    Args:
+        keepdims: Whether to keep `axes`, with length 1. `take_winners` then accepts the indices.
 
     Example:
         >>> import jax.numpy as jnp, jaxpool
@@ -64,5 +85,6 @@ def global_max_pool(
         [7 9] [1 0]
     """
     name, plan = "global_max_pool", plans.adaptive(shape_of("x", x, where), 1, axes, "x")
-    best = calls.winners(name, x, plan, return_indices, index_axes, where, empty_value)
-    return without_pooled_axes(name, best, plan)
+    selection = Selection(where, min_count, empty_value)
+    best = calls.winners(name, x, plan, return_indices, index_axes, selection)
+    return best if flag("keepdims", keepdims) else without_pooled_axes(name, best, plan)

@@ -107,7 +107,7 @@ def mask(name: str, value: Input | bool) -> Input:
     if name == "where" and jnp.issubdtype(value.dtype, jnp.inexact):
         raise TypeError(
             f"where must be a bool array, got {value.dtype}: it keeps or drops elements, and does "
-            "not weigh them. For a mean weighted by w, divide the sum_pool of x * w by that of w; "
+            "not weigh them. For a weighted sum, mean or variance, pass it as weights; "
             "if it holds only 0 and 1, pass where.astype(bool)"
         )
     if value.dtype != bool:
@@ -186,7 +186,7 @@ def is_sequence(value: object) -> bool:
 
 def _could_be_entries(name: str, value: Input | np.generic) -> bool:
     """Returns whether an array has a rank and a dtype that suit the static argument `name`."""
-    if name in ("output_ratio", "spatial_scales"):
+    if name in ("output_ratio", "spatial_scales", "sigma"):
         return bool(value.ndim == 1 and (is_numeric(value.dtype) or value.dtype == object))
     holds_integers = jnp.issubdtype(value.dtype, jnp.integer) or value.dtype == object
     is_pairs = name == "padding" and value.shape[1:] == (2,)

@@ -1,4 +1,4 @@
-"""Checks that a fill value, such as `empty_value`, fits the dtype of the input."""
+"""Checks that a fill value, such as `empty_value`, fits the dtype of the result."""
 
 import cmath
 import math
@@ -34,8 +34,8 @@ def scalar(name: str, value: object, dtype: DType) -> Input:
     held = _cast(value, dtype)
     if held is None:
         raise ValueError(
-            f"{name}={shown(value)} does not fit x's dtype, {dtype}, which holds {_range(dtype)}; "
-            "choose a value in that range, or cast x first"
+            f"{name}={shown(value)} does not fit the result's dtype, {dtype}, which holds "
+            f"{_range(dtype)}; choose a value in that range, or cast x first"
         )
     return _dtypes.constant(held, dtype)
 

@@ -28,7 +28,7 @@ def taking(x: Shape, indices: Shape, axes: object) -> tuple[Shape, Plan]:
     if indices and indices == tuple(n for axis, n in enumerate(x) if axis not in axes):
         raise ValueError(
             f"indices have shape {indices}, which is that of x, {x}, without axes={axes}. If they "
-            f"are from global_max_pool, pass jnp.expand_dims(indices, {axes}); to broadcast them, "
+            "are from global_max_pool, pass keepdims=True to it; to broadcast them, "
             "give them leading axes of length 1"
         )
     try:

@@ -57,8 +57,10 @@ def integers(name: str, value: Input) -> None:
 
 def segment_ids(ids: Input, shape: Shape, axis: int) -> Input:
     integers("segment_ids", ids)
-    if ids.shape not in ((shape[axis],), shape[: axis + 1]):
-        packed = f" or {shape[: axis + 1]}" if axis else ""
+    rows = zip(ids.shape[:-1], shape, strict=False)
+    has_rows = ids.ndim in (1, axis + 1) and all(have in (1, want) for have, want in rows)
+    if not has_rows or ids.shape[-1] != shape[axis]:
+        packed = f" or {shape[: axis + 1]}, where any length but the last may be 1" if axis else ""
         raise ValueError(
             f"segment_ids must have the shape {(shape[axis],)}{packed}, for axis {axis} of x, "
             f"of shape {shape}; got {ids.shape}"

@@ -1,9 +1,11 @@
 """Checks feature maps and boxes, and describes a call on regions as a `Layout`."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
-from typing import cast
+from typing import Any, cast
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.export import is_symbolic_dim
@@ -14,7 +16,7 @@ from jaxpool._dtypes import is_float
 from jaxpool._geometry.regions import LONGEST_SIDE, Layout, Map
 from jaxpool._jobs import RegionAverage
 from jaxpool._ops.entry import computed_dtype
-from jaxpool._types import Boxes, DType, HostArray, Input
+from jaxpool._types import Boxes, DType, HostArray, Input, Shape
 
 _MOST_SAMPLES = 2**14  # along each axis of a bin, whose taps are numbered in 32 bits
 _MOST_BINS = 2**15  # along each axis, so that the square fits 32 bits
@@ -118,9 +120,11 @@ def pyramid(
     )
 
 
-def _check_values(name: str, boxes: HostArray, dtype: DType, images: int, source: str) -> None:
+def _check_values(
+    name: str, boxes: HostArray, kept: HostArray, dtype: DType, images: int, source: str
+) -> None:
     def refuse(is_bad: HostArray, rule: str) -> None:
-        if is_bad.any():
+        if (is_bad := is_bad & kept).any():
             place = np.argwhere(is_bad)[0].tolist()
             raise ValueError(f"{name}{place} is {shown(boxes[*place].tolist())}, but {rule}")
 
@@ -139,18 +143,44 @@ def _check_values(name: str, boxes: HostArray, dtype: DType, images: int, source
     refuse(~is_finite, f"its coordinates must be finite in {dtype}")
 
 
-def _checked_boxes(name: str, boxes: Input, images: int, source: str) -> Input:
+def _checked_boxes(name: str, boxes: Input, mask: Input | None, images: int, source: str) -> Input:
     if not (is_float(boxes.dtype) or jnp.issubdtype(boxes.dtype, jnp.integer)):
         raise TypeError(f"{name} must hold real numbers, got {boxes.dtype}")
     checks.fits_int32(f"the number of boxes in {name}", boxes.shape[-2])
     if isinstance(boxes, np.ndarray) and boxes.dtype.kind in "iu" and boxes.dtype.itemsize == 8:
         boxes = boxes.astype(float)  # JAX would wrap these into 32 bits
-    if (values := checks.on_the_host(boxes)) is not None:
-        _check_values(name, values, computed_dtype(boxes), images, source)
+    kept = np.asarray(True) if mask is None else checks.on_the_host(mask)
+    if kept is not None and (values := checks.on_the_host(boxes)) is not None:
+        _check_values(name, values, kept, computed_dtype(boxes), images, source)
     return boxes
 
 
-def _boxes(boxes: Boxes, images: int, source: str) -> Input | list[Input]:
+def _mask(name: str, where: Any, shape: Shape) -> Input | None:
+    if where is None:
+        return None
+    mask = checks.mask(name, where)
+    if mask.shape != shape:
+        raise ValueError(
+            f"{name} must have a bool for each box, in shape {shape}; got {mask.shape}"
+        )
+    return mask
+
+
+def _masks(where: Any, counts: list[int]) -> list[Input | None]:
+    """Returns a mask for each image's boxes, from a list of masks or from one for all the boxes."""
+    if not isinstance(where, list | tuple):
+        mask, ends = _mask("where", where, (sum(counts),)), [0, *itertools.accumulate(counts)]
+        with jax.ensure_compile_time_eval():  # so that a concrete mask stays so
+            return [None if mask is None else mask[a:b] for a, b in itertools.pairwise(ends)]
+    if len(where) != len(counts) or any(each is None for each in where):
+        raise ValueError(
+            f"where must have a mask for each of {len(counts)} images, got {shown(where)}"
+        )
+    return [_mask(f"where[{i}]", each, (counts[i],)) for i, each in enumerate(where)]
+
+
+def _boxes(boxes: Boxes, where: Boxes | None, images: int, source: str) -> tuple[Any, Any]:
+    """Returns the checked boxes and their mask. Both are arrays, or both are lists."""
     forms = (
         "(K, 5) with each image's number first, or (N, K, 4), or be a list of N arrays (K, 4), "
         f"for the N = {images} images of {source}"
@@ -162,7 +192,8 @@ def _boxes(boxes: Boxes, images: int, source: str) -> Input | list[Input]:
         if shape[1:] != (5,) and not is_by_image:
             advice = "; for one image pass boxes[None] or [boxes]" * (shape[1:] == (4,))
             raise ValueError(f"boxes must have the shape {forms}; got {shown(shape)}{advice}")
-        return _checked_boxes("boxes", cast(Input, boxes), images, source)
+        mask = _mask("where", where, shape[:-1])
+        return _checked_boxes("boxes", cast(Input, boxes), mask, images, source), mask
     if boxes and not any(isinstance(each, checks.ARRAY_TYPES) for each in boxes):
         raise TypeError(
             f"boxes must be an array or a list of arrays, got {shown(boxes)}; "
@@ -173,7 +204,10 @@ def _boxes(boxes: Boxes, images: int, source: str) -> Input | list[Input]:
     shapes = [each.shape for each in boxes]
     if len(boxes) != images or any(shape[1:] != (4,) for shape in shapes):
         raise ValueError(f"boxes must have the shape {forms}; got a list of {shown(shapes)}")
-    return [_checked_boxes(f"boxes[{i}]", each, images, source) for i, each in enumerate(boxes)]
+    masks = _masks(where, [shape[0] for shape in shapes])
+    pairs = enumerate(zip(boxes, masks, strict=True))
+    checked = [_checked_boxes(f"boxes[{i}]", *pair, images, source) for i, pair in pairs]
+    return checked, masks if boxes and where is not None else None
 
 
 def layout(
@@ -181,15 +215,16 @@ def layout(
     maps: tuple[Map, ...],
     images: int,
     boxes: Boxes,
+    where: Boxes | None,
     output_size: object,
     channels_last: bool,
-) -> tuple[Layout, Input | list[Input]]:
-    """Returns the layout and the checked boxes. `source` names the argument that has the maps."""
+) -> tuple[Layout, Boxes, Boxes | None]:
+    """Returns the layout, the boxes and their mask. `source` names the argument with the maps."""
     sizes = checks.positive_per_axis("output_size", output_size, 2)
     if max(sizes) > _MOST_BINS:
         raise ValueError(f"output_size must be at most {_MOST_BINS}, got {shown(output_size)}")
-    checked = _boxes(boxes, images, source)
+    checked, mask = _boxes(boxes, where, images, source)
     is_grouped = not isinstance(checked, list) and checked.ndim == 3
     result = Layout(maps, None if is_grouped else images, sizes, channels_last, int(is_grouped))
     checks.fits_int32(f"the number of elements in a channel of {source}", sum(result.cells()))
-    return result, checked
+    return result, checked, mask

@@ -27,6 +27,16 @@ def positive_power(name: str, value: object) -> float:
     return power
 
 
+def sigmas(value: object, rank: int) -> tuple[float | None, ...]:
+    """Returns a blur's `sigma` for each pooled axis. Without one, each is None."""
+    if value is None:
+        return (None,) * rank
+    numbers = tuple(checks.number("sigma", each) for each in checks.per_axis("sigma", value, rank))
+    if not all(0 < number < math.inf for number in numbers):
+        raise ValueError(f"sigma must be finite, and above 0, got {shown(value)}")
+    return numbers
+
+
 def mean_power(p: object, shape: Shape, plan: Plan) -> tuple[float | None, Input | None]:
     """Returns GeM's `p` as `(number, None)` if it is static, or else as `(None, array)`.
 

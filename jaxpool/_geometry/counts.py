@@ -75,6 +75,12 @@ def has_exact_reciprocal(count: int | Table) -> bool:
     return isinstance(count, int) and count.bit_count() == 1 and abs(count) < 2**64
 
 
-def binomials(size: int) -> list[float]:
-    """Returns the weights of a blur's taps."""
-    return [math.comb(size - 1, tap) / 2 ** (size - 1) for tap in range(size)]
+def blur_weights(size: int, sigma: float | None) -> list[float]:
+    """Returns the weights of a blur's taps: a Gaussian, or binomial ones if `sigma` is None."""
+    if sigma is None:
+        return [math.comb(size - 1, tap) / 2 ** (size - 1) for tap in range(size)]
+    # Heights are relative to the middle taps, so a narrow Gaussian does not underflow in them all.
+    squares = [(tap - (size - 1) / 2) ** 2 for tap in range(size)]
+    heights = [math.exp((squares[size // 2] - each) / sigma / sigma / 2) for each in squares]
+    total = math.fsum(heights)
+    return [height / total for height in heights]

@@ -1,4 +1,4 @@
-"""Writers for the jobs that only move cells: boundaries, unpooling and `take_winners`."""
+"""Writers for the jobs that only move cells: boundaries, windows, unpooling and `take_winners`."""
 
 import math
 from collections.abc import Sequence
@@ -7,8 +7,8 @@ from typing import cast
 import numpy as np
 
 from jaxpool._dtypes import is_float
-from jaxpool._geometry.windows import Extension, Plan, resized
-from jaxpool._jobs import Extend, Unpool
+from jaxpool._geometry.windows import Extension, Plan, Window, resized
+from jaxpool._jobs import Extend, Extract, Unpool
 from jaxpool._onnx.dtypes import movable, summable
 from jaxpool._onnx.nodes import UNFOLDED_ZERO
 from jaxpool._onnx.tensors import Tensor, concatenated
@@ -45,6 +45,23 @@ def extended(x: Tensor, extensions: Plan, constant: float = UNFOLDED_ZERO) -> Te
 
 def extend(job: Extend, x: Tensor) -> Tensor:
     return extended(movable(x), job.plan)
+
+
+def extract(job: Extract, x: Tensor) -> Tensor:
+    """Gathers the taps along one axis at a time. Their axes are last, and start with length 1."""
+    x = movable(x).reshape(x.shape[: -len(job.pairs)])
+    for window, _ in job.pairs:
+        axis = window.axis
+        if isinstance(window, Window):
+            starts = x.graph.iota(window.outputs, 0, 2) * window.stride - window.low
+            places = starts + x.graph.iota(window.size, 1, 2) * window.dilation
+            is_cell = (places >= 0) & (places < window.length)
+            is_cell = is_cell.reshape([*places.shape, *[1] * (x.ndim - axis - 1)])
+            x = x.take(places.clip(0, window.length - 1), axis).kept(is_cell, 0)
+        else:  # a whole axis
+            x = x.reshape([*x.shape[:axis], 1, *x.shape[axis:]])
+        x = x.transpose([*range(axis + 1), *range(axis + 2, x.ndim), axis + 1])
+    return x
 
 
 def _by_max_unpool(values: Tensor, places: Tensor, room: int) -> Tensor:

@@ -52,6 +52,7 @@ def write_job(job: Job, x: Tensor, operands: Mapping[str, Tensor]) -> list[Tenso
 
     x = fenced(x).transpose(order)
     operands = {name: fenced(each).transpose(order) for name, each in operands.items()}
+    operands.pop("filled", None)  # only a derivative reads it
     results = registered(job).onnx(job, x, **operands)
     shape, back = job.result_shape(x.shape), np.argsort(order).tolist()
     pairs = zip(results if isinstance(results, list) else [results], dtypes, strict=True)

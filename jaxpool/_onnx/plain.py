@@ -34,8 +34,10 @@ def _write(equation: Any, inputs: Sequence[Tensor], divisor: int | None) -> Tens
     match equation.primitive.name:
         case "convert_element_type":
             return x.astype(result.dtype)
-        case "reduce_precision":  # `whole_sums` has one that changes nothing
+        case "reduce_precision" | "stop_gradient":  # `whole_sums` has one that changes nothing
             return x
+        case "add" | "sub" | "div" | "and" | "not" as name:
+            return x.map(name.capitalize(), *others)
         case "transpose":
             return x.fenced().transpose(params["permutation"]).fenced()
         case "broadcast_in_dim":

@@ -6,10 +6,21 @@ from typing import cast
 import numpy as np
 
 from jaxpool._geometry.windows import Plan, Window
-from jaxpool._jobs import LogSumExp, MaxNorm, Median, Norm, PowerMean, Statistic, Variance, Winners
-from jaxpool._onnx import nodes, taps, winners
+from jaxpool._jobs import (
+    Job,
+    LogSumExp,
+    MaxNorm,
+    Median,
+    Norm,
+    PowerMean,
+    Softmax,
+    Statistic,
+    Variance,
+    Winners,
+)
+from jaxpool._onnx import nodes, segments, taps, winners
 from jaxpool._onnx.dtypes import as_floats, summable
-from jaxpool._onnx.sums import window_sums
+from jaxpool._onnx.sums import weighed, window_sums
 from jaxpool._onnx.tensors import Tensor
 from jaxpool._reductions import Reduction
 
@@ -61,17 +72,37 @@ def norm(job: Norm, x: Tensor, mask: Tensor | None = None) -> Tensor:
     return norms
 
 
-def variance(job: Variance, x: Tensor, mask: Tensor | None = None) -> Tensor:
-    cells, present = _gathered(job, x, mask)
-    counts = taps.counted(cells, present)
+def _groups(
+    job: Job,
+    x: Tensor,
+    mask: Tensor | None = None,
+    weights: Tensor | None = None,
+    ids: Tensor | None = None,
+) -> taps.Groups:
+    if ids is not None:
+        return segments.groups(job, x, mask, weights, ids)
+    x = summable(x, taps.per_window(job.plan))
+    # Weights widen the range of the terms, and a cell that weighs nothing may set their scale.
+    return taps.groups(x if weights is None else x.astype(np.float64), mask, weights, job.plan)
+
+
+def variance(job: Variance, x: Tensor, **operands: Tensor) -> Tensor:
+    """Measures the cells from the highest of those that weigh the most."""
+    cells, present, weights, total, highest, broadcast, finished = _groups(job, x, **operands)
+    heaviest = present
+    if weights is None:
+        counts = total(cells.graph.full(cells.shape, 1, cells.dtype).kept(present, 0))
+    else:
+        weights = weights.kept(present, 0)
+        counts, heaviest = total(weights), weights.map("Equal", broadcast(highest(weights)))
     cells /= 2  # so that their differences are finite
-    cells = (cells - cells.kept(present, -math.inf).reduce("Max")).kept(present, 0)
-    scale = _usable(cells.reduce("Min"), -1)
-    cells /= scale
-    deviations = (cells - cells.reduce("Sum") / counts).kept(present, 0)
-    spread = (deviations * deviations).reduce("Sum") / (counts - job.ddof) * 4
-    result = spread.map("Sqrt") * -scale if job.is_root else spread * scale * scale
-    return taps.without_taps(result.kept(counts > job.ddof, 0))
+    cells = (cells - broadcast(highest(cells.kept(heaviest, -math.inf)))).kept(present, 0)
+    scale = _usable(highest(abs(cells)), 1)
+    cells /= broadcast(scale)
+    deviations = (cells - broadcast(total(weighed(cells, None, weights)) / counts)).kept(present, 0)
+    spread = total(weighed(deviations * deviations, None, weights)) / (counts - job.ddof) * 4
+    result = spread.map("Sqrt") * scale if job.is_root else spread * scale * scale
+    return finished(result.kept(~counts.map("LessOrEqual", job.ddof), 0))
 
 
 def _log1p(x: Tensor) -> Tensor:
@@ -80,15 +111,23 @@ def _log1p(x: Tensor) -> Tensor:
     return (rounded.map("Log") * (x / (rounded - 1))).kept(rounded > 1, x)
 
 
-def logsumexp(job: LogSumExp, x: Tensor, mask: Tensor | None = None) -> Tensor:
+def logsumexp(job: LogSumExp, x: Tensor, **operands: Tensor) -> Tensor:
     """Keeps the largest cell's term, 1, out of the sum, where it would round away small ones."""
-    cells, present = _gathered(job, x, mask)
+    cells, present, _, total, highest, broadcast, finished = _groups(job, x, **operands)
     cells = cells.kept(present, -math.inf)
-    peaks = cells.reduce("Max")
-    is_peak = cells.map("Equal", peaks)
-    ties = is_peak.astype(cells.dtype).reduce("Sum") - 1
-    others = (cells - peaks).map("Exp").kept(~is_peak, 0).reduce("Sum")
-    return taps.without_taps(peaks + _log1p(others + ties))
+    peaks = highest(cells)
+    is_peak = cells.map("Equal", broadcast(peaks))
+    ties = total(is_peak.astype(cells.dtype)) - 1
+    others = total((cells - broadcast(peaks)).map("Exp").kept(~is_peak, 0))
+    return finished(peaks + _log1p(others + ties))
+
+
+def softmax(job: Softmax, x: Tensor, **operands: Tensor) -> Tensor:
+    cells, present, _, total, highest, broadcast, _ = _groups(job, x, **operands)
+    terms = (cells - broadcast(highest(cells))).map("Exp").kept(~cells.map("Equal", math.inf), 1)
+    terms = terms.kept(~cells.map("Equal", -math.inf), 0)
+    sums = broadcast(total(terms))
+    return (terms / sums.kept(~sums.map("Equal", 0), 1)).kept(present, 0)
 
 
 def median(job: Median, x: Tensor, mask: Tensor | None = None) -> Tensor:

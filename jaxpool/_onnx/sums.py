@@ -7,13 +7,14 @@ from typing import cast
 import numpy as np
 
 from jaxpool._dtypes import is_float
-from jaxpool._geometry.counts import binomials
+from jaxpool._geometry.counts import blur_weights
 from jaxpool._geometry.windows import Plan, Window, is_whole_axis, unpooled_shape
 from jaxpool._jobs import Average, Blur, Sum
 from jaxpool._onnx import nodes, taps
 from jaxpool._onnx.dtypes import summable
 from jaxpool._onnx.tensors import Tensor, joined
 from jaxpool._tracing import max_dim
+from jaxpool._types import DType
 
 
 def _axis_sums(x: Tensor, axis: int) -> Tensor:
@@ -90,12 +91,20 @@ def cell_counts(x: Tensor, mask: Tensor | None, plan: Plan) -> Tensor:
     return window_sums(mask.astype(x.dtype).broadcast_to(unpooled_shape(mask.shape, plan)), plan)
 
 
-def total(job: Sum, x: Tensor, mask: Tensor | None = None) -> Tensor:
-    if is_float(job.dtype):
-        return window_sums(summable(x, taps.per_window(job.plan)).kept(mask, 0), job.plan)
-    exact = window_sums(x.astype(np.int64).kept(mask, 0), job.plan)
-    # The sum must wrap around, and ONNX Runtime would join two casts into one that does not.
-    return exact % 2**32 if job.dtype.itemsize == 4 else exact
+def weighed(x: Tensor, mask: Tensor | None, weights: Tensor | None) -> Tensor:
+    return (x if weights is None else x * weights.astype(x.dtype)).kept(mask, 0)
+
+
+def wrapped(sums: Tensor, dtype: DType) -> Tensor:
+    """Wraps int64 sums around. ONNX Runtime would join two casts into one that does not."""
+    return sums % 2**32 if dtype.itemsize == 4 else sums
+
+
+def total(job: Sum, x: Tensor, mask: Tensor | None = None, weights: Tensor | None = None) -> Tensor:
+    is_whole = not is_float(job.dtype)
+    x = x.astype(np.int64) if is_whole else summable(x, taps.per_window(job.plan))
+    sums = window_sums(weighed(x, mask, weights), job.plan)
+    return wrapped(sums, job.dtype) if is_whole else sums
 
 
 def _in_one_node(job: Average, x: Tensor) -> Tensor | None:
@@ -114,8 +123,16 @@ def _in_one_node(job: Average, x: Tensor) -> Tensor | None:
     return nodes.pool("AveragePool", x, windows, count_include_pad=int(counts_all), **attributes)[0]
 
 
-def average(job: Average, x: Tensor, mask: Tensor | None = None) -> Tensor:
+def average(
+    job: Average,
+    x: Tensor,
+    mask: Tensor | None = None,
+    weights: Tensor | None = None,
+    divisors: Tensor | None = None,
+) -> Tensor:
     x, plan = summable(x, taps.per_window(job.plan)), job.plan
+    if divisors is not None:
+        return window_sums(weighed(x, mask, weights), plan) / divisors.astype(x.dtype)
     if mask is None and job.divisor is None and (means := _in_one_node(job, x)) is not None:
         return means
     sums = _sums_by_means(x.kept(mask, 0), plan)
@@ -132,7 +149,7 @@ def blur(job: Blur, x: Tensor) -> Tensor:
     for window in cast(Sequence[Window], job.plan):
         x = x.pad({window.axis: (window.low, window.high)}, 0) if window.low or window.high else x
         inner = window._replace(length=x.shape[window.axis], low=0, high=0)
-        weights = x.graph.constant(binomials(window.size), x.dtype)
+        weights = x.graph.constant(blur_weights(window.size, job.sigma(window.axis)), x.dtype)
         cells, _ = taps.gathered(x, None, (inner,))
         x = taps.without_taps((cells * weights).reduce("Sum"))
     return x

@@ -1,6 +1,7 @@
 """Gathers the cells of each window along a new last axis, for pools that have no node."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,18 @@ class Run(NamedTuple):
     cells: Tensor  # how many each window has
     most: int  # no window has more cells
     dilation: int
+
+
+class Groups(NamedTuple):
+    """The cells of windows or of segments, and the ways to reduce each such group."""
+
+    cells: Tensor
+    present: Tensor | None
+    weights: Tensor | None
+    sum: Callable[[Tensor], Tensor]
+    max: Callable[[Tensor], Tensor]
+    broadcast: Callable[[Tensor], Tensor]  # lines a reduced tensor up with the cells
+    finished: Callable[[Tensor], Tensor]  # gives a reduced tensor the shape of the result
 
 
 def run(x: Tensor, entry: Entry) -> Run:
@@ -92,6 +105,17 @@ def gathered(x: Tensor, mask: Tensor | None, plan: Plan) -> tuple[Tensor, Tensor
         if not _is_full(entry):
             conditions.append(taps < each.cells.reshape([*each.cells.shape, 1]))
     return gather(x), joined("And", conditions) if conditions else None
+
+
+def groups(x: Tensor, mask: Tensor | None, weights: Tensor | None, plan: Plan) -> Groups:
+    return Groups(
+        *gathered(x, mask, plan),
+        weights if weights is None else gathered(weights.astype(x.dtype), None, plan)[0],
+        lambda cells: cells.reduce("Sum"),
+        lambda cells: cells.reduce("Max"),
+        lambda reduced: reduced,
+        without_taps,
+    )
 
 
 def counted(cells: Tensor, present: Tensor | None) -> Tensor:

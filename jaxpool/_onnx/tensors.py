@@ -16,7 +16,7 @@ from jaxpool._geometry.windows import ceil_div, resized
 from jaxpool._types import DType, Shape
 
 Operand: TypeAlias = "Tensor | float"  # or a symbolic size
-_PREDICATES = {"Equal", "Greater", "GreaterOrEqual", "IsNaN", "Less"}
+_PREDICATES = {"Equal", "Greater", "GreaterOrEqual", "IsNaN", "Less", "LessOrEqual"}
 
 
 @dataclasses.dataclass(frozen=True)

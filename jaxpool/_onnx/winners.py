@@ -13,7 +13,7 @@ from jaxpool._geometry.windows import Extension, Window
 from jaxpool._jobs import Presence, Winners
 from jaxpool._onnx import nodes, segments, taps
 from jaxpool._onnx.cells import extended, sources
-from jaxpool._onnx.dtypes import as_floats
+from jaxpool._onnx.dtypes import as_floats, summable
 from jaxpool._onnx.sums import cell_counts
 from jaxpool._onnx.tensors import Tensor, joined
 from jaxpool._reductions import Reduction
@@ -119,5 +119,6 @@ def find(
 
 def presence(job: Presence, mask: Tensor, ids: Tensor | None = None) -> Tensor:
     if ids is not None:
-        return segments.cell_counts(job, mask, ids) > 0
-    return cell_counts(as_floats(mask), mask if job.reads_mask else None, job.plan) > 0
+        return segments.cell_counts(job, mask, ids) >= job.min_count
+    counted = summable(mask, job.min_count)  # so that a count near `min_count` is exact
+    return cell_counts(counted, mask if job.reads_mask else None, job.plan) >= job.min_count

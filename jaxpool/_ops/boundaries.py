@@ -1,37 +1,52 @@
 """A pool with a boundary is the same pool, without padding, of an extended array."""
 
+import functools
+
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxpool._dtypes import accumulator, cast_count, rounded
 from jaxpool._geometry.boundaries import separated, sources
-from jaxpool._geometry.windows import Extension, Plan, pooled_shape, resized
+from jaxpool._geometry.windows import Extension, Plan, pooled_shape, unpooled_shape
 from jaxpool._jobs import Extend
-from jaxpool._ops.entry import lined_up
+from jaxpool._ops.selections import Selection
 from jaxpool._primitives import pools
 from jaxpool._sharding import keeping_sharding
 from jaxpool._types import Axes, Shape
 
 
-def extended_mask(name: str, mask: Array, extensions: tuple[Extension, ...]) -> Array:
-    plan = tuple(e for e in extensions if e.boundary == "constant" or mask.shape[e.axis] != 1)
+def _extended_operand(name: str, array: Array, extensions: tuple[Extension, ...]) -> Array:
+    """Extends an array that broadcasts to the input, along the axes where that changes it."""
+    plan = tuple(e for e in extensions if e.boundary == "constant" or array.shape[e.axis] != 1)
     if not plan:
-        return mask
-    mask = jnp.broadcast_to(mask, resized(mask.shape, {each.axis: each.length for each in plan}))
-    return ~pools.linear(Extend(name, plan), ~mask)  # constant padding counts as present
+        return array
+    array = jnp.broadcast_to(array, unpooled_shape(array.shape, plan))
+    if array.dtype == bool:  # a mask, for which constant padding counts as present
+        return ~pools.linear(Extend(name, plan), ~array)
+    return pools.linear(Extend(name, plan), array)
+
+
+def extended_selection(name: str, selection: Selection, plan: Plan) -> tuple[Selection, Plan]:
+    """Returns `selection` with its arrays padded by the boundary, and the plan for those arrays."""
+    extensions, windows = separated(plan)
+    extend = functools.partial(_extended_operand, name, extensions=extensions)
+    mask, weights = jax.tree.map(extend, (selection.mask, selection.weights))
+    return selection.replace(mask=mask, weights=weights), windows
 
 
 def extended(
-    name: str, x: Array, mask: Array | None, plan: Plan
-) -> tuple[Array, Array | None, Plan]:
-    """Returns `x` and `mask` padded with their boundary, and the plan for those arrays.
+    name: str, x: Array, selection: Selection, plan: Plan
+) -> tuple[Array, Selection, Plan]:
+    """Returns `x` and `selection` padded with any boundary, and the plan for those arrays.
 
     Floats are widened, so that the gradients of a cell and of its copies are rounded only once.
     """
-    (extensions, windows), mask = separated(plan), lined_up(mask, x)
+    if not (extensions := separated(plan)[0]):
+        return x, selection, plan
     wide = x if accumulator(x.dtype) == x.dtype else rounded(x).astype(accumulator(x.dtype))
-    mask = None if mask is None else extended_mask(name, mask, extensions)
-    return pools.linear(Extend(name, extensions), wide), mask, windows
+    selection, windows = extended_selection(name, selection, plan)
+    return pools.linear(Extend(name, extensions), wide), selection, windows
 
 
 def source_indices(indices: Array, shape: Shape, plan: Plan, index_axes: Axes) -> Array:

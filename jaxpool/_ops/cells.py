@@ -1,4 +1,4 @@
-"""The operators that have no windows. They only move, fill or reshape cells."""
+"""The operators that combine no cells. They only move, fill or reshape them."""
 
 from typing import cast
 
@@ -6,9 +6,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpool._geometry.windows import Plan, pooled_shape, resized
-from jaxpool._jobs import Unpool
-from jaxpool._ops.entry import in_plain_jax, operator
+from jaxpool._geometry.windows import Plan, Resize, Window, pooled_shape, resized, unpooled_shape
+from jaxpool._jobs import Extract, Unpool
+from jaxpool._ops.boundaries import extended
+from jaxpool._ops.entry import chosen, in_plain_jax, operator
+from jaxpool._ops.selections import EVERY_CELL
 from jaxpool._primitives import pools
 from jaxpool._types import Axes, Shape, WithIndices
 
@@ -42,6 +44,20 @@ def take(name: str, x: Array, indices: Array, empty: Array, shape: Shape, job: U
     y = pools.linear(job, jnp.broadcast_to(x, pooled_shape(shape, job.plan)), indices=indices)
     is_empty = (indices < 0) & (indices + 1 == 0)  # this spells -1, which an unsigned dtype lacks
     return fill(name, y, is_empty, empty)
+
+
+@operator(arrays=2)
+def extract(name: str, x: Array, fill_value: Array | None, plan: Plan) -> Array:
+    """Returns the taps of each window, with `fill_value`, or else 0, where there is no cell."""
+    cells, _, plan = extended(name, x, EVERY_CELL, plan)
+    sizes = [each.size if isinstance(each, Window) else each.length for each in plan]
+    taps = tuple(Resize(axis, 1, size) for axis, size in enumerate(sizes, x.ndim))
+    job, cells = Extract(name, plan + taps), lax.expand_dims(cells, [each.axis for each in taps])
+    windows = pools.linear(job, cells).astype(x.dtype)
+    if fill_value is None or not any(isinstance(each, Window) and each.is_padded for each in plan):
+        return windows
+    everywhere = lax.full(unpooled_shape((1,) * cells.ndim, plan), True)
+    return chosen(name, pools.linear(job, everywhere), windows, fill_value)
 
 
 @operator(arrays=1)

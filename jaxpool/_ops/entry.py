@@ -16,7 +16,6 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._dtypes import is_canonical
-from jaxpool._geometry.windows import Plan
 from jaxpool._sharding import keeping_sharding
 from jaxpool._types import DType, Input, Shape
 from jaxpool._versions import SCAN_MISTYPES_CONSTANT_RESIDUALS
@@ -77,12 +76,17 @@ def in_plain_jax(
     return keeping_sharding(jax.jit(function), shape, *arrays, recompute=recompute)
 
 
+def chosen(name: str, condition: Array, values: Array, otherwise: Array | float) -> Array:
+    """Returns `values` where `condition` is true, and elsewhere the scalar `otherwise`."""
+    fill = lax.full_like(values, otherwise, shape=())  # as weakly typed as the values
+
+    def select(values: Array, condition: Array, fill: Array) -> Array:
+        return lax.select(*jnp.broadcast_arrays(condition, values, fill))
+
+    shape = lax.broadcast_shapes(values.shape, condition.shape)
+    return in_plain_jax(name, select, shape, values, condition, fill)
+
+
 def lined_up(mask: Array | None, x: Array) -> Array | None:
     """Returns `mask` with as many axes as `x`."""
     return None if mask is None else lax.broadcast_to_rank(mask, x.ndim)
-
-
-def lined_up_ids(ids: Array, x: Array, plan: Plan) -> Array:
-    """Returns segment `ids` with as many axes as `x`. Their last axis becomes the pooled one."""
-    axis = plan[0].axis
-    return lax.expand_dims(ids, [*range(axis + 1 - ids.ndim), *range(axis + 1, x.ndim)])

@@ -10,11 +10,11 @@ from jax import Array, lax
 
 from jaxpool import _dtypes
 from jaxpool._geometry import limits
-from jaxpool._geometry.boundaries import has_boundary
-from jaxpool._geometry.windows import pooled_shape
-from jaxpool._jobs import LogSumExp, MaxNorm, Norm, PowerMean, Statistic
+from jaxpool._geometry.windows import Plan, pooled_shape
+from jaxpool._jobs import LogSumExp, MaxNorm, Norm, PowerMean, Softmax, Statistic, Variance
 from jaxpool._ops.boundaries import extended
-from jaxpool._ops.entry import lined_up, operator
+from jaxpool._ops.entry import chosen, operator
+from jaxpool._ops.selections import EVERY_CELL, Selection, filled_windows, or_empty, without_windows
 from jaxpool._ops.winners import best
 from jaxpool._primitives import pools
 from jaxpool._reductions import Reduction
@@ -28,27 +28,56 @@ def max_norm_steps(job: MaxNorm, x: Array, mask: Array | None = None) -> Array:
         dtype = _dtypes.mean_dtype(x.dtype)
         x = _dtypes.summands(_dtypes.rounded(x), mask, dtype)
         sizes = jnp.where(x == 0, 0, abs(x))  # unlike `abs`, this has a gradient of 0 at 0
-        peaks = cast(Array, best(job.name, sizes, None, None, None, job.plan, Reduction.MAX, ()))
+        peaks = cast(Array, best(job.name, sizes, EVERY_CELL, None, job.plan, Reduction.MAX, ()))
         return jnp.where(peaks < 0, 0, peaks).astype(dtype)
 
     return keeping_sharding(run, pooled_shape(x.shape, job.plan), x, mask)
 
 
-@operator(arrays=3)
-def statistic(name: str, x: Array, mask: Array | None, p: Array | None, job: Statistic) -> Array:
-    dtype = _dtypes.mean_dtype(x.dtype)
-    if isinstance(job, LogSumExp) and not _dtypes.has_infinity(dtype):  # an empty window is -inf
-        return _dtypes.from_comparable(statistic(name, x.astype(np.float32), mask, p, job), dtype)
-    if has_boundary(job.plan):
-        x, mask, plan = extended(name, x, mask, job.plan)
-        job = dataclasses.replace(job, plan=plan)
-    x, mask = x.astype(x.dtype), lined_up(mask, x)  # the cast drops a weak type
+def _filled(name: str, x: Array, selection: Selection, job: Statistic) -> Array | None:
+    """Returns `filled_windows`. A variance also needs more cells, or more weight, than `ddof`."""
+    if not isinstance(job, Variance) or selection.empty_value is None:
+        return filled_windows(name, x.shape, selection, job.plan)
+    if selection.weights is None:
+        return filled_windows(name, x.shape, selection, job.plan, math.floor(job.ddof) + 1)
+    weights = lax.stop_gradient(selection.weights)
+    weights = chosen(name, weights >= 0, weights, math.inf)  # so a negative one empties no window
+    totals = selection.replace(weights=weights).totals(name, job.plan, weights.dtype)
+    are_light = totals <= min(job.ddof, float(np.finfo(totals.dtype).max))
+    return without_windows(name, filled_windows(name, x.shape, selection, job.plan), are_light)
+
+
+def _statistic(
+    job: Statistic, x: Array, selection: Selection, p: Array | None, filled: Array | None
+) -> Array:
     if isinstance(job, Norm) and job.p == math.inf:
-        return pools.run(MaxNorm(name, job.plan), x, mask=mask)[0].astype(dtype)
+        return pools.run(MaxNorm(job.name, job.plan), x, mask=selection.mask)[0]
     if job.counts_cells:
         limits.check_counts(job.plan)
+    wide = _dtypes.accumulator(_dtypes.mean_dtype(x.dtype))
     if isinstance(job, PowerMean) and job.p is not None and job.p < PowerMean.NEAR_ZERO:
-        p, job = lax.full((), job.p, _dtypes.accumulator(dtype)), dataclasses.replace(job, p=None)
+        p, job = lax.full((), job.p, wide), dataclasses.replace(job, p=None)
     if p is not None:
-        p = lax.broadcast_to_rank(p.astype(_dtypes.accumulator(dtype)), x.ndim)
-    return pools.run(job, x, mask=mask, p=p)[0].astype(dtype)
+        p = lax.broadcast_to_rank(p.astype(wide), x.ndim)
+    return pools.run(job, x, p=p, filled=filled, **selection.operands)[0]
+
+
+@operator(arrays=3)
+def statistic(name: str, x: Array, selection: Selection, p: Array | None, job: Statistic) -> Array:
+    dtype = _dtypes.mean_dtype(x.dtype)
+    lacks_infinity = isinstance(job, LogSumExp) and not _dtypes.has_infinity(dtype)
+    x = x.astype(np.float32 if lacks_infinity else x.dtype)  # the cast drops a weak type
+    selection = selection.lined_up(x, job.plan).weighed_in(_dtypes.accumulator(dtype))
+    x, selection, plan = extended(name, x, selection, job.plan)
+    job = dataclasses.replace(job, plan=plan)
+    filled = _filled(name, x, selection, job)
+    y = _statistic(job, x, selection, p, filled)
+    y = _dtypes.from_comparable(y, dtype) if lacks_infinity else y.astype(dtype)
+    return or_empty(name, y, filled, selection.empty_value)
+
+
+@operator(arrays=2)
+def softmax(name: str, x: Array, selection: Selection, plan: Plan) -> Array:
+    dtype, operands = _dtypes.mean_dtype(x.dtype), selection.lined_up(x, plan).operands
+    wide = x.astype(_dtypes.accumulator(dtype))
+    return pools.run(Softmax(name, plan), wide, **operands)[0].astype(dtype)

@@ -3,17 +3,18 @@
 Over whole axes, one reduction suits every platform, so those are written in plain JAX.
 """
 
-from jax import Array
+import numpy as np
+from jax import Array, lax
 
 from jaxpool import _dtypes
 from jaxpool._division import exact_quotients
 from jaxpool._geometry import counts, limits
 from jaxpool._geometry.bins import is_global, resolve
-from jaxpool._geometry.boundaries import has_boundary
-from jaxpool._geometry.windows import Plan, pooled_shape
-from jaxpool._jobs import Average, Blur, SegmentAverage, Sum
+from jaxpool._geometry.windows import Plan, Segments, pooled_shape
+from jaxpool._jobs import Average, Blur, SegmentAverage
 from jaxpool._ops.boundaries import extended
-from jaxpool._ops.entry import in_plain_jax, lined_up, lined_up_ids, operator
+from jaxpool._ops.entry import chosen, in_plain_jax, operator
+from jaxpool._ops.selections import EVERY_CELL, Selection, filled_windows, or_empty, without_windows
 from jaxpool._primitives import pools
 from jaxpool._primitives.interpreters import teach_sparsify
 from jaxpool._reductions import whole_sums
@@ -25,55 +26,88 @@ def _axes(plan: Plan) -> Axes:
     return tuple(entry.axis for entry in plan)
 
 
+def _is_global(plan: Plan) -> bool:
+    return not isinstance(plan[0], Segments) and is_global(resolve(plan))
+
+
 @operator(arrays=2)
-def total(name: str, x: Array, mask: Array | None, plan: Plan) -> Array:
-    dtype = _dtypes.sum_dtype(x.dtype)
-    if has_boundary(plan):
-        return total(name, *extended(name, x, mask, plan)).astype(dtype)
-    if not is_global(resolve(plan)):
-        return pools.linear(Sum(name, plan, dtype), x, mask=lined_up(mask, x))
+def total(name: str, x: Array, selection: Selection, plan: Plan) -> Array:
+    dtype = selection.sum_dtype(x.dtype)
+    wide = _dtypes.accumulator(dtype)
+    x, selection, plan = extended(name, x, selection.lined_up(x, plan).weighed_in(wide), plan)
 
     def run(x: Array, mask: Array | None) -> Array:
         return whole_sums(_dtypes.summands(x, mask, dtype), _axes(plan)).astype(dtype)
 
-    return in_plain_jax(name, run, pooled_shape(x.shape, plan), x, mask)
+    if selection.weights is not None:
+        sums = selection.sums(name, x.astype(wide), plan, wide)
+    elif _is_global(plan):
+        sums = in_plain_jax(name, run, pooled_shape(x.shape, plan), x, selection.mask)
+    else:
+        sums = selection.sums(name, x, plan, _dtypes.sum_dtype(x.dtype))
+    filled = filled_windows(name, x.shape, selection, plan)
+    return or_empty(name, sums.astype(dtype), filled, selection.empty_value)
 
 
 @operator(arrays=1)
-def blur(name: str, x: Array, plan: Plan) -> Array:
+def blur(name: str, x: Array, plan: Plan, sigmas: tuple[float | None, ...]) -> Array:
     dtype = _dtypes.mean_dtype(x.dtype)
-    if has_boundary(plan):
-        x, _, plan = extended(name, x, None, plan)
-    return pools.linear(Blur(name, plan, _dtypes.mean_dtype(x.dtype)), x).astype(dtype)
-
-
-@operator(arrays=3)
-def segment_average(name: str, x: Array, mask: Array | None, ids: Array, plan: Plan) -> Array:
-    job = SegmentAverage(name, plan, _dtypes.mean_dtype(x.dtype), False, None)
-    return pools.linear(job, x, mask=lined_up(mask, x), ids=lined_up_ids(ids, x, plan))
+    x, _, plan = extended(name, x, EVERY_CELL, plan)
+    return pools.linear(Blur(name, plan, _dtypes.mean_dtype(x.dtype), sigmas), x).astype(dtype)
 
 
 @operator(arrays=2)
 def average(
     name: str,
     x: Array,
-    mask: Array | None,
+    selection: Selection,
     plan: Plan,
     count_include_pad: bool,
     divisor: int | None,
 ) -> Array:
     dtype = _dtypes.mean_dtype(x.dtype)
-    if has_boundary(plan):
-        means = average(name, *extended(name, x, mask, plan), count_include_pad, divisor)
-        return means.astype(dtype)
+    real = np.finfo(_dtypes.accumulator(dtype)).dtype
+    x, selection, plan = extended(name, x, selection.lined_up(x, plan).weighed_in(real), plan)
+    filled = filled_windows(name, x.shape, selection, plan)
+    x = x if selection.weights is None else x.astype(_dtypes.accumulator(dtype))
+    kind = Average if selection.ids is None else SegmentAverage
+    job = kind(name, plan, _dtypes.mean_dtype(x.dtype), count_include_pad, divisor)
+    if selection.weights is None:
+        means = _unweighted_average(job, x, selection)
+    else:
+        totals = selection.totals(name, plan, real)
+        filled = without_windows(name, filled, totals == 0)
+        means = _weighted_average(job, x, selection, chosen(name, filled, totals, 1), filled)
+    return or_empty(name, means.astype(dtype), filled, selection.empty_value)
+
+
+def _weighted_average(
+    job: Average, x: Array, selection: Selection, totals: Array, filled: Array
+) -> Array:
+    """Divides by the `totals` of the weights in two steps, as `S / W = (S / C) / (W / C)`.
+
+    `C` is `W` held constant, so the job is linear in both `x` and the weights. The second step
+    divides by exactly 1, and gives the derivative through `W`. That of `S / W` itself would square
+    `W`, and overflow.
+    """
+    operands = selection.weighed_in(x.dtype).operands
+    means = pools.linear(job, x, divisors=lax.stop_gradient(totals), **operands)
+
+    def divided(means: Array, totals: Array) -> Array:
+        constant = lax.stop_gradient(totals)
+        return means / ((totals - constant) / constant + 1).astype(means.dtype)
+
+    return in_plain_jax(job.name, divided, means.shape, chosen(job.name, filled, means, 0), totals)
+
+
+def _unweighted_average(job: Average, x: Array, selection: Selection) -> Array:
     # Real cells are counted if padding is excluded with no mask, or included with one.
-    if divisor is None and count_include_pad == (mask is not None):
-        limits.check_counts(plan)
-    job = Average(name, plan, dtype, count_include_pad, divisor)
-    is_exact = _dtypes.is_float(dtype) and not counts.rounds_sums(x.dtype, dtype, plan)
-    if mask is None and is_exact and is_global(resolve(plan)):
+    if job.divisor is None and job.count_include_pad == (selection.mask is not None):
+        limits.check_counts(job.plan)
+    is_exact = _dtypes.is_float(job.dtype) and not counts.rounds_sums(x.dtype, job.dtype, job.plan)
+    if selection.mask is None and is_exact and _is_global(job.plan):
         return _whole_average(job, x)
-    return pools.linear(job, x, mask=lined_up(mask, x))
+    return pools.linear(job, x, **selection.operands)
 
 
 def _whole_average(job: Average, x: Array) -> Array:

@@ -6,17 +6,16 @@ from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jax.custom_derivatives import zero_from_primal
 
 from jaxpool._dtypes import accumulator, from_comparable
-from jaxpool._geometry import counts, limits
-from jaxpool._geometry.boundaries import has_boundary, separated
-from jaxpool._geometry.windows import Plan, Segments, Window, unpooled_shape
-from jaxpool._jobs import BoundaryWinners, Presence, SegmentWinners, Winners
-from jaxpool._ops.boundaries import extended, extended_mask, source_indices
-from jaxpool._ops.entry import in_plain_jax, lined_up, lined_up_ids, operator
+from jaxpool._geometry.boundaries import has_boundary
+from jaxpool._geometry.windows import Plan
+from jaxpool._jobs import BoundaryWinners, SegmentWinners, Winners
+from jaxpool._ops.boundaries import extended, extended_selection, source_indices
+from jaxpool._ops.entry import operator
+from jaxpool._ops.selections import Selection, filled_windows, or_empty
 from jaxpool._primitives import pools
 from jaxpool._primitives.definition import check_tangents
 from jaxpool._reductions import Reduction
@@ -75,74 +74,39 @@ def _search(job: Winners, x: Array, operands: _Operands) -> _Results:
 
 def boundary_steps(job: BoundaryWinners, x: Array, mask: Array | None = None) -> list[Array]:
     """The kernel of `BoundaryWinners`. It searches the extended `x`, and maps the indices back."""
-    cells, mask, windows = extended(job.name, x, mask, job.plan)
+    cells, selection, windows = extended(job.name, x, Selection(mask), job.plan)
     search = Winners(job.name, windows, job.index_axes, job.reduction)
-    values, indices = _search(search, cells, {"mask": mask})
+    values, indices = _search(search, cells, selection.operands)
     indices = [source_indices(each, x.shape, job.plan, job.index_axes) for each in indices]
     return [from_comparable(values, x.dtype), *indices]
 
 
-def presence_steps(job: Presence, mask: Array, ids: Array | None = None) -> Array:
-    """The kernel of `Presence`."""
-    if not job.reads_mask:
-        has_cells = counts.real_cells(job.plan, mask.ndim, np.dtype(np.float32)) > 0
-        return jnp.broadcast_to(has_cells, job.result_shape(mask.shape))
-    # The barrier keeps XLA from pooling a constant, very slowly, while it compiles.
-    cells = jnp.broadcast_to(lax.optimization_barrier(mask), unpooled_shape(mask.shape, job.plan))
-    kind = Winners if ids is None else SegmentWinners
-    return pools.run(kind(job.name, job.plan, (), Reduction.MAX), cells, ids=ids)[0]
-
-
-def _filled(name: str, values: Array, empty_value: Array, plan: Plan, operands: _Operands) -> Array:
-    """Puts `empty_value` in the empty windows, which cannot be told by their values."""
-    (extensions, plan), mask, ids = separated(plan), operands["mask"], operands.get("ids")
-    job = Presence(name, plan, reads_mask=mask is not None or ids is not None)
-    if not job.reads_mask:
-        if not any(isinstance(window, Window) and window.is_padded for window in plan):
-            return values
-        limits.check_counts(plan)
-    mask = lax.full((1,) * values.ndim, True) if mask is None else mask
-    if ids is not None:
-        mask = jnp.broadcast_to(mask, jnp.broadcast_shapes(mask.shape, ids.shape))
-    elif job.reads_mask:
-        mask = extended_mask(name, mask, extensions)
-    (has_cells,) = pools.bind(job, mask, ids=ids)
-    fill = lax.full_like(values, empty_value, shape=())  # as weakly typed as the values
-
-    def select(values: Array, has_cells: Array, fill: Array) -> Array:
-        return lax.select(*jnp.broadcast_arrays(has_cells, values, fill))
-
-    return in_plain_jax(name, select, values.shape, values, has_cells, fill)
-
-
 # This `jit` is inlined, because a TPU's compiler adds copies around a call that stock JAX lacks.
-@operator(arrays=4, inline=True)
+@operator(arrays=3, inline=True)
 def best(
     name: str,
     x: Array,
-    mask: Array | None,
-    placing: Array | None,
-    empty_value: Array | None,
+    selection: Selection,
+    samples: Array | None,
     plan: Plan,
     reduction: Reduction,
     index_axes: Axes,
 ) -> Array | WithIndices:
-    """Returns the winners' values, and their indices too if there are `index_axes`.
-
-    `placing` holds the samples of fractional windows, or the ids of segments.
-    """
-    kind, operands = Winners, {"mask": lined_up(mask, x)}
-    if placing is not None and isinstance(plan[0], Segments):
-        kind, operands["ids"] = SegmentWinners, lined_up_ids(placing, x, plan)
-    elif placing is not None:
-        operands["samples"] = _laid_out(placing, x, plan)
+    """Returns the winners' values, and their indices too if there are `index_axes`."""
+    selection = selection.lined_up(x, plan)
     if has_boundary(plan):
         job = BoundaryWinners(name, plan, index_axes, reduction)
-        values, *indices = pools.run(job, x, mask=operands["mask"])
+        values, *indices = pools.run(job, x, mask=selection.mask)
     else:
+        kind = Winners if selection.ids is None else SegmentWinners
+        samples = None if samples is None else _laid_out(samples, x, plan)
+        operands = selection.operands | {"samples": samples}
         values, indices = _search(kind(name, plan, index_axes, reduction), x, operands)
-    if empty_value is not None:
-        values = _filled(name, values, empty_value, plan, operands)
+    if selection.empty_value is not None:
+        filled = filled_windows(name, x.shape, *extended_selection(name, selection, plan))
+        values = or_empty(name, values, filled, selection.empty_value)
+        if selection.min_count > 1:  # a window with no cell has -1 already
+            indices = [or_empty(name, each, filled, -1) for each in indices]
     return (values, indices[0]) if indices else values
 
 

@@ -36,8 +36,10 @@ def test_result_dtypes(dtype, x64):
             if name.startswith("roi") and not oracle.is_float(dtype):
                 continue
             expected = x.dtype
-            if not oracle.is_float(dtype) and not RECORD_OF[name].copies:
-                expected = jax.eval_shape(jnp.sum if name == "sum" else jnp.mean, x).dtype
+            if not oracle.is_float(dtype) and name in ("sum", "extract_windows"):
+                expected = jax.eval_shape(jnp.sum, x).dtype  # the second example adds up its taps
+            elif not oracle.is_float(dtype) and not RECORD_OF[name].copies:
+                expected = jax.eval_shape(jnp.mean, x).dtype
             assert jax.eval_shape(operator, x).dtype == expected, name
 
 

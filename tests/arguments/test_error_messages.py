@@ -97,5 +97,5 @@ def test_an_image_as_the_kernel_size_is_described_and_not_printed(batch):
 
 
 def test_weights_as_a_mask_are_not_told_to_become_a_plain_mean():
-    with refused(TypeError, "where", "weighted", "sum_pool"):
+    with refused(TypeError, "where", "weighted", "weights"):
         call("avg_pool", where=X / 2)

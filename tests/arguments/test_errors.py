@@ -181,8 +181,11 @@ def test_a_bad_boundary(name):
 
 @pytest.mark.parametrize("name", [name for name in VALID if takes(name, "empty_value")])
 def test_an_empty_value_that_does_not_fit(name):
-    with refused(ValueError, "empty_value", -1, "uint8"):
-        call(name, x=X.astype(np.uint8), empty_value=-1)
+    x = X.astype(np.uint8)
+    dtype = jax.eval_shape(lambda: call(name, x=x)).dtype
+    value = -1 if dtype.kind == "u" else 1e300
+    with refused(ValueError, "empty_value", value, dtype):
+        call(name, x=x, empty_value=value)
     with refused(TypeError, "empty_value"):
         call(name, empty_value="0")
 
@@ -199,9 +202,17 @@ def test_an_empty_value_that_does_not_fit(name):
         ("gem_pool", "p", np.ones(1, bool), TypeError),
         ("gem_pool", "p", [3.0], TypeError),
         ("blur_pool", "kernel_size", None, TypeError),
+        ("blur_pool", "sigma", 0, ValueError),
+        ("blur_pool", "sigma", (1, np.inf), ValueError),
+        ("blur_pool", "sigma", (1, 1, 1), ValueError),
+        ("blur_pool", "sigma", (1, None), TypeError),
         ("max_pool2d", "kernel_size", None, TypeError),
         ("segment_avg_pool", "segment_ids", np.zeros(8), TypeError),
         ("segment_avg_pool", "segment_ids", INDICES[0, 0], ValueError),
+        ("segment_sum_pool", "segment_ids", INDICES[..., :1], ValueError),
+        ("segment_softmax", "segment_ids", INDICES[:, :2], ValueError),
+        ("segment_softmax", "x", X.astype(np.complex64), TypeError),
+        ("segment_var_pool", "ddof", -1, ValueError),
         ("segment_max_pool", "num_segments", -1, ValueError),
         ("segment_max_pool", "num_segments", 2.0, TypeError),
         ("segment_max_pool", "axis", 4, ValueError),

@@ -39,15 +39,15 @@ def test_every_job_is_registered_unless_it_is_only_a_base_class():
 
 @pytest.mark.parametrize("differentiate", [jax.grad, jax.jacfwd])
 def test_a_tangent_with_no_rule_is_an_error_and_not_a_gradient_of_zero(differentiate):
-    def kernel(tuning, job, x, weights):
-        return REGISTRATIONS[_jobs.Sum].kernel(tuning, job, x * weights)
+    def kernel(tuning, job, x, gains):
+        return REGISTRATIONS[_jobs.Sum].kernel(tuning, job, x * gains)
 
-    def total(x, weights):
-        return pools.linear(WeightedSum("new", PAIRS, X.dtype), x, weights=weights).sum()
+    def total(x, gains):
+        return pools.linear(WeightedSum("new", PAIRS, X.dtype), x, gains=gains).sum()
 
     registration = REGISTRATIONS[_jobs.Sum]._replace(kernel=kernel)
     with mock.patch.dict(REGISTRATIONS, {WeightedSum: registration}):
         assert jax.jit(total)(X, X) == 14
         assert jax.eval_shape(differentiate(total, 0), X, X).shape == X.shape
-        with pytest.raises(NotImplementedError, match="no derivative in its operand weights"):
+        with pytest.raises(NotImplementedError, match="no derivative in its operand gains"):
             jax.eval_shape(differentiate(total, 1), X, X)

@@ -96,7 +96,7 @@ def _sharded(case, array, mapped_axis=None, is_sharded=True, name=None):
     if mapped_axis is not None:
         del shape[mapped_axis]
     stop = case.options["axis"] % len(case.shape) + 1 if name == "segment_ids" else len(case.shape)
-    stop = len(shape) if name == "boxes" else stop
+    stop = len(shape) if name and "roi" in case.operator else stop
     spec = [
         str(axis)
         if is_sharded and length % case.sharding.devices.get(axis, math.inf) == 0
@@ -150,9 +150,10 @@ def _exported(case, program, arguments):
     lengths = export.symbolic_shape(",".join(names), constraints=bounds)
 
     def like_x(array, name=None):
-        if name == "boxes":
-            leading = lengths[:1] if array.ndim == 3 else ()
-            return jax.ShapeDtypeStruct((*leading, *array.shape[-2:]), array.dtype)
+        if "roi" in case.operator and name:  # boxes, or their mask
+            is_by_image = arguments[1]["boxes"].ndim == 3
+            shape = (*lengths[:is_by_image], *array.shape[is_by_image:])
+            return jax.ShapeDtypeStruct(shape, array.dtype)
         stop = case.options["axis"] % len(lengths) + 1 if name == "segment_ids" else None
         pairs = zip(array.shape[::-1], case.shape[:stop][::-1], lengths[:stop][::-1], strict=False)
         shape = [symbol if have == full else have for have, full, symbol in pairs][::-1]

@@ -4,16 +4,24 @@ A geometry, such as `any_window(rng)`, returns a shape and options. The function
 `(name, rng)` return a whole `Case`, and each operator's record names one as its `draw`.
 """
 
+import inspect
 import math
 
 import numpy as np
 
+import jaxpool
 from tests.hunt.case import Case
 from tests.support import oracle, sampling
 from tests.support.sampling import between, pick
 
 _MOST_TAPS = 30_000  # over all the windows of a plane: the oracle visits each in Python
 _INDEX_DTYPES = ["int32", "int32", "int64", "int8", "int16", "uint8", "uint32"]
+_WEIGHT_DTYPES = ["float32", "float32", "float32", "bfloat16", "int32", "uint8", "bool"]
+_SHARED = {
+    "empty_value": [None, None, None, 0, 1],
+    "min_count": [None] * 6 + [2, 3, 7],
+    "keepdims": [None, True],
+}
 
 
 def _few_windows(rng):
@@ -106,13 +114,19 @@ def adaptive_bins(rng):
 
 def _masked(name, geometry, rng, **more):
     shape, options = geometry(rng)
-    if "max" in name or "min" in name:
-        if "axes" in options:
-            options["index_axes"] = sampling.index_axes(rng, shape, options["axes"])
-        options["empty_value"] = pick(rng, [None, None, 0, 1])
+    if ("max" in name or "min" in name) and "axes" in options:
+        options["index_axes"] = sampling.index_axes(rng, shape, options["axes"])
     options |= {key: pick(rng, choices) for key, choices in more.items()}
+    parameters = inspect.signature(getattr(jaxpool, name)).parameters
+    options |= {key: pick(rng, _SHARED[key]) for key in _SHARED if key in parameters}
     mask = sampling.mask(rng, shape)
     arrays = () if mask is None else (("where", np.shape(mask), "bool"),)
+    takes_weights = "weights" in parameters and not options.get("divisor_override")
+    if takes_weights and rng.random() < 0.15:
+        options["weights"] = oracle.SQUARES
+    elif takes_weights and rng.random() < 0.3:
+        lengths = tuple(pick(rng, [n, n, 1]) for n in shape[between(rng, 0, 1) :])
+        arrays += (("weights", lengths, pick(rng, _WEIGHT_DTYPES)),)
     return Case(name, shape, options, arrays=arrays)
 
 
@@ -158,11 +172,21 @@ def blur_pool(name, rng):
     if rng.random() < 0.5 or not all(oracle.output_shape(shape, **options)):
         del options["padding"]
     rank = len(options["axes"])
-    return Case(
-        name,
-        shape,
-        options | {"boundary": pick(rng, [[None], sampling.boundary(rng, rank)])},
-    )
+    options["boundary"] = pick(rng, [[None], sampling.boundary(rng, rank)])
+    options["sigma"] = pick(rng, [None, [pick(rng, [0.8, 1.5, 40]) for _ in range(rank)]])
+    # The oracle takes a weight that underflows for no link, where jaxpool multiplies by 0.
+    if options["sigma"] and max(options["kernel_size"]) > 7:
+        options["sigma"] = [max(options["kernel_size"]) / 5]
+    return Case(name, shape, options)
+
+
+def extract_windows(name, rng):
+    while True:
+        shape, options = any_window(rng)
+        sizes = zip(options["axes"], options["kernel_size"], strict=True)
+        taps = math.prod(size or shape[axis] for axis, size in sizes)
+        if taps * max(math.prod(oracle.output_shape(shape, **options)), 1) < 10 * _MOST_TAPS:
+            return Case(name, shape, options | {"fill_value": pick(rng, [None, 1])})
 
 
 def segments(name, rng, lengths=(1, 4, 8, 12, 16, 40, 40, 4500)):
@@ -172,9 +196,15 @@ def segments(name, rng, lengths=(1, 4, 8, 12, 16, 40, 40, 4500)):
             shape = tuple(length if length > 3 else 4 for length in shape)
         return shape, {"axis": axis, "num_segments": between(rng, 1, 6)}
 
-    case = _masked(name, geometry, rng)
+    more = {"ddof": [0, 0, 1, 2.5]} if name in ("segment_var_pool", "segment_std_pool") else {}
+    case = _masked(name, geometry, rng, **more)
     rows = case.shape[: case.options["axis"] % len(case.shape) + 1]
-    ids = "segment_ids", pick(rng, [rows, rows[-1:]]), pick(rng, _INDEX_DTYPES)
+    some_rows = (*(pick(rng, [n, 1]) for n in rows[:-1]), rows[-1])
+    ids = (
+        "segment_ids",
+        pick(rng, [rows, some_rows, rows[-1:], rows[-1:]]),
+        pick(rng, _INDEX_DTYPES),
+    )
     return case._replace(arrays=(*case.arrays, ids))
 
 
@@ -216,15 +246,16 @@ def regions(name, rng):
     last = options["channels_last"] = pick(rng, [False, True])
     boxes = "boxes", pick(rng, [(count, 5), (images, count, 4)]), "float32"
     shape = (images, *sides, channels) if last else (images, channels, *sides)
-    return Case(name, shape, options, arrays=(boxes,))
+    mask = [("where", boxes[1][:-1], "bool")] * (rng.random() < 0.25)
+    return Case(name, shape, options, arrays=(boxes, *mask))
 
 
 def long_sum(names, rng):
     """Draws a sum of so many cells that adding them in sequence would lose digits."""
     length = between(rng, 10_000, 30_000)
-    if rng.random() < 0.3:
-        return segments("segment_avg_pool", rng, [length])
     name = pick(rng, names)
+    if name.startswith("segment"):
+        return segments(name, rng, [length])
     shape, axes = sampling.layout(rng, pick(rng, [[length], [length], [length // 100, 100]]))
     options = {"axes": axes} | (
         {"p": pick(rng, [1, 2, 2.5])} if name in ("lp_pool", "gem_pool") else {}

@@ -55,6 +55,10 @@ class Case(NamedTuple):
         )
 
     @property
+    def is_weighted(self):
+        return "weights" in self.options or any(array[0] == "weights" for array in self.arrays)
+
+    @property
     def computed_dtype(self):
         """Returns the dtype that JAX takes the input to have."""
         keeps_64_bits = self.x64 == "on" or (self.x64, self.library) == ("allow", "jax")

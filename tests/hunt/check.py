@@ -42,6 +42,8 @@ def arrays_for(case, rng):
         cells = np.asarray(rng.random(shape))
         if name == "p":
             return np.asarray(0.001 + 6 * cells**3, dtype)
+        if name == "weights":  # halves, so that the oracle agrees on which totals equal `ddof`
+            return np.asarray(np.floor(cells * 5) / (2 if oracle.is_float(dtype) else 1), dtype)
         if name == "samples":
             return cells.astype(dtype)
         return np.asarray(cells < sampling.pick(rng, [0.3, 0.8]))
@@ -114,7 +116,8 @@ def _trial(case, kind, arrays, rng):
     x, answer = made.values, _reference(case, made.values, arrays)
     if _reaches_the_source(case):
         x, answer = given, oracle.chain(made, answer)
-    trial = Trial(case.operator, x, answer, rng, case.route, finite=rng.random() < 0.5)
+    weights = (case.options | arrays).get("weights")
+    trial = Trial(case.operator, x, answer, rng, case.route, rng.random() < 0.5, weights)
     if source.is_cast:
         return given.astype("float32" if oracle.is_float(given.dtype) else "int32"), trial
     return given.astype(case.dtype), trial
@@ -122,7 +125,7 @@ def _trial(case, kind, arrays, rng):
 
 def _rounds_once(case, kind):
     """Returns whether this is an average of an exact sum, on CPU."""
-    if "avg" not in case.operator or source_of(case).is_arithmetic:
+    if "avg" not in case.operator or source_of(case).is_arithmetic or case.is_weighted:
         return False
     on_cpu = (case.route or jax.default_backend()) == "cpu"
     is_exact = kind in _WHOLE_NUMBERS or not oracle.is_float(case.dtype)
@@ -152,7 +155,8 @@ def _check_data(case, kind, run):
         if case.x64 == "left over" and pulled is not None:
             pulled = np.asarray(pulled).astype(case.computed_dtype)
         trial.check_values(calls, _rounds_once(case, kind))
-        if not RECORDS[case.operator].is_curved or _has_one_derivative(case, kind):
+        is_curved = RECORDS[case.operator].is_curved or "weights" in case.options
+        if not is_curved or _has_one_derivative(case, kind):
             trial.check_derivatives(pulled, pushed)
 
 

@@ -26,9 +26,13 @@ _PASSING = [*["argument"] * 8, *["closed over"] * 5, *["exported"] * 3, "eager",
 _PASSING += ["disable_jit"] * 2
 
 
-def _call_of(name, rng):
-    case = RECORDS[name].draw(name, rng)
+def _with_defaults(case):
+    """Leaves out the options that were drawn as None."""
     return case._replace(options={k: v for k, v in case.options.items() if v is not None})
+
+
+def _call_of(name, rng):
+    return _with_defaults(RECORDS[name].draw(name, rng))
 
 
 def draw_call(rng):
@@ -61,9 +65,14 @@ def _with_data(case, rng):
     dtype, record = case.computed_dtype, RECORDS[case.operator]
     kinds = ["ties", "distinct", "with_nan", "lowest", "highest", "every_bit", "flat"]
     is_exact = record.copies or record.compares
+    adds_floats = oracle.is_float(dtype) or record.is_curved or case.is_weighted
+    if "weights" in case.options and dtype not in ("float32", "float64"):  # squares would round
+        case = _with_defaults(case._replace(options=case.options | {"weights": None}))
     if "repeated" in case.options:
         kinds = ["ties"]  # whose sums are exact in any order
-    elif not is_exact and (oracle.is_float(dtype) or record.is_curved or "blur" in case.operator):
+    elif "weights" in case.options:
+        kinds = ["ties", "distinct"]
+    elif not is_exact and (adds_floats or "blur" in case.operator):
         kinds = [kind.__name__ for kind in sampling.summable(dtype)]
         kinds += ["every_bit", "flat"] * oracle.is_float(dtype)
         # Zeros beside a high level would give a variance slopes that cancel in its JVP.
@@ -182,13 +191,13 @@ def _with_sharding(case, rng):
 
 def _long_export(rng, number):
     """Draws a long sum whose length is left open, so that no kernel can cut it up in advance."""
-    case = calls.long_sum([name for name in RECORDS if RECORDS[name].adds_up], rng)
+    case = _with_defaults(calls.long_sum([name for name in RECORDS if RECORDS[name].adds_up], rng))
     return case._replace(
         seed=number,
         route=pick(rng, ["cpu", None]),
         passing="exported",
         symbolic=tuple(_pooled_axes(case)),
-        data=("level", "distinct"),
+        data=("distinct",) if "weights" in case.options else ("level", "distinct"),
     )
 
 

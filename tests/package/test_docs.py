@@ -6,18 +6,11 @@ import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import jaxpool
-
-ROOT = Path(__file__).parents[2]
-
-
-def code_in(page):
-    return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S))
-
+from tests.support.pages import ROOT, code_in
 
 PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if code_in(page)]
 

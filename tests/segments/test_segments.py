@@ -8,8 +8,9 @@ import pytest
 import jaxpool
 from tests.support import sampling
 from tests.support.agreement import assert_agrees, assert_close, assert_equal
+from tests.support.operators import RECORDS
 
-POOLS = ["segment_avg_pool", "segment_max_pool"]
+POOLS = [name for name in RECORDS if name.startswith("segment")]
 
 
 def test_they_equal_those_of_jax_ops():
@@ -21,12 +22,38 @@ def test_they_equal_those_of_jax_ops():
     assert_close(jaxpool.segment_avg_pool(x, ids, 7, axis=0), means)
 
 
+@pytest.mark.usefixtures("unoptimized")
 @pytest.mark.parametrize("name", POOLS)
 def test_packed_rows_with_a_mask(name):
     rng, shape = sampling.generator(name), (2, 9, 3)
     options = {"segment_ids": rng.integers(-1, 5, shape[:2]), "num_segments": 4, "axis": -2}
     inputs = [kind(rng, shape, "float32") for kind in (sampling.ties, sampling.with_nan)]
-    assert_agrees(name, options | {"where": rng.random(shape[1:]) < 0.8}, inputs, rng, None)
+    options["where"] = rng.random(shape[1:]) < 0.8
+    tame = 1 if RECORDS[name].is_curved else 2
+    assert_agrees(name, options, inputs[:tame], rng, None, values_only=inputs[tame:])
+
+
+def test_ids_may_have_length_one_on_earlier_axes():
+    rng, shape = sampling.generator("shared rows"), (2, 3, 9)
+    options = {"segment_ids": rng.integers(-1, 5, (2, 1, 9)), "num_segments": 4, "axis": 2}
+    assert_agrees("segment_max_pool", options, [sampling.ties(rng, shape, "float32")], rng, None)
+
+
+@pytest.mark.parametrize(("length", "count"), [(0, 2), (3, 0), (0, 0)])
+def test_statistics_of_no_cells_or_no_segments(length, count):
+    x, segments = np.ones((2, length), np.float32), (np.zeros(length, np.int32), count)
+
+    def pools(x):
+        return [
+            jaxpool.segment_sum_pool(x, *segments, axis=1, weights=x, min_count=2),
+            jaxpool.segment_std_pool(x, *segments, axis=1, weights=x),
+            jaxpool.segment_logsumexp_pool(x, *segments, axis=1, empty_value=0),
+            jaxpool.segment_softmax(x, *segments, axis=1),
+        ]
+
+    values, pullback = jax.vjp(jax.jit(pools), x)
+    assert [each.shape for each in values] == [(2, count)] * 3 + [x.shape]
+    assert not any(map(np.any, [*values, *pullback(jax.tree.map(jnp.ones_like, values))]))
 
 
 @pytest.mark.parametrize(("length", "count"), [(0, 2), (3, 0), (0, 0)])

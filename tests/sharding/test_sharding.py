@@ -102,6 +102,23 @@ def test_a_mask_needs_no_collective(name, mode, sharded):
     assert_answers(run_on_planes(mode, pool, (mask, spec)), answer)
 
 
+@pytest.mark.parametrize(("name", "mode"), list(zip(["avg", "std", "avg"], MODES, strict=True)))
+def test_shared_weights_need_only_their_gradients_summed(name, mode):
+    def pool(x, weights):
+        return getattr(jaxpool, f"{name}_pool")(x, 2, axes=3, weights=weights)
+
+    def slopes(pool):
+        return jax.jit(jax.grad(lambda weights, x: pool(x, weights).sum()))
+
+    weights, mesh = abs(X[0, 0, 0]), mesh_for(mode)
+    arguments = put(weights, mesh, P()), put(X, mesh, PLANES)
+    with jax.set_mesh(mesh):
+        step = slopes(on_planes(mode, pool, P())).lower(*arguments).compile(QUICKLY)
+        gradient = step(*arguments)
+    assert not re.search("all-gather|all-to-all|collective-permute", step.as_text())
+    assert_close(gradient, slopes(pool)(weights, X))
+
+
 @each_operand
 def test_masked_fill_needs_no_collective(mode, sharded):
     mask, spec = operand(MASK, sharded)
@@ -171,6 +188,8 @@ def test_masked_fill_takes_a_mask_that_is_sharded_along_another_axis():
 
 
 HALOS = {
+    "windows": ("extract_windows", (3, 2, 1), {"fill_value": 1}),
+    "std_weighted": ("std_pool", ((3, 1), 1, "SAME"), {"weights": abs(TALL[0, 0, 0])}),
     "max": ("max_pool", (3, 2, 1), {}),
     "min_dilated": ("min_pool", ((2, 1), 1, "SAME"), {"dilation": 3}),
     "avg": ("avg_pool", ((3, 1), 2, [1, 0]), {"count_include_pad": False}),

@@ -89,6 +89,8 @@ def caller(name, static):
     def pool(x, arrays, with_indices):
         if name == "multiscale_roi_align":
             x = [x, -x]
+        if static.get("weights") == oracle.SQUARES:
+            return getattr(jaxpool, name)(x, **static | {"weights": x * x}, **arrays), None
         if with_indices and takes(name, "return_indices"):
             return getattr(jaxpool, name)(x, **static, **arrays, return_indices=True)
         return getattr(jaxpool, name)(x, **static, **arrays), None
@@ -117,10 +119,10 @@ def every_mode(pool, differentiate_with_indices):
     return program
 
 
-def _result_dtype(name, dtype):
+def _result_dtype(name, dtype, weights):
     if RECORDS[name].copies or oracle.is_float(dtype):
         return dtype
-    if name != "sum_pool":
+    if not name.endswith("sum_pool") or (weights is not None and oracle.is_float(weights.dtype)):
         return np.dtype(np.float64 if dtype.itemsize == 8 else np.float32)
     is_wide = dtype.itemsize == 8 or jax.config.jax_enable_x64
     return np.dtype(f"{'u' if 'uint' in dtype.name else 'i'}{8 if is_wide else 4}")
@@ -129,8 +131,8 @@ def _result_dtype(name, dtype):
 class Trial:
     """Directions in which to differentiate operator `name` at `x`, and what it should then give."""
 
-    def __init__(self, name, x, answer, rng, route, finite):
-        self.name, self.answer, self.dtype = name, answer, _result_dtype(name, x.dtype)
+    def __init__(self, name, x, answer, rng, route, finite, weights=None):
+        self.name, self.answer, self.dtype = name, answer, _result_dtype(name, x.dtype, weights)
         self.tangent = self.cotangent = None
         self.exempt = np.zeros(answer.values.shape, bool)
         if not oracle.is_float(x.dtype):
@@ -138,7 +140,7 @@ class Trial:
         shapes = x.shape, answer.values.shape
         self.tangent, self.cotangent = (
             sampling.ties(rng, shape, x.dtype)
-            if RECORDS[name].is_curved
+            if RECORDS[name].is_curved or weights is not None
             else _direction(rng, shape, x.dtype, finite)
             for shape in shapes
         )
@@ -181,7 +183,7 @@ def assert_agrees(name, options, inputs, rng, route, values_only=()):
     program = jit_for(route, every_mode(caller(name, static), sampling.pick(rng, [False, True])))
     for number, x in enumerate([*inputs, *values_only]):
         answer = getattr(oracle, name)(x, **options)
-        trial = Trial(name, x, answer, rng, route, finite=number % 2 == 0)
+        trial = Trial(name, x, answer, rng, route, number % 2 == 0, options.get("weights"))
         calls, *derivatives = program(x, arrays, trial.tangent, trial.cotangent)
         trial.check_values(calls)
         if number < len(inputs):

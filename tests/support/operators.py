@@ -7,8 +7,6 @@ import functools
 import inspect
 import math
 import operator
-from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, replace
 
 import jax.numpy as jnp
 import numpy as np
@@ -16,33 +14,8 @@ import numpy as np
 import jaxpool
 from tests.hunt import calls
 from tests.support import oracle
-
-
-@dataclass(frozen=True)
-class Record:
-    # The parameters that every release keeps, without annotations.
-    signature: str
-    # The arguments of a valid call, with the input first. The tests of errors replace each in turn.
-    valid: dict
-    _: KW_ONLY
-    # Small calls by name, which meet every transformation, sharding and export. `example(lib, x)`
-    # calls `lib`, which is jaxpool or the oracle, and returns one array. It pools axes 2 and 3 of
-    # a 4-D float array, which are at least 4 long. There may be none if another function's
-    # examples run the same kernels.
-    examples: dict[str, Callable]
-    # `draw(name, rng)` returns a random `Case` for the hunt, which picks operators by `weight`.
-    draw: Callable | None
-    weight: float = 1
-    # Each result is a copy of a cell, so it keeps the dtype and must equal the oracle's exactly.
-    copies: bool = False
-    # It picks cells by their order, so it must not tell apart cells that round to one value.
-    compares: bool = False
-    # Its slopes vary with the input, so derivatives are checked only on tame data.
-    is_curved: bool = False
-    # It adds up a window's cells, so the hunt also draws windows long enough to lose digits.
-    adds_up: bool = False
-    # It can be written as ONNX. Otherwise `to_onnx/` must test its refusal.
-    exports_to_onnx: bool = True
+from tests.support.named_forms import NAMED_FORMS
+from tests.support.record import INDICES, WINDOW, Record, X
 
 
 def function(name):
@@ -56,16 +29,15 @@ def takes(name, *arguments):
 
 
 # Parts of signatures.
-_WINDOW = "kernel_size, stride=None, padding=0"
-_FIXED = f"{_WINDOW}, *, axes, dilation=1, ceil_mode=False"
+_FIXED = f"{WINDOW}, *, axes, dilation=1, ceil_mode=False"
 _INDICES = "return_indices=False, index_axes=None"
+_EMPTY = "min_count=1, empty_value=None"
+_WEIGHTED = f"weights=None, {_EMPTY}"
 _STATISTIC = "dilation=1, ceil_mode=False, where=None, boundary=None"
-_SEGMENTS = "x, segment_ids, num_segments, *, axis, where=None"
+_SEGMENTS = "x, segment_ids, num_segments, *, axis"
 
 # Parts of valid calls.
 AXES = (2, 3)
-X = np.ones((2, 3, 6, 8), np.float32)
-INDICES = np.zeros(X.shape, np.int32)
 _IN_WINDOWS = {"x": X, "kernel_size": 2, "axes": AXES}
 _IN_BINS = {"x": X, "output_size": 2, "axes": AXES}
 _IN_SEGMENTS = {"x": X, "segment_ids": INDICES[0, 0, 0], "num_segments": 2, "axis": 3}
@@ -86,6 +58,25 @@ def _ids(x):
     return np.resize(np.int32([2, 0, -1, 2, 0]), x.shape[3])
 
 
+def _squares(lib, x):
+    """Returns weights that follow from `x`, so that a derivative in `x` checks theirs too."""
+    return x * x if lib is jaxpool else oracle.SQUARES
+
+
+def _added_along(answer, axis):
+    """Returns the oracle's `answer` summed along `axis`, so that it has the input's rank."""
+    return oracle.Answer(
+        answer.values.sum(axis),
+        lambda c: answer.vjp(np.broadcast_to(np.expand_dims(c, axis), answer.values.shape)),
+        lambda tangent: answer.jvp(tangent).sum(axis),
+    )
+
+
+def _sum_of_taps(lib, x):
+    windows = lib.extract_windows(x, (2, 3), (1, 2), (0, 1), axes=AXES, fill_value=1)
+    return windows.sum((4, 5)) if lib is jaxpool else _added_along(windows, (4, 5))
+
+
 def _pool_and_unpool(lib, x):
     unpool = functools.partial(lib.max_unpool, output_size=x.shape[2:], axes=AXES)
     if lib is jaxpool:
@@ -95,20 +86,15 @@ def _pool_and_unpool(lib, x):
 
 
 def _sum_of_two_regions(name, lib, x):
-    """Pools two boxes of each image and adds them, so that the result has the input's rank."""
+    """Pools two boxes of each image, and adds them."""
     if lib is jaxpool:
         return function(name)(x, jnp.broadcast_to(_BOXES, (x.shape[0], 2, 4)), 2).sum(1)
-    answer = getattr(oracle, name)(x, np.stack([_BOXES] * len(x)), 2)
-    return oracle.Answer(
-        answer.values.sum(1),
-        lambda cotangent: answer.vjp(np.stack([cotangent] * 2, 1)),
-        lambda tangent: answer.jvp(tangent).sum(1),
-    )
+    return _added_along(getattr(oracle, name)(x, np.stack([_BOXES] * len(x)), 2), 1)
 
 
 RECORDS = {
     "max_pool": Record(
-        f"x, {_FIXED}, where=None, {_INDICES}, boundary=None, empty_value=None",
+        f"x, {_FIXED}, where=None, {_INDICES}, boundary=None, {_EMPTY}",
         _IN_WINDOWS,
         examples={
             "max": lambda lib, x: lib.max_pool(x, 3, 2, 1, axes=AXES),
@@ -133,7 +119,7 @@ RECORDS = {
         compares=True,
     ),
     "min_pool": Record(
-        f"x, {_FIXED}, where=None, {_INDICES}, boundary=None, empty_value=None",
+        f"x, {_FIXED}, where=None, {_INDICES}, boundary=None, {_EMPTY}",
         _IN_WINDOWS,
         examples={"min": lambda lib, x: lib.min_pool(x, (2, 3), 1, "SAME", axes=AXES)},
         draw=calls.masked(calls.any_window),
@@ -141,7 +127,7 @@ RECORDS = {
         compares=True,
     ),
     "sum_pool": Record(
-        f"x, {_FIXED}, where=None, boundary=None",
+        f"x, {_FIXED}, where=None, boundary=None, {_WEIGHTED}",
         _IN_WINDOWS,
         examples={"sum": lambda lib, x: lib.sum_pool(x, 2, 1, "CAUSAL", axes=AXES)},
         draw=calls.masked(calls.any_window),
@@ -149,12 +135,16 @@ RECORDS = {
         adds_up=True,
     ),
     "avg_pool": Record(
-        f"x, {_FIXED}, where=None, count_include_pad=True, divisor_override=None, boundary=None",
+        f"x, {_FIXED}, where=None, count_include_pad=True, divisor_override=None, "
+        f"boundary=None, {_WEIGHTED}",
         _IN_WINDOWS,
         examples={
             "avg": lambda lib, x: lib.avg_pool(x, 3, 2, 1, axes=AXES, ceil_mode=True),
             "avg_masked": lambda lib, x: lib.avg_pool(
                 x, 2, 2, 1, axes=AXES, count_include_pad=False, where=_mask(x)
+            ),
+            "avg_weighted": lambda lib, x: lib.avg_pool(
+                x, 2, (2, 1), 1, axes=AXES, weights=_squares(lib, x), min_count=2, empty_value=1
             ),
         },
         draw=calls.masked(
@@ -164,7 +154,7 @@ RECORDS = {
         adds_up=True,
     ),
     "lp_pool": Record(
-        f"x, {_WINDOW}, *, axes, p, {_STATISTIC}",
+        f"x, {WINDOW}, *, axes, p, {_STATISTIC}, {_EMPTY}",
         _IN_WINDOWS | {"p": 2},
         examples={"lp": lambda lib, x: lib.lp_pool(x, 2, (1, 2), axes=AXES, p=3)},
         draw=calls.masked(calls.any_window, p=[2, 2, 3, 1.5, 1, 0.5, math.inf]),
@@ -173,7 +163,7 @@ RECORDS = {
         adds_up=True,
     ),
     "adaptive_max_pool": Record(
-        f"x, output_size, *, axes, where=None, {_INDICES}, empty_value=None",
+        f"x, output_size, *, axes, where=None, {_INDICES}, {_EMPTY}",
         _IN_BINS,
         examples={"adaptive_max": lambda lib, x: lib.adaptive_max_pool(x, (3, 5), axes=AXES)},
         draw=calls.masked(calls.adaptive_bins),
@@ -182,7 +172,7 @@ RECORDS = {
         compares=True,
     ),
     "adaptive_avg_pool": Record(
-        "x, output_size, *, axes, where=None",
+        f"x, output_size, *, axes, where=None, {_WEIGHTED}",
         _IN_BINS,
         examples={"adaptive_avg": lambda lib, x: lib.adaptive_avg_pool(x, (3, 5), axes=AXES)},
         draw=calls.masked(calls.adaptive_bins),
@@ -224,7 +214,7 @@ RECORDS = {
         copies=True,
     ),
     "global_avg_pool": Record(
-        "x, *, axes, where=None",
+        f"x, *, axes, where=None, {_WEIGHTED}, keepdims=False",
         {"x": X, "axes": AXES},
         examples={},
         draw=calls.masked(calls.whole_axes),
@@ -232,7 +222,7 @@ RECORDS = {
         adds_up=True,
     ),
     "global_max_pool": Record(
-        f"x, *, axes, where=None, {_INDICES}, empty_value=None",
+        f"x, *, axes, where=None, {_INDICES}, {_EMPTY}, keepdims=False",
         {"x": X, "axes": AXES},
         examples={},
         draw=calls.masked(calls.whole_axes),
@@ -241,7 +231,7 @@ RECORDS = {
         compares=True,
     ),
     "var_pool": Record(
-        f"x, {_WINDOW}, *, axes, ddof=0, {_STATISTIC}",
+        f"x, {WINDOW}, *, axes, ddof=0, {_STATISTIC}, {_WEIGHTED}",
         _IN_WINDOWS,
         examples={},
         draw=calls.masked(calls.statistic_window, ddof=[0, 0, 1, 2.5]),
@@ -249,17 +239,20 @@ RECORDS = {
         adds_up=True,
     ),
     "std_pool": Record(
-        f"x, {_WINDOW}, *, axes, ddof=0, {_STATISTIC}",
+        f"x, {WINDOW}, *, axes, ddof=0, {_STATISTIC}, {_WEIGHTED}",
         _IN_WINDOWS,
         examples={
-            "std_masked": lambda lib, x: lib.std_pool(x, (2, 3), 2, 1, axes=AXES, where=_mask(x))
+            "std_masked": lambda lib, x: lib.std_pool(x, (2, 3), 2, 1, axes=AXES, where=_mask(x)),
+            "std_weighted": lambda lib, x: lib.std_pool(
+                x, (1, 3), 1, axes=AXES, weights=_squares(lib, x)
+            ),
         },
         draw=calls.masked(calls.statistic_window, ddof=[0, 0, 1]),
         is_curved=True,
         adds_up=True,
     ),
     "median_pool": Record(
-        f"x, {_WINDOW}, *, axes, {_STATISTIC}",
+        f"x, {WINDOW}, *, axes, {_STATISTIC}, {_EMPTY}",
         _IN_WINDOWS,
         examples={
             "median": lambda lib, x: lib.median_pool(x, 2, (2, 1), 1, axes=AXES),
@@ -270,7 +263,7 @@ RECORDS = {
         compares=True,
     ),
     "logsumexp_pool": Record(
-        f"x, {_WINDOW}, *, axes, {_STATISTIC}",
+        f"x, {WINDOW}, *, axes, {_STATISTIC}, {_EMPTY}",
         _IN_WINDOWS,
         examples={"logsumexp": lambda lib, x: lib.logsumexp_pool(x, 2, (1, 2), axes=AXES)},
         draw=calls.masked(calls.statistic_window),
@@ -278,7 +271,8 @@ RECORDS = {
         adds_up=True,
     ),
     "gem_pool": Record(
-        f"x, kernel_size=None, stride=None, padding=0, *, axes, p=3.0, eps=1e-06, {_STATISTIC}",
+        "x, kernel_size=None, stride=None, padding=0, *, axes, p=3.0, eps=1e-06, "
+        f"{_STATISTIC}, {_EMPTY}",
         _IN_WINDOWS,
         examples={
             "gem_with_an_array": lambda lib, x: lib.gem_pool(
@@ -291,13 +285,20 @@ RECORDS = {
         adds_up=True,
     ),
     "blur_pool": Record(
-        "x, kernel_size=3, stride=2, padding=None, *, axes, boundary='reflect'",
+        "x, kernel_size=3, stride=2, padding=None, *, axes, boundary='reflect', sigma=None",
         _IN_WINDOWS | {"padding": 0},
         examples={"blur": lambda lib, x: lib.blur_pool(x, axes=AXES, boundary=("wrap", None))},
         draw=calls.blur_pool,
     ),
+    "extract_windows": Record(
+        f"x, {_FIXED}, boundary=None, fill_value=0",
+        _IN_WINDOWS,
+        examples={"extract_windows": _sum_of_taps},
+        draw=calls.extract_windows,
+        copies=True,
+    ),
     "segment_avg_pool": Record(
-        _SEGMENTS,
+        f"{_SEGMENTS}, where=None, {_WEIGHTED}",
         _IN_SEGMENTS,
         examples={
             "segment_avg": lambda lib, x: lib.segment_avg_pool(
@@ -306,9 +307,62 @@ RECORDS = {
         },
         draw=calls.segments,
         weight=0.7,
+        adds_up=True,
+    ),
+    "segment_sum_pool": Record(
+        f"{_SEGMENTS}, where=None, {_WEIGHTED}",
+        _IN_SEGMENTS,
+        examples={},
+        draw=calls.segments,
+        weight=0.5,
+        adds_up=True,
+    ),
+    "segment_var_pool": Record(
+        f"{_SEGMENTS}, ddof=0, where=None, {_WEIGHTED}",
+        _IN_SEGMENTS,
+        examples={},
+        draw=calls.segments,
+        weight=0.5,
+        is_curved=True,
+        adds_up=True,
+    ),
+    "segment_std_pool": Record(
+        f"{_SEGMENTS}, ddof=0, where=None, {_WEIGHTED}",
+        _IN_SEGMENTS,
+        examples={"segment_std": lambda lib, x: lib.segment_std_pool(x, _ids(x), 3, axis=3)},
+        draw=calls.segments,
+        weight=0.5,
+        is_curved=True,
+        adds_up=True,
+    ),
+    "segment_logsumexp_pool": Record(
+        f"{_SEGMENTS}, where=None, {_EMPTY}",
+        _IN_SEGMENTS,
+        examples={},
+        draw=calls.segments,
+        weight=0.5,
+        is_curved=True,
+        adds_up=True,
+    ),
+    "segment_softmax": Record(
+        f"{_SEGMENTS}, where=None",
+        _IN_SEGMENTS,
+        examples={"segment_softmax": lambda lib, x: lib.segment_softmax(x, _ids(x), 3, axis=3)},
+        draw=calls.segments,
+        weight=0.5,
+        is_curved=True,
+    ),
+    "segment_min_pool": Record(
+        f"{_SEGMENTS}, where=None, return_indices=False, {_EMPTY}",
+        _IN_SEGMENTS,
+        examples={},
+        draw=calls.segments,
+        weight=0.4,
+        copies=True,
+        compares=True,
     ),
     "segment_max_pool": Record(
-        f"{_SEGMENTS}, return_indices=False, empty_value=None",
+        f"{_SEGMENTS}, where=None, return_indices=False, {_EMPTY}",
         _IN_SEGMENTS,
         examples={
             "segment_max": lambda lib, x: lib.segment_max_pool(x, _ids(x), 3, axis=3, empty_value=0)
@@ -320,13 +374,13 @@ RECORDS = {
     ),
     "roi_align": Record(
         "input, boxes, output_size, spatial_scale=1.0, sampling_ratio=-1, aligned=False, "
-        "*, channels_last=False",
+        "*, channels_last=False, where=None",
         {"input": X} | _IN_REGIONS,
         examples={"roi_align": functools.partial(_sum_of_two_regions, "roi_align")},
         draw=calls.regions,
     ),
     "roi_pool": Record(
-        "input, boxes, output_size, spatial_scale=1.0, *, channels_last=False",
+        "input, boxes, output_size, spatial_scale=1.0, *, channels_last=False, where=None",
         {"input": X} | _IN_REGIONS,
         examples={"roi_pool": functools.partial(_sum_of_two_regions, "roi_pool")},
         draw=calls.regions,
@@ -336,7 +390,7 @@ RECORDS = {
     ),
     "multiscale_roi_align": Record(
         "features, boxes, output_size, spatial_scales, sampling_ratio=2, aligned=False, "
-        "*, canonical_scale=224, canonical_level=4, channels_last=False",
+        "*, canonical_scale=224, canonical_level=4, channels_last=False, where=None",
         {"features": [X, X], **_IN_REGIONS, "spatial_scales": (1, 0.5)},
         examples={},
         draw=calls.regions,
@@ -351,7 +405,7 @@ RECORDS = {
         copies=True,
     ),
     "output_lengths": Record(
-        f"lengths, {_WINDOW}, *, dilation=1, ceil_mode=False",
+        f"lengths, {WINDOW}, *, dilation=1, ceil_mode=False",
         {"lengths": np.int32([6, 8]), "kernel_size": 2},
         examples={},
         draw=None,
@@ -365,57 +419,7 @@ RECORDS = {
 }
 
 
-def _torch_records(rank):
-    """Returns the records of PyTorch's names, most of which only rename the arguments above."""
-
-    def record(parameters, valid, draw=None, **more):
-        signature = f"input, {parameters}, channels_last=False"
-        return Record(signature, {"input": X} | valid, examples={}, draw=draw, **more)
-
-    window, bins = {"kernel_size": 2}, {"output_size": 2}
-    max_pool = record(f"{_WINDOW}, dilation=1, ceil_mode=False, return_indices=False, *", window)
-    divisor = "divisor_override=None, " * (rank > 1)
-    records = {
-        f"max_pool{rank}d": max_pool,
-        f"max_pool{rank}d_with_indices": max_pool,
-        f"max_unpool{rank}d": record(
-            f"indices, {_WINDOW}, output_size=None, *",
-            window | {"indices": INDICES},
-        ),
-        f"avg_pool{rank}d": record(
-            f"{_WINDOW}, ceil_mode=False, count_include_pad=True, {divisor}*", window
-        ),
-        f"lp_pool{rank}d": record(
-            "norm_type, kernel_size, stride=None, ceil_mode=False, *",
-            window | {"norm_type": 2},
-            draw=calls.torch_lp_pool if rank < 3 else None,
-            weight=0.25,
-            is_curved=True,
-        ),
-        f"adaptive_avg_pool{rank}d": record("output_size, *", bins),
-        f"adaptive_max_pool{rank}d": record("output_size, return_indices=False, *", bins),
-    }
-    if rank > 1:
-        records[f"fractional_max_pool{rank}d"] = record(
-            "kernel_size, output_size=None, output_ratio=None, return_indices=False, "
-            "*, key=None, samples=None",
-            window | bins | {"samples": np.full(rank, 0.5, np.float32)},
-        )
-    return records
-
-
-_FLAX = Record(
-    "inputs, window_shape, strides=None, padding='VALID'",
-    {"inputs": X, "window_shape": (2, 2)},
-    examples={},
-    draw=None,
-)
-RECORDS |= _torch_records(1) | _torch_records(2) | _torch_records(3)
-RECORDS |= {
-    "flax.max_pool": _FLAX,
-    "flax.min_pool": _FLAX,
-    "flax.avg_pool": replace(_FLAX, signature=f"{_FLAX.signature}, count_include_pad=True"),
-}
+RECORDS |= NAMED_FORMS
 
 # By the name of each example: its record, its call of jaxpool, and its call of the oracle.
 RECORD_OF = {name: record for record in RECORDS.values() for name in record.examples}

@@ -1,6 +1,7 @@
 """The hunt's calls, exported. `JAXPOOL_EXAMPLES` draws more."""
 
 import os
+import re
 
 import jax
 import jax.numpy as jnp
@@ -46,7 +47,8 @@ def check_drawn(seed):
     x, arrays = data(rng, case.shape, dtype), arrays_for(case, rng)
     arrays = {name: jnp.asarray(array) for name, array in arrays.items()}
     opsets = [16, 18, 21] if is_regions else [16, 18, 21, 23, 23, 24]
-    opset = max(pick(rng, opsets), 18 if case.operator == "segment_max_pool" else 16)
+    scatters_maxima = re.match("segment_(?!sum|avg)", case.operator)
+    opset = max(pick(rng, opsets), 18 if scatters_maxima else 16)
     with_indices = rng.random() < 0.6
     symbols = _symbols(case, rng)
     print(case.changes(), dtype, data.__name__, with_indices, opset, symbols, is_closed)

@@ -29,6 +29,7 @@ def assert_gives(expected, function, *arrays, symbols=(), runtimes=RUNTIMES):
         (partial(jaxpool.adaptive_avg_pool, output_size=2, axes=AXES), LEVEL),
         (partial(jaxpool.avg_pool, **SLIDING), LEVEL),
         (partial(jaxpool.sum_pool, **WHOLE), LEVEL * CELLS),
+        (partial(jaxpool.avg_pool, **WHOLE, weights=0.1), LEVEL),
         (partial(jaxpool.lp_pool, **WHOLE, p=1), LEVEL * CELLS),
         (partial(jaxpool.lp_pool, **SLIDING, p=2), LEVEL * (SIDE - 1)),
     ],

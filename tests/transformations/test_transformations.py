@@ -266,6 +266,11 @@ def test_vmap_over_only_the_mask(name, options):
     assert_maps_over("where", MASKS, name, axes=AXES, **options)
 
 
+@pytest.mark.parametrize("name", ["avg_pool", "var_pool"])
+def test_vmap_over_only_the_weights(name):
+    assert_maps_over("weights", np.float32(MASKS) + 0.5, name, kernel_size=2, axes=AXES)
+
+
 def test_vmap_over_only_the_samples():
     samples = sampling.generator().random((3, 1, 2, 2), np.float32)
     options = {"kernel_size": 2, "output_size": (2, 4), "axes": AXES}

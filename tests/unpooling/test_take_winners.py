@@ -53,7 +53,7 @@ def test_global_pools_drop_their_axes():
     assert_equal(values, x.max((0, 2)))
     assert_equal(indices, x.swapaxes(0, 1).reshape(3, 8).argmax(1).astype(np.int32))
     assert_close(jaxpool.global_avg_pool(x, axes=range(3)), x.mean())
-    with pytest.raises(ValueError, match=r"expand_dims\(indices, \(0, 2\)\)"):
+    with pytest.raises(ValueError, match="keepdims=True"):
         jaxpool.take_winners(x, indices, axes=(0, 2))
-    taken = jaxpool.take_winners(x, jnp.expand_dims(indices, (0, 2)), axes=(0, 2))
-    assert_equal(taken.ravel(), values)
+    values, indices = jaxpool.global_max_pool(x, axes=(0, 2), return_indices=True, keepdims=True)
+    assert_equal(jaxpool.take_winners(x, indices, axes=(0, 2)), values)

@@ -83,7 +83,7 @@ def fractional_max_pool2d(
     plan = _plan(2, input, channels_last, kernel_size, output_size, output_ratio)
     samples = operands.samples(input, plan, key, samples)
     return calls.winners(
-        "fractional_max_pool2d", input, plan, return_indices, placing=samples, x_name="input"
+        "fractional_max_pool2d", input, plan, return_indices, samples=samples, x_name="input"
     )
 
 
@@ -117,5 +117,5 @@ def fractional_max_pool3d(
     plan = _plan(3, input, channels_last, kernel_size, output_size, output_ratio)
     samples = operands.samples(input, plan, key, samples)
     return calls.winners(
-        "fractional_max_pool3d", input, plan, return_indices, placing=samples, x_name="input"
+        "fractional_max_pool3d", input, plan, return_indices, samples=samples, x_name="input"
     )

@@ -7,14 +7,14 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool import _dtypes
-from jaxpool._backends.xla.sums import present_cells, total, window_sums
+from jaxpool._backends.xla.sums import present_cells, total, weighed, window_sums
 from jaxpool._backends.xla.tuning import Tuning
 from jaxpool._backends.xla.workarounds import divide, unfolded
 from jaxpool._dtypes import summands
 from jaxpool._geometry import counts
 from jaxpool._geometry.bins import is_global, resolve
 from jaxpool._geometry.counts import as_real
-from jaxpool._jobs import Average
+from jaxpool._jobs import Average, Sum
 from jaxpool._types import DType, Table
 
 
@@ -71,7 +71,7 @@ def _nearest(means: Array, low_bits: Array, divisors: Array, is_in_range: Array)
 
 
 def _integer_means(
-    tuning: Tuning, job: Average, x: Array, add_up: Callable[[DType], Array], cells: int | Table
+    tuning: Tuning, job: Sum, x: Array, add_up: Callable[[DType], Array], cells: int | Table
 ) -> Array:
     """Averages integers whose sums a float would round, and an integer might not hold."""
     real = job.dtype
@@ -92,7 +92,7 @@ def _digits(dtype: DType) -> int:
 
 
 def means(
-    tuning: Tuning, job: Average, x: Array, add_up: Callable[[DType], Array], cells: int | Table
+    tuning: Tuning, job: Sum, x: Array, add_up: Callable[[DType], Array], cells: int | Table
 ) -> Array:
     """Returns the means of `x`, given their counts, and a function that sums `x` in any dtype."""
     if counts.rounds_sums(x.dtype, job.dtype, job.plan):
@@ -100,17 +100,25 @@ def means(
     return divided(add_up(job.dtype), cells, rounds_once=True).astype(job.dtype)
 
 
-def average(tuning: Tuning, job: Average, x: Array, mask: Array | None = None) -> Array:
-    cells = _counts(tuning, job, x.ndim, mask)
+def average(
+    tuning: Tuning,
+    job: Average,
+    x: Array,
+    mask: Array | None = None,
+    weights: Array | None = None,
+    divisors: Array | None = None,
+) -> Array:
+    cells = _counts(tuning, job, x.ndim, mask) if divisors is None else divisors
     if job.transposed:
         # The gradient of whole axes rounds once, as it does where that average is plain JAX.
         rounds_once = mask is None and is_global(resolve(job.plan))
         if _dtypes.is_float(x.dtype) and not rounds_once:
-            return total(tuning, job, x, mask, as_real(cells, _dtypes.accumulator(x.dtype)))
+            real = _dtypes.accumulator(x.dtype)
+            return total(tuning, job, x, mask, weights, as_real(cells, real))
         contributions = divided(summands(x, None, job.dtype), cells, rounds_once=rounds_once)
-        return total(tuning, job, contributions, mask)
+        return total(tuning, job, contributions, mask, weights)
 
     def add_up(dtype: DType) -> Array:
-        return window_sums(tuning, summands(x, mask, dtype), job.plan)
+        return window_sums(tuning, weighed(job, x, mask, weights, dtype), job.plan)
 
     return means(tuning, job, x, add_up, cells)

@@ -15,7 +15,7 @@ from jaxpool._backends.xla.stage import OffsetRange
 from jaxpool._backends.xla.tuning import Task, Tuning
 from jaxpool._dtypes import constant, summands
 from jaxpool._geometry.bins import offset_strides
-from jaxpool._geometry.counts import binomials
+from jaxpool._geometry.counts import blur_weights
 from jaxpool._geometry.windows import Window, unpooled_shape
 from jaxpool._jobs import Blur
 from jaxpool._reductions import Reduction
@@ -35,7 +35,8 @@ def _weighted_sum(terms: Sequence[Array], weights: Sequence[float]) -> Array:
 
 def _unrolled(tuning: Tuning, job: Blur, windows: list[Window], shape: Shape, x: Array) -> Array:
     stage = Sliding(x.ndim, tuple(windows), tuple(offset_strides(tuple(windows))), 1)
-    weights = list(map(math.prod, itertools.product(*(binomials(w.size) for w in windows))))
+    by_axis = (blur_weights(window.size, job.sigma(window.axis)) for window in windows)
+    weights = list(map(math.prod, itertools.product(*by_axis)))
     if not job.transposed:
         return _weighted_sum(stage.taps(x, 0), weights)
 
@@ -48,14 +49,23 @@ def _unrolled(tuning: Tuning, job: Blur, windows: list[Window], shape: Shape, x:
 
 
 def _in_a_loop(tuning: Tuning, job: Blur, window: Window, shape: Shape, x: Array) -> Array:
-    """Blurs one axis by averaging neighbours `size - 1` times, which gives binomial weights."""
-    axis, reach = window.axis, window.reach
+    """Blurs one axis in `size - 1` steps, each of which shifts the result so far by one cell.
+
+    Averaging that with itself gives binomial weights. For any others, a step adds one more tap.
+    """
+    axis, reach, sigma = window.axis, window.reach, job.sigma(window.axis)
 
     def smooth(x: Array, side: int) -> Array:
-        def step(_: int, x: Array) -> Array:
-            return _weighted_sum([x, take(x, [Cut(axis, side, reach)], 0)], [0.5, 0.5])
+        def shifted(y: Array) -> Array:
+            return take(y, [Cut(axis, side, reach)], 0)
 
-        return cast(Array, lax.fori_loop(1, window.size, step, x))
+        def averaged(_: int, y: Array) -> Array:
+            return _weighted_sum([y, shifted(y)], [0.5, 0.5])
+
+        if sigma is None:
+            return cast(Array, lax.fori_loop(1, window.size, averaged, x))
+        weights = constant(np.array(blur_weights(window.size, sigma)), x.dtype)
+        return lax.scan(lambda y, w: (shifted(y) + w * x, None), weights[0] * x, weights[1:])[0]
 
     thinning = [Window(axis, reach, window.outputs, 1, window.stride)]
     if job.transposed:

@@ -10,12 +10,14 @@ from jaxpool._backends.xla.fusion import plain_barrier
 from jaxpool._backends.xla.keys import from_keys, to_keys
 from jaxpool._backends.xla.scatters import cell_counts, gathered, positions, scattered
 from jaxpool._backends.xla.summation import summation
+from jaxpool._backends.xla.sums import weighed
 from jaxpool._backends.xla.tuning import Tuning
 from jaxpool._backends.xla.winners import comparable_cells
 from jaxpool._backends.xla.workarounds import scatter_drops_nan, unfolded
-from jaxpool._dtypes import accumulator, from_comparable, is_float, summands
-from jaxpool._jobs import Average, Collect, Job, Winners
+from jaxpool._dtypes import accumulator, from_comparable, is_float, mean_dtype, summands
+from jaxpool._jobs import Average, Collect, Job, Sum, Winners
 from jaxpool._reductions import Reduction
+from jaxpool._types import DType
 
 
 def _checked(job: Job, ids: Array) -> tuple[int, int, Array]:
@@ -36,9 +38,11 @@ def find(
     # Both passes must see the same cells, rounded to their dtype.
     (axis, count, ids), cells = _checked(job, ids), unfolded(comparable_cells(x, mask, job))
     if scatter_drops_nan() and is_float(cells.dtype):
-        values = _maxima_by_keys(cells, ids, axis, count)
+        is_max = job.reduction is Reduction.MAX  # NaN has the highest key, and wins a minimum too
+        values = _maxima_by_keys(cells if is_max else -cells, ids, axis, count)
+        values = values if is_max else -values
     else:
-        values = scattered(cells, ids, axis, count, Reduction.MAX)
+        values = scattered(cells, ids, axis, count, job.reduction)
     if not job.searches:
         return [from_comparable(values, x.dtype)]
     places = lax.broadcasted_iota(np.int32, x.shape, axis)
@@ -61,15 +65,33 @@ def collect(tuning: Tuning, job: Collect, x: Array, offsets: Array, ids: Array) 
     return jnp.where(wins, gathered(x, ids, axis), 0)
 
 
-def average(tuning: Tuning, job: Average, x: Array, ids: Array, mask: Array | None = None) -> Array:
-    (axis, count, ids), real = _checked(job, ids), np.finfo(accumulator(job.dtype)).dtype
+def total(
+    tuning: Tuning,
+    job: Sum,
+    x: Array,
+    ids: Array,
+    mask: Array | None = None,
+    weights: Array | None = None,
+    divisors: Array | None = None,
+) -> Array:
+    """The kernel of `SegmentSum` and `SegmentAverage`."""
+    axis, count, ids = _checked(job, ids)
     ids = plain_barrier(ids)  # or XLA would count constant ones, very slowly, while it compiles
     shape = job.result_shape(x.shape) if job.transposed else x.shape
+    real = np.finfo(accumulator(mean_dtype(job.dtype))).dtype
     sizes, sums = summation(tuning, shape, real, ids, axis, count)
-    present = sizes if mask is None else cell_counts(ids, mask, axis, count)
-    cells = jnp.maximum(present, 1).astype(real)
+    if isinstance(job, Average) and divisors is None:
+        present = sizes if mask is None else cell_counts(ids, mask, axis, count)
+        divisors = jnp.maximum(present, 1).astype(real)
     if job.transposed:
-        contributions = divided(summands(x, None, job.dtype), cells, rounds_once=False)
-        gradient = gathered(tuning.materialize(contributions), ids, axis, "fill")
-        return summands(gradient, mask, job.dtype).astype(job.dtype)
-    return means(tuning, job, x, lambda dtype: sums(summands(x, mask, dtype)), cells)
+        x = summands(x, None, job.dtype)
+        x = x if divisors is None else divided(x, divisors, rounds_once=False)
+        gradient = gathered(tuning.materialize(x), ids, axis, "fill")
+        return weighed(job, gradient, mask, weights, job.dtype).astype(job.dtype)
+
+    def add_up(dtype: DType) -> Array:
+        return sums(weighed(job, x, mask, weights, dtype))
+
+    if divisors is None:
+        return add_up(job.dtype).astype(job.dtype)
+    return means(tuning, job, x, add_up, divisors)

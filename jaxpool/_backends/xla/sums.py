@@ -74,11 +74,26 @@ def _spread(stage: Stage, y: Array, scale: Table | None) -> Array:
     return stage.spread(contribution, ys, Reduction.SUM, wide)
 
 
+def weighed(job: Sum, x: Array, mask: Array | None, weights: Array | None, dtype: DType) -> Array:
+    """Returns the `summands` of `x * weights`, where `x` holds cells or their gradients."""
+    if weights is not None and job.transposed:  # a NaN in no window must not give a gradient
+        x = jnp.where(x == 0, 0, x * weights)
+    elif weights is not None:  # the barrier keeps XLA from pooling constant weights, very slowly
+        x = x * plain_barrier(weights)
+    return summands(x, mask, dtype)
+
+
 def total(
-    tuning: Tuning, job: Sum, x: Array, mask: Array | None = None, divisors: Table | None = None
+    tuning: Tuning,
+    job: Sum,
+    x: Array,
+    mask: Array | None = None,
+    weights: Array | None = None,
+    divisors: Table | None = None,
 ) -> Array:
     """Runs `job`. Only a transposed one takes `divisors`, by which it first divides `x`."""
     if job.transposed:
         cells = cover_sums(tuning, x, job.plan, divisors)
-        return summands(cells, mask, job.dtype).astype(job.dtype)
-    return window_sums(tuning, summands(x, mask, job.dtype), job.plan).astype(job.dtype)
+        return weighed(job, cells, mask, weights, job.dtype).astype(job.dtype)
+    cells = weighed(job, x, mask, weights, job.dtype)
+    return window_sums(tuning, cells, job.plan).astype(job.dtype)

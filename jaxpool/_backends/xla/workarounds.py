@@ -57,7 +57,8 @@ def shardable(x: Array) -> Array:
     XLA computes a negative or interior pad wrongly if its operand is replicated and its result is
     sharded. Put this between a caller's array and such a pad.
     """
-    return lax.neg(lax.neg(x))
+    flip = lax.bitwise_not if x.dtype == bool else lax.neg
+    return flip(flip(x))
 
 
 def divide(sums: Array, divisors: Table) -> Array:

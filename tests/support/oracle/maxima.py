@@ -24,7 +24,7 @@ from tests.support.oracle.windows import (
 
 
 @quietly
-def _best(x, axes, spans, beats, fill, where=None, index_axes=None):
+def _best(x, axes, spans, beats, fill, where=None, index_axes=None, min_count=1):
     flat, present = widened(x).ravel(), is_present(x, where)
     source = np.full(pooled_shape(x.shape, axes, spans), -1)
     for output, cells, _ in each_window(x.shape, axes, spans):
@@ -32,7 +32,7 @@ def _best(x, axes, spans, beats, fill, where=None, index_axes=None):
         for cell in cells:
             wins = (winner < 0) | beats(flat[cell], flat[winner]) | np.isnan(flat[cell])
             winner = np.where(present[cell] & wins, cell, winner)
-        source.flat[output] = winner
+        source.flat[output] = np.where(present[cells].sum(0) < min_count, -1, winner)
     return copy(x, source, fill, flat_index(source, x.shape, index_axes or axes))
 
 
@@ -41,22 +41,27 @@ def _worst(x, end, empty_value):
 
 
 @with_fixed_windows
-def max_pool(x, axes, spans, where, empty_value=None):
-    return _best(x, axes, spans, np.greater, _worst(x, 0, empty_value), where, range(x.ndim))
+def max_pool(x, axes, spans, where, empty_value=None, min_count=1):
+    fill = _worst(x, 0, empty_value)
+    return _best(x, axes, spans, np.greater, fill, where, range(x.ndim), min_count)
 
 
 @with_fixed_windows
-def min_pool(x, axes, spans, where, empty_value=None):
-    return _best(x, axes, spans, np.less, _worst(x, 1, empty_value), where, range(x.ndim))
+def min_pool(x, axes, spans, where, empty_value=None, min_count=1):
+    fill = _worst(x, 1, empty_value)
+    return _best(x, axes, spans, np.less, fill, where, range(x.ndim), min_count)
 
 
-def adaptive_max_pool(x, output_size, *, axes, where=None, index_axes=None, empty_value=None):
-    spans = adaptive_spans(x.shape, output_size, axes)
-    return _best(x, axes, spans, np.greater, _worst(x, 0, empty_value), where, index_axes)
+def adaptive_max_pool(
+    x, output_size, *, axes, where=None, index_axes=None, empty_value=None, min_count=1
+):
+    spans, fill = adaptive_spans(x.shape, output_size, axes), _worst(x, 0, empty_value)
+    return _best(x, axes, spans, np.greater, fill, where, index_axes, min_count)
 
 
 global_max_pool = functools.partial(globally, adaptive_max_pool)
 segment_max_pool = functools.partial(by_segments, adaptive_max_pool)
+segment_min_pool = functools.partial(by_segments, min_pool, size=None)
 
 
 def fractional_max_pool(x, kernel_size, *, output_size, axes, samples, index_axes=None):

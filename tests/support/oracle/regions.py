@@ -44,7 +44,7 @@ def _each_box(boxes):
 
 
 @np.errstate(all="ignore")
-def _answer(maps, boxes, output_size, channels_last, links_of):
+def _answer(maps, boxes, output_size, channels_last, links_of, where):
     """Returns the answer as a function of all the cells of `maps`, flattened and joined.
 
     `links_of(image, corners, sizes)` gives each bin's cells and weights, for every channel. `image`
@@ -59,7 +59,8 @@ def _answer(maps, boxes, output_size, channels_last, links_of):
     values = np.zeros((*leading, *([*sizes, channels] if channels_last else [channels, *sizes])))
     outputs = np.arange(values.size).reshape(len(rows), *values.shape[-3:])
     outputs, links = np.moveaxis(outputs, -1, 1) if channels_last else outputs, [(0, 0, 0)]
-    for own, (number, *corners) in zip(outputs, rows, strict=True):
+    kept = np.broadcast_to(True if where is None else where, leading).ravel()
+    for own, (number, *corners) in itertools.compress(zip(outputs, rows, strict=True), kept):
         if number in range(images) and np.isfinite(corners).all():
             image = [each[int(number)] for each in places]
             bins = links_of(cells, image, list(map(Fraction, corners)), sizes)
@@ -86,12 +87,19 @@ def _aligned_links(planes, corners, sizes, scale, ratio, aligned):
 
 
 def roi_align(
-    x, boxes, output_size, spatial_scale=1, sampling_ratio=-1, aligned=False, channels_last=False
+    x,
+    boxes,
+    output_size,
+    spatial_scale=1,
+    sampling_ratio=-1,
+    aligned=False,
+    channels_last=False,
+    where=None,
 ):
     def links_of(cells, image, corners, sizes):
         return _aligned_links(image[0], corners, sizes, spatial_scale, sampling_ratio, aligned)
 
-    return _on_one_map(x, _answer([x], boxes, output_size, channels_last, links_of))
+    return _on_one_map(x, _answer([x], boxes, output_size, channels_last, links_of, where))
 
 
 def multiscale_roi_align(
@@ -104,6 +112,7 @@ def multiscale_roi_align(
     canonical_scale=224,
     canonical_level=4,
     channels_last=False,
+    where=None,
 ):
     """Returns an answer whose tangents and gradients hold all the maps, flattened and joined."""
 
@@ -116,10 +125,10 @@ def multiscale_roi_align(
         scale = spatial_scales[place]
         return _aligned_links(image[place], corners, sizes, scale, sampling_ratio, aligned)
 
-    return _answer(features, boxes, output_size, channels_last, links_of)
+    return _answer(features, boxes, output_size, channels_last, links_of, where)
 
 
-def roi_pool(x, boxes, output_size, spatial_scale=1, channels_last=False):
+def roi_pool(x, boxes, output_size, spatial_scale=1, channels_last=False, where=None):
     def links_of(cells, image, corners, sizes):
         (planes,), (x1, y1, x2, y2) = image, (each * Fraction(spatial_scale) for each in corners)
         down = _cells(y1, y2, planes.shape[1], sizes[0])
@@ -134,4 +143,4 @@ def roi_pool(x, boxes, output_size, spatial_scale=1, channels_last=False):
                 )
             yield winner, 1
 
-    return _on_one_map(x, _answer([x], boxes, output_size, channels_last, links_of))
+    return _on_one_map(x, _answer([x], boxes, output_size, channels_last, links_of, where))

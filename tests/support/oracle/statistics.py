@@ -6,13 +6,16 @@ import math
 import numpy as np
 
 from tests.support.oracle.answers import (
+    Answer,
     axis_list,
     is_float,
     limits,
     per_axis,
+    quietly,
 )
 from tests.support.oracle.windows import (
     by_plane,
+    by_segments,
     fixed_spans,
     reduce_windows,
     with_fixed_windows,
@@ -20,7 +23,7 @@ from tests.support.oracle.windows import (
 
 
 @with_fixed_windows
-def lp_pool(x, axes, spans, where, p):
+def lp_pool(x, axes, spans, where, p, **shared):
     def rule(cells, present, declared):
         if p == np.inf:
             norm = np.abs(cells).max(0, initial=0)
@@ -28,19 +31,22 @@ def lp_pool(x, axes, spans, where, p):
         norm = (np.abs(cells) ** p).sum(0) ** (1 / p)
         return norm, np.where(cells == 0, 0, np.sign(cells) * (np.abs(cells) / norm) ** (p - 1))
 
-    return reduce_windows(x, axes, spans, where, rule)
+    return reduce_windows(x, axes, spans, where, rule, **shared)
 
 
-def _spread(x, axes, spans, where, ddof=0, is_root=False):
-    def rule(cells, present, declared):
-        first = np.where(present, cells, -np.inf).max(0, initial=-np.inf)
-        cells, divisor = np.where(present, cells - first, 0), present.sum(0) - ddof
-        deviations = np.where(present, cells - cells.sum(0) / present.sum(0), 0)
-        variance = np.where(divisor > 0, (deviations**2).sum(0) / divisor, 0)
-        slopes = deviations / divisor * (variance**-0.5 if is_root else 2)
-        return variance ** (0.5 if is_root else 1), np.where(variance == 0, 0, slopes)
+def _spread(x, axes, spans, where, ddof=0, is_root=False, **shared):
+    def rule(cells, present, declared, weights=None):
+        weights = present * 1.0 if weights is None else weights
+        heaviest = present & (weights == weights.max(0, initial=0))
+        first = np.where(heaviest, cells, -np.inf).max(0, initial=-np.inf)
+        cells, divisor = np.where(present, cells - first, 0), weights.sum(0) - ddof
+        deviations = np.where(present, cells - (weights * cells).sum(0) / weights.sum(0), 0)
+        variance = (weights * deviations**2).sum(0) / divisor
+        factor = (np.where(variance == 0, 0, variance**-0.5) if is_root else 2) / divisor
+        slopes, in_weights = factor * weights * deviations, factor * (deviations**2 - variance) / 2
+        return variance ** (0.5 if is_root else 1), slopes, divisor <= 0, in_weights
 
-    return reduce_windows(x, axes, spans, where, rule)
+    return reduce_windows(x, axes, spans, where, rule, **shared)
 
 
 var_pool = with_fixed_windows(_spread)
@@ -48,7 +54,7 @@ std_pool = functools.partial(var_pool, is_root=True)
 
 
 @with_fixed_windows
-def median_pool(x, axes, spans, where):
+def median_pool(x, axes, spans, where, **shared):
     def rule(cells, present, declared):
         ranks = np.lexsort([cells, ~present], 0).argsort(0) if cells.size else cells
         count, has_nan = present.sum(0), np.isnan(cells).any(0)
@@ -56,11 +62,11 @@ def median_pool(x, axes, spans, where):
         median = np.where(fractions > 0, fractions * cells, 0).sum(0)
         return np.where(has_nan, np.nan, median), np.where(has_nan, 0, fractions)
 
-    return reduce_windows(x, axes, spans, where, rule)
+    return reduce_windows(x, axes, spans, where, rule, **shared)
 
 
 @with_fixed_windows
-def logsumexp_pool(x, axes, spans, where):
+def logsumexp_pool(x, axes, spans, where, **shared):
     def rule(cells, present, declared):
         cells = np.where(present, cells, -np.inf)
         peak = cells.max(0, initial=-np.inf)
@@ -68,11 +74,30 @@ def logsumexp_pool(x, axes, spans, where):
         return np.logaddexp.reduce(cells, 0), np.where(peak == -np.inf, 0, terms / terms.sum(0))
 
     empty = limits(x.dtype)[0] if is_float(x.dtype) else -np.inf
-    return reduce_windows(x, axes, spans, where, rule, empty)
+    return reduce_windows(x, axes, spans, where, rule, empty, **shared)
+
+
+segment_var_pool = functools.partial(by_segments, var_pool, size=None)
+segment_std_pool = functools.partial(by_segments, std_pool, size=None)
+segment_logsumexp_pool = functools.partial(by_segments, logsumexp_pool, size=None)
+
+
+@quietly
+def segment_softmax(x, segment_ids, num_segments, *, axis, where=None):
+    """The slopes of a log-sum-exp. Their Jacobian, `diag(y) - outer(y, y)`, is symmetric."""
+    peaks = segment_logsumexp_pool(x, segment_ids, num_segments, axis=axis, where=where)
+    y = peaks.vjp(np.ones(peaks.values.shape))
+
+    @quietly
+    def derivative(direction):
+        direction = np.asarray(direction, float)
+        return np.where(y == 0, 0, y * direction - peaks.vjp(peaks.jvp(direction)))
+
+    return Answer(y, derivative, derivative)
 
 
 @with_fixed_windows
-def _gem_pool(x, axes, spans, where, p=3.0, eps=1e-6):
+def _gem_pool(x, axes, spans, where, p=3.0, eps=1e-6, **shared):
     powers = np.broadcast_to(np.asarray(p, float), x.shape).ravel()
     powers = powers[by_plane(x.shape, axes)[:, *[0] * len(axes)]]
 
@@ -81,17 +106,21 @@ def _gem_pool(x, axes, spans, where, p=3.0, eps=1e-6):
         mean = (np.where(present, floored**powers, 0).sum(0) / count) ** (1 / powers)
         return mean, np.where(cells < eps, 0, (floored / mean) ** (powers - 1) / count)
 
-    return reduce_windows(x, axes, spans, where, rule)
+    return reduce_windows(x, axes, spans, where, rule, **shared)
 
 
 def gem_pool(x, kernel_size=None, *window, **options):
     return _gem_pool(x, kernel_size, *window, **options)
 
 
-def blur_pool(x, kernel_size=3, stride=2, padding=None, *, axes, boundary="reflect"):
+def blur_pool(x, kernel_size=3, stride=2, padding=None, *, axes, boundary="reflect", sigma=None):
     sizes = per_axis(kernel_size, len(axis_list(axes, x.ndim)))
     padding = [((k - 1) // 2, k // 2) for k in sizes] if padding is None else padding
     rows = [[math.comb(k - 1, j) / 2 ** (k - 1) for j in range(k)] for k in sizes]
+    if sigma is not None:
+        pairs = zip(sizes, per_axis(sigma, len(sizes)), strict=True)
+        bells = [np.exp(-(((np.arange(k) - (k - 1) / 2) / s) ** 2) / 2) for k, s in pairs]
+        rows = [bell / bell.sum() for bell in bells]
     weights = functools.reduce(np.kron, rows, [1.0])[:, None]
 
     @with_fixed_windows

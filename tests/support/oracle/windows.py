@@ -19,6 +19,9 @@ from tests.support.oracle.answers import (
     quietly,
 )
 
+# As `weights`, this stands for `x * x`. Derivatives in `x` then pass through the weights too.
+SQUARES = "squares"
+
 
 class Span(NamedTuple):
     """One window along one axis."""
@@ -86,6 +89,8 @@ def with_fixed_windows(pool):
                 source = np.where(is_constant, -1, source.take(cells, axis))
         padded = copy(x, source, 0)
         where = copy(is_present(x, where), source, True).values
+        if isinstance(weights := options.get("weights"), np.ndarray):
+            options["weights"] = copy(np.broadcast_to(weights, x.shape), source, 0).values
         answer = pool(padded.values, axes, spans, where, **options)
         if answer.indices is not None:
             winners = copy(source, answer.indices, -1).values
@@ -147,35 +152,78 @@ def each_window(shape, axes, spans):
 
 
 @quietly
-def reduce_windows(x, axes, spans, where, rule, empty=0):
-    """Applies `rule(cells, present, declared)`, which gives a window's value and its slopes."""
+def reduce_windows(x, axes, spans, where, rule, empty=0, *, weights=None, **shared):
+    """Applies `rule(cells, present, declared)`, which gives a window's value and its slopes.
+
+    It may also say whether the window is empty. If there are `weights`, it is passed those too,
+    and then also gives its slopes in them.
+    """
     flat, present = x.ravel().astype(float), is_present(x, where)
     values, links = np.zeros(pooled_shape(x.shape, axes, spans)), []
+    empty = empty if shared.get("empty_value") is None else shared["empty_value"]
+    are_squares = isinstance(weights, str)
+    if weights is not None:
+        weights = (
+            flat**2 if are_squares else np.broadcast_to(weights, x.shape).astype(float).ravel()
+        )
     for output, cells, declared in each_window(x.shape, axes, spans):
-        value, slopes = rule(np.where(present[cells], flat[cells], 0), present[cells], declared)
-        values.flat[output] = np.where(present[cells].any(0), value, empty)
-        links.append((output, cells, np.where(present[cells], slopes, 0)))
+        own, is_cell = np.where(present[cells], flat[cells], 0), present[cells]
+        own_weights = [] if weights is None else [np.where(is_cell, weights[cells], 0)]
+        value, slopes, *more = rule(own, is_cell, declared, *own_weights)
+        is_empty = (is_cell.sum(0) < shared.get("min_count", 1)) | (more[0] if more else False)
+        slopes = slopes + more[1] * 2 * own if are_squares else slopes
+        values.flat[output] = np.where(is_empty, empty, value)
+        links.append((output, cells, np.where(is_cell & ~is_empty, slopes, 0)))
     return linked(values, x.shape, links)
+
+
+def too_few(x, axes, spans, where, min_count=1):
+    """Returns whether each window has fewer than `min_count` cells."""
+    return (
+        reduce_windows(x, axes, spans, where, lambda *_: (0, 0), 1, min_count=min_count).values > 0
+    )
+
+
+def extract_windows(x, kernel_size, stride=None, padding=0, *, axes, fill_value=0, **options):
+    spans, pads = _slides(x.shape, kernel_size, stride, padding, axes=axes, **options)
+    axes, source = axis_list(axes, x.ndim), np.arange(x.size).reshape(x.shape)
+    sizes = [k or x.shape[a] for k, a in zip(per_axis(kernel_size, len(axes)), axes, strict=True)]
+    given = stride or sizes, options.get("dilation", 1), options.get("boundary")
+    entries = zip(axes, spans, pads, sizes, *(per_axis(g, len(axes)) for g in given), strict=True)
+    for axis, windows, (low, high), size, step, gap, mode in entries:
+        cells = np.arange(x.shape[axis])
+        if mode:  # -2 stands for a constant
+            cells, low = np.pad(cells + 2, (low, high), mode) - 2, 0
+        places = np.arange(len(windows))[:, None] * step + np.arange(size) * gap - low
+        is_inside = (places >= 0) & (places < len(cells))
+        cells = np.where(is_inside, cells[places.clip(0, len(cells) - 1)], -1)
+        taken = source.take(cells.clip(0), axis)
+        cells = cells.reshape(*cells.shape, *[1] * (source.ndim - axis - 1))
+        source = np.moveaxis(np.where((cells < 0) & (taken != -1), cells, taken), axis + 1, -1)
+    answer = copy(x, source, fill_value)
+    answer.values[source == -2] = 0
+    return answer
 
 
 def output_shape(shape, *window, axes, **options):
     return pooled_shape(shape, axes, fixed_spans(shape, *window, axes=axes, **options))
 
 
-def globally(pool, x, *, axes, **options):
-    answer, axes = pool(x, 1, axes=axes, **options), tuple(axis_list(axes, x.ndim))
+def globally(pool, x, *, axes, keepdims=False, **options):
+    answer = pool(x, 1, axes=axes, **options)
+    axes = () if keepdims else tuple(axis_list(axes, x.ndim))
     indices = None if answer.indices is None else answer.indices.squeeze(axes)
     return Answer(
         answer.values.squeeze(axes), answer.vjp, lambda v: answer.jvp(v).squeeze(axes), indices
     )
 
 
-def by_segments(pool, x, segment_ids, num_segments, *, axis, where=None, **options):
-    """Pools each segment as the whole axis, with the other cells masked."""
+def by_segments(pool, x, segment_ids, num_segments, *, axis, where=None, size=1, **options):
+    """Pools each segment as the whole axis, of this `size`, with the other cells masked."""
     axis %= x.ndim
     ids = segment_ids.reshape(segment_ids.shape + (1,) * (x.ndim - axis - 1))
     masks = ((ids == each) & (True if where is None else where) for each in range(num_segments))
-    answers = [pool(x, 1, axes=axis, where=mask, **options) for mask in masks]
+    answers = [pool(x, size, axes=axis, where=mask, **options) for mask in masks]
 
     def vjp(cotangent):
         parts = np.split(np.asarray(cotangent), num_segments, axis)

@@ -16,11 +16,12 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._backends.xla.statistics.floats import at_most, expm1_over_x
-from jaxpool._backends.xla.statistics.formula import Formula
+from jaxpool._backends.xla.statistics.formula import Formula, statistic
 from jaxpool._backends.xla.statistics.merging import highest, summed
 from jaxpool._backends.xla.statistics.scales import Scale, Stepped, Weighted, times
-from jaxpool._geometry.windows import is_whole_axis
-from jaxpool._jobs import LogSumExp
+from jaxpool._backends.xla.tuning import Tuning
+from jaxpool._geometry.windows import Segments, is_whole_axis
+from jaxpool._jobs import LogSumExp, Softmax
 from jaxpool._reductions import Reduction
 from jaxpool._types import Axes
 
@@ -34,21 +35,28 @@ def _inverse(total: Array) -> Array:
     return jnp.where(total == 0, 0, 1 / total)
 
 
-class _OfWholeAxes(_LogSumExps):
-    """Takes the peak for `s`, so that its term is exactly 1. The residuals are `s` and `1 / T`."""
+class _InOnePiece(_LogSumExps):
+    """Takes the peak for `s`, so that its term is exactly 1. The residuals are `s` and `1 / T`.
+
+    It serves whole axes and segments, where each cell has one window.
+    """
 
     def _sum(self, terms: Array) -> Array:
         return self.merger.reduced(terms, Reduction.SUM)
 
     def _terms(self, peak: Array) -> Array:
-        x = self.cells()
+        x, peak = self.cells(), self.merger.broadcast(peak)
         return jnp.where(x == np.inf, 1, jnp.exp(at_most(x, peak) - peak))
+
+    def _ones(self, peak: Array) -> Array:
+        return (self.cells() == self.merger.broadcast(peak)).astype(self.wide)
 
     def values(self) -> tuple[Array, list[Array]]:
         peak = self.merger.reduced(self.cells(), Reduction.MAX)
         reference = jnp.where(peak == -np.inf, 0, peak)
-        ones = (self.cells() == reference).astype(self.wide)
-        excess = self._sum(self._terms(reference) - ones) + (self._sum(ones) - 1)
+        reference, ties = self.merger.in_turn((reference, self._sum(self._ones(reference)) - 1))
+        excess = self._sum(self._terms(reference) - self._ones(reference)) + ties
+        reference, excess = self.merger.in_turn((reference, excess))
         return peak + jnp.log1p(excess), [reference, _inverse(excess + 1)]
 
     def jvp(self, residuals: Sequence[Array], tangent: Array) -> Array:
@@ -59,7 +67,10 @@ class _OfWholeAxes(_LogSumExps):
         peak, factor = residuals
         factor = jnp.where(factor == 0, 0, factor * cotangent)
         peak, factor = self.merger.tuning.materialize((peak, factor))
-        return self._terms(peak) * factor
+        gradient = self._terms(peak) * self.merger.broadcast(factor)
+        if self.filled is None:
+            return gradient
+        return jnp.where(self.merger.broadcast(self.filled), gradient, 0)
 
 
 class _Terms(NamedTuple):
@@ -129,4 +140,13 @@ class _InSteps(_LogSumExps, Weighted[LogSumExp]):
 
 
 def formula(job: LogSumExp, *operands: Any) -> Formula[LogSumExp]:
-    return (_OfWholeAxes if all(map(is_whole_axis, job.plan)) else _InSteps)(job, *operands)
+    is_whole = isinstance(job.plan[0], Segments) or all(map(is_whole_axis, job.plan))
+    return (_InOnePiece if is_whole else _InSteps)(job, *operands)
+
+
+def softmax(tuning: Tuning, job: Softmax, x: Array, **operands: Array) -> list[Array]:
+    """The kernel of `Softmax`, which is the gradient of the sum of all the log-sum-exps."""
+    gradient = LogSumExp(job.name, job.plan, along=("x",), transposed=True)
+    ones = lax.full((1,) * x.ndim, 1, x.dtype)
+    y = statistic(formula, tuning, gradient, x, directions=[ones], **operands)
+    return tuning.materialize(y)  # or its derivative would compute it again, several times

@@ -18,6 +18,7 @@ from jax import Array, lax
 from jax.export import is_symbolic_dim
 
 from jaxpool._backends.xla.cuts import Cut, take
+from jaxpool._backends.xla.fusion import Arrays
 from jaxpool._backends.xla.pipelines import pipeline_for
 from jaxpool._backends.xla.sliding import Sliding
 from jaxpool._backends.xla.stage import Stage, backwards, walk
@@ -28,7 +29,7 @@ from jaxpool._geometry.bins import Bins, Geometry, resolve
 from jaxpool._geometry.counts import as_real, real_cells
 from jaxpool._geometry.repeats import condensed, restored, without_repeats
 from jaxpool._geometry.windows import Adaptive, Plan, Window, is_whole_axis
-from jaxpool._reductions import Reduction
+from jaxpool._reductions import Reduction, whole_sums
 from jaxpool._types import Axes, DType, Fill, Shape, Table
 
 # A tuple of arrays, of which the first is the peak. A part is None if it is not needed, and an int
@@ -101,8 +102,24 @@ class Merger:
         """Returns the number of cells in each window that are neither masked nor padding."""
         presence = self.presence(mask, dtype)
         if isinstance(presence, Array):
-            return window_sums(self.tuning, presence, self.plan)
+            return self.window_sums(presence)
         return as_real(real_cells(self.plan, len(self.shape), dtype), dtype)
+
+    def window_sums(self, cells: Array) -> Array:
+        return window_sums(self.tuning, cells, self.plan)
+
+    def summed(self, terms: Iterable[Array], stacked: Axes = ()) -> Array:
+        """Adds up a term for each of the parts that a merge was given."""
+        total = Reduction.SUM.fold(terms, ())
+        return lax.squeeze(whole_sums(total, stacked), stacked) if stacked else total
+
+    def broadcast(self, y: Array, stacked: Axes = ()) -> Array:
+        """Lines up a result of `summed` or `reduced` with the arrays that it came from."""
+        return lax.expand_dims(y, stacked)
+
+    def in_turn(self, results: Arrays) -> Arrays:
+        """Passes `results` from one pass over the cells to the next."""
+        return results
 
     def stored(self, state: State, fills: Sequence[Fill], cuts: Sequence[Cut] = ()) -> State:
         """Materializes each part of `state`, after `cuts` have padded it with `fills`."""
@@ -161,8 +178,13 @@ class Merger:
         pipeline = pipeline_for(Task.MERGE, self.tuning, self._geometry, self.shape)
         return walk(pipeline, cells, forward, reduction.combine)
 
-    def merged(self, cells: State, absent: Sequence[Fill], merge: Merge[State]) -> State:
-        """Returns the state of each window, from the state of each cell."""
+    def merged(
+        self, cells: State, absent: Sequence[Fill], merge: Merge[State], by_sums: bool = False
+    ) -> State:
+        """Returns the state of each window from that of each cell.
+
+        A merge that goes `by_sums` has the stages of a sum, and stores its references itself.
+        """
 
         def forward(stage: Stage, state: State) -> State:
             is_last = stage is pipeline[-1]
@@ -170,11 +192,12 @@ class Merger:
             return self._pass(
                 lambda state: merge(_split(stage.taps, state, absent), stage.tap_axes),
                 state,
-                may_copy=state is not cells or self._overlaps,
+                may_copy=not by_sums and (state is not cells or self._overlaps),
                 is_last=is_last,
             )
 
-        pipeline = pipeline_for(Task.MERGE, self.tuning, self._geometry, self.shape)
+        task = Task.SUM if by_sums else Task.MERGE
+        pipeline = pipeline_for(task, self.tuning, self._geometry, self.shape)
         windows = walk(pipeline, cells, forward, lambda *b: self.stored(merge(b, ()), absent))
         _, repeats = without_repeats(self.plan)
         return each_part(lambda y, fill: restored(y, repeats, fill), windows, absent)

@@ -192,6 +192,7 @@ class Weighted(Formula[AnyStatistic]):
 
     def vjp(self, residuals: Sequence[Array], cotangent: Array) -> Array:
         reference, factor = self.window_factors(*residuals)
+        factor = self.if_filled(factor)
         total = jnp.where(factor == 0, 0, factor * cotangent)
         state, cells = self.before_vjp(Scaled(jnp.where(factor == 0, np.inf, reference), total))
         scale, heights = cells.cell_heights()

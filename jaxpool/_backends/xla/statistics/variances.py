@@ -13,7 +13,7 @@ own derivative drops out of `dM / dx_i = 2 * (x_i - mean)`, and
     dy / dx_i = f * (x_i - a + g),  where f = 2 / d, or for the root f = 1 / (d * y)
 
 For a tangent `v`, that gives `dy = f * (sum(v * (x - a)) + g * sum(v))`: see `_Tangents`. For a
-cotangent, what a window gives its cells is a straight line in `x`, and lines add up: see `_Line`.
+cotangent, what a window gives its cells is a straight line in `x`, and lines add up: see `Line`.
 
 The anchor is usually the highest cell. But an outlier can lie `n` times as far from the mean as the
 other cells do, and rounding so long a gap would cost their slopes a factor of `n` in accuracy. So
@@ -73,7 +73,7 @@ class _Tangents(NamedTuple):
     moment: Array | None  # `sum(v * (x - anchor) / unit)`. None stands for 0
 
 
-class _Line(NamedTuple):
+class Line(NamedTuple):
     """The gradient `value + slope * (x - anchor) / unit` that some windows give a cell `x`.
 
     A window with cotangent `c` has `slope = c * f` and `value = slope * g`. To merge lines, add
@@ -88,17 +88,27 @@ class _Line(NamedTuple):
     slope: Array
     value: Array
     centre: Array | None
+    area: Array | None = (
+        None  # the value at the anchor of an integral of the line, if one is needed
+    )
 
     @property
     def anchor(self) -> Array:
         return self.distance if self.centre is None else self.centre
 
+    def _run(self, x: Array) -> Array:
+        return jnp.where(self.anchor == np.inf, 0, difference(x, self.anchor, self.unit))
+
     def at(self, x: Array) -> Array:
-        run = jnp.where(self.anchor == np.inf, 0, _difference(x, self.anchor, self.unit))
-        return self.value + self.slope * run
+        return self.value + self.slope * self._run(x)
+
+    def area_at(self, x: Array, further: Array | int = 0) -> Array:
+        run = jnp.where(self.anchor == np.inf, 0, self._run(x) + further)
+        gain = (self.value + self.slope * run / 2) * run
+        return cast(Array, self.area) + (gain if self.unit is None else gain * self.unit)
 
 
-def _difference(a: Array, b: Array, unit: Array | None) -> Array:
+def difference(a: Array, b: Array, unit: Array | None) -> Array:
     if not is_float(a.dtype):  # exact if `a >= b`, though it may not fit a signed integer
         return (a - b).astype(f"u{a.dtype.itemsize}").astype(mean_dtype(a.dtype))
     return a - b if unit is None else a * reciprocal(unit) - b * reciprocal(unit)
@@ -121,7 +131,7 @@ def _extreme(reduction: Reduction, arrays: Sequence[Array | None], stacked: Axes
     return None if arrays[0] is None else extreme(reduction, cast(list[Array], arrays), stacked)
 
 
-def _merge_lines(parts: Sequence[_Line], stacked: Axes) -> _Line:
+def _merge_lines(parts: Sequence[Line], stacked: Axes) -> Line:
     distance, centre = extreme(Reduction.MIN, (part.distance for part in parts), stacked), None
     if parts[0].centre is not None:
         lowest = lax.expand_dims(distance, stacked)
@@ -132,7 +142,9 @@ def _merge_lines(parts: Sequence[_Line], stacked: Axes) -> _Line:
     slopes = (_restated(part.slope, _stacked(unit, stacked), part.unit) for part in parts)
     slope = Reduction.SUM.fold(slopes, stacked)
     value = Reduction.SUM.fold((part.at(anchor) for part in parts), stacked)
-    return _Line(distance, unit, slope, value, centre)
+    areas = (part.area_at(anchor) for part in parts)
+    area = None if parts[0].area is None else Reduction.SUM.fold(areas, stacked)
+    return Line(distance, unit, slope, value, centre, area)
 
 
 class Variances(Formula[Variance]):
@@ -172,7 +184,7 @@ class Variances(Formula[Variance]):
         # use, so every product is rounded, or the copies could differ.
         def drop(part: _Moments | _Tangents) -> Array:
             top, own = lax.expand_dims(highest, stacked), lax.stop_gradient(part.anchor)
-            each = _difference(top, own, _stacked(unit, stacked))
+            each = difference(top, own, _stacked(unit, stacked))
             return jnp.where(part.cells > 0, unfused(each * as_real(part.cells, self.wide)), 0)
 
         fall = unfused(summed(map(drop, parts), stacked) / as_real(cells, self.wide))
@@ -191,7 +203,7 @@ class Variances(Formula[Variance]):
         origin, unit = lax.expand_dims(anchor, stacked), _stacked(_unit(size), stacked)
 
         def gap_of(part: _Moments) -> Array:
-            gap = _difference(origin, part.anchor, unit)
+            gap = difference(origin, part.anchor, unit)
             gap = jnp.where(part.cells > 0, gap, 0) if isinstance(part.cells, Array) else gap
             return gap if part.gap is None else gap + _restated(part.gap, _unit(part.size), unit)
 
@@ -220,7 +232,7 @@ class Variances(Formula[Variance]):
         origin, common = lax.expand_dims(anchor, stacked), _stacked(unit, stacked)
 
         def moment(part: _Tangents) -> Array:
-            run = jnp.where(part.anchor == -np.inf, 0, _difference(part.anchor, origin, common))
+            run = jnp.where(part.anchor == -np.inf, 0, difference(part.anchor, origin, common))
             own = 0 if part.moment is None else _restated(part.moment, part.unit, common)
             return part.total * run + own
 
@@ -231,7 +243,10 @@ class Variances(Formula[Variance]):
     def _divisors(self, counts: int | Table) -> Array:
         """Returns `d`, or 0 for a window of too few cells."""
         ddof = constant(min(self.job.ddof, float(np.finfo(self.wide).max)), self.wide)
-        return jnp.maximum(as_real(counts, self.wide) - ddof, 0)
+        return self.if_filled(jnp.maximum(as_real(counts, self.wide) - ddof, 0))
+
+    def _counts(self) -> Table:
+        return self.merger.counts(self.mask, self.wide)
 
     def values(self) -> tuple[Array, list[Array]]:
         x, presence = self._cells(), self.merger.presence(self.mask, self.wide)
@@ -250,7 +265,7 @@ class Variances(Formula[Variance]):
 
     def _factors(self, residuals: Sequence[Array]) -> tuple[Array, Array]:
         """Returns where the slope is taken to be 0, and `f` for the other windows."""
-        divisors = self._divisors(self.merger.counts(self.mask, self.wide))
+        divisors = self._divisors(self._counts())
         if self.job.is_root:
             return residuals[2] == 0, 1 / (divisors * residuals[2])
         return divisors == 0, 2 / divisors
@@ -262,17 +277,25 @@ class Variances(Formula[Variance]):
         presence = self.merger.presence(self.mask, self.wide) if self._is_centred else 1
         cells = _Tangents(x, units, presence, tangent, None)
         sums = self.merger.merged(cells, (-np.inf, 0, 0, 0, 0), self._merge_tangents)
-        gap += _difference(sums.anchor, anchor, more[0] if more else None)  # means may differ
+        gap += difference(sums.anchor, anchor, more[0] if more else None)  # means may differ
         return jnp.where(is_flat, 0, factor * (cast(Array, sums.moment) + gap * sums.total))
 
-    def vjp(self, residuals: Sequence[Array], cotangent: Array) -> Array:
+    def _placed(self, line: Line, gap: Array, result: Array) -> Line:
+        """Returns the windows' lines, with the `distance` by which one of them is the anchor."""
+        if not self._is_centred:
+            return line
+        distance = result if line.unit is None else result * line.unit
+        return line._replace(distance=distance, centre=line.anchor)
+
+    def _lines(self, residuals: Sequence[Array], cotangent: Array) -> Line:
+        """Returns for each cell the sum of the lines of its windows."""
         (anchor, gap, result, *more), (is_flat, factor) = residuals, self._factors(residuals)
         unit, slope = more[0] if more else None, factor * cotangent
-        line = _Line(anchor, unit, slope, slope * gap, None)
-        if self._is_centred:
-            line = line._replace(distance=result if unit is None else result * unit, centre=anchor)
-        absent = np.inf, 1 / np.finfo(self.wide).tiny, 0, 0, np.inf
+        line = self._placed(Line(anchor, unit, slope, slope * gap, None), gap, result)
+        absent = np.inf, 1 / np.finfo(self.wide).tiny, 0, 0, np.inf, 0
         line = each_part(lambda part, fill: jnp.where(is_flat, fill, part), line, absent)
         line = self.merger.tuning.around_merges(line)
-        cells = self.merger.merged_back(line, absent, _merge_lines)
-        return cells.at(unfused(self.x.astype(self.wide)))
+        return self.merger.merged_back(line, absent, _merge_lines)
+
+    def vjp(self, residuals: Sequence[Array], cotangent: Array) -> Array:
+        return self._lines(residuals, cotangent).at(unfused(self.x.astype(self.wide)))
