@@ -34,7 +34,7 @@ def _write(equation: Any, inputs: Sequence[Tensor], divisor: int | None) -> Tens
     match equation.primitive.name:
         case "convert_element_type":
             return x.astype(result.dtype)
-        case "reduce_precision" | "stop_gradient":  # `whole_sums` has one that changes nothing
+        case "reduce_precision" | "stop_gradient":  # these change no value here
             return x
         case "add" | "sub" | "div" | "and" | "not" as name:
             return x.map(name.capitalize(), *others)

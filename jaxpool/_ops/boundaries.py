@@ -10,6 +10,7 @@ from jaxpool._dtypes import accumulator, cast_count, rounded
 from jaxpool._geometry.boundaries import separated, sources
 from jaxpool._geometry.windows import Extension, Plan, pooled_shape, unpooled_shape
 from jaxpool._jobs import Extend
+from jaxpool._ops.entry import in_plain_jax
 from jaxpool._ops.selections import Selection
 from jaxpool._primitives import pools
 from jaxpool._sharding import keeping_sharding
@@ -44,9 +45,10 @@ def extended(
     """
     if not (extensions := separated(plan)[0]):
         return x, selection, plan
-    wide = x if accumulator(x.dtype) == x.dtype else rounded(x).astype(accumulator(x.dtype))
+    if (wide := accumulator(x.dtype)) != x.dtype:
+        x = in_plain_jax(name, lambda x: rounded(x).astype(wide), x.shape, x)
     selection, windows = extended_selection(name, selection, plan)
-    return pools.linear(Extend(name, extensions), wide), selection, windows
+    return pools.linear(Extend(name, extensions), x), selection, windows
 
 
 def source_indices(indices: Array, shape: Shape, plan: Plan, index_axes: Axes) -> Array:

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import jaxpool
 from tests.hunt.check import arrays_for
 from tests.hunt.draw import draw_call
 from tests.support import sampling
@@ -45,7 +46,8 @@ def check_drawn(seed):
     is_closed = rng.random() < 0.3
     case = case._replace(passing="closed over" if is_closed else "argument")
     x, arrays = data(rng, case.shape, dtype), arrays_for(case, rng)
-    arrays = {name: jnp.asarray(array) for name, array in arrays.items()}
+    # NumPy's interface to ONNX Runtime has no bfloat16.
+    arrays = {k: jnp.asarray(a, "f4" if a.dtype == "bfloat16" else None) for k, a in arrays.items()}
     opsets = [16, 18, 21] if is_regions else [16, 18, 21, 23, 23, 24]
     scatters_maxima = re.match("segment_(?!sum|avg)", case.operator)
     opset = max(pick(rng, opsets), 18 if scatters_maxima else 16)
@@ -56,7 +58,6 @@ def check_drawn(seed):
     def function(x, *others):
         named = arrays if is_closed else dict(zip(arrays, others, strict=True))
         results = caller(case.operator, case.options)(x.astype(dtype), named, with_indices)
-        # NumPy's interface to ONNX Runtime has no bfloat16.
         return jax.tree.map(lambda y: y.astype("float32") if y.dtype == "bfloat16" else y, results)
 
     x = x.astype(np.float32) if dtype == "bfloat16" else x
@@ -68,3 +69,11 @@ def check_drawn(seed):
 @pytest.mark.parametrize("seed", range(12 * int(os.environ.get("JAXPOOL_EXAMPLES", "2"))))
 def test_a_drawn_call(seed):
     check_drawn(seed)
+
+
+def test_bfloat16_with_a_boundary():
+    def function(x):
+        y = jaxpool.avg_pool(x.astype("bfloat16"), 2, 1, 1, axes=0, boundary="edge")
+        return y.astype("float32")
+
+    check(function, np.float32([1, 2, 6]))
