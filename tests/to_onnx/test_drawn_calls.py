@@ -42,6 +42,8 @@ def check_drawn(seed):
         pass
     is_regions = "roi" in case.operator
     dtype = pick(rng, DTYPES[:13] if is_regions else DTYPES)
+    if dtype == "bfloat16" and "weights" in case.options:  # ONNX Runtime cannot square it
+        dtype = "float32"
     data = pick(rng, [sampling.distinct, sampling.ties])
     is_closed = rng.random() < 0.3
     case = case._replace(passing="closed over" if is_closed else "argument")
