@@ -16,7 +16,7 @@ from jaxpool._arguments.statistics import at_least_zero, positive_power
 from jaxpool._dtypes import mean_dtype
 from jaxpool._exporting import for_onnx, refuse
 from jaxpool._geometry.windows import Fractional, Plan, pooled_shape
-from jaxpool._jobs import LogSumExp, Norm, Statistic, Unpool, Variance
+from jaxpool._jobs import Norm, Statistic, Unpool, Variance
 from jaxpool._ops import cells, statistics, sums
 from jaxpool._ops.selections import EVERY_CELL, Selection
 from jaxpool._ops.winners import best
@@ -43,7 +43,7 @@ def winners(
     if return_indices or index_axes is not None:
         index_axes = indexing.index_axes(x.shape, tuple([w.axis for w in plan]), index_axes)
         indexing.check_boundary(x.shape, plan, index_axes)
-    selection = selections.checked(selection, x, lambda dtype: dtype, reduction)
+    selection = selections.checked(selection, x, lambda dtype: dtype)
     return best(name, x, selection, samples, plan, reduction, index_axes if return_indices else ())
 
 
@@ -80,8 +80,7 @@ def average(
 
 def statistic(job: Statistic, x: Input, selection: Selection, p: Input | None = None) -> Array:
     checks.real("x", x)
-    like = Reduction.MAX if isinstance(job, LogSumExp) else Reduction.SUM
-    selection = selections.checked(selection, x, mean_dtype, like)
+    selection = selections.checked(selection, x, mean_dtype)
     selections.refuse_negative_weights(selection)
     return statistics.statistic(job.name, x, selection, p, job)
 

@@ -8,6 +8,7 @@ from typing import Any, cast
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.export import is_symbolic_dim
 
 from jaxpool._arguments import checks
@@ -171,7 +172,10 @@ def _masks(where: Any, counts: list[int]) -> list[Input | None]:
     if not isinstance(where, list | tuple):
         mask, ends = _mask("where", where, (sum(counts),)), [0, *itertools.accumulate(counts)]
         with jax.ensure_compile_time_eval():  # so that a concrete mask stays so
-            return [None if mask is None else mask[a:b] for a, b in itertools.pairwise(ends)]
+            return [
+                None if mask is None else lax.slice(mask, [a], [b])
+                for a, b in itertools.pairwise(ends)
+            ]
     if len(where) != len(counts) or any(each is None for each in where):
         raise ValueError(
             f"where must have a mask for each of {len(counts)} images, got {shown(where)}"

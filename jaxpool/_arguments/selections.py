@@ -6,10 +6,8 @@ import numpy as np
 
 from jaxpool._arguments import checks, fills, operands
 from jaxpool._arguments.shown import shown
-from jaxpool._dtypes import constant
 from jaxpool._ops.entry import computed_dtype
 from jaxpool._ops.selections import Selection
-from jaxpool._reductions import Reduction
 from jaxpool._types import DType, Input
 
 
@@ -39,27 +37,15 @@ def refuse_negative_weights(selection: Selection) -> None:
         )
 
 
-def checked(
-    selection: Selection,
-    x: Input,
-    result_dtype: Callable[[DType], DType],
-    like: Reduction = Reduction.SUM,
-) -> Selection:
-    """Returns `selection` as an operator takes it.
-
-    `result_dtype` maps the dtype of `x` to that of the result. Without an `empty_value`, an empty
-    window gives the identity of the reduction that the pool is `like`.
-    """
+def checked(selection: Selection, x: Input, result_dtype: Callable[[DType], DType]) -> Selection:
+    """Returns `selection` for an operator. `result_dtype` maps the dtype of `x` to the result's."""
     if selection.weights is not None:
         selection = selection.replace(weights=_weights(selection.weights, x, selection.mask))
     min_count, empty_value = selection.min_count, selection.empty_value
     if type(min_count) is int and min_count == 1 and empty_value is None:
-        return selection
+        return selection  # this keeps an ordinary eager call quick
     min_count = checks.integer("min_count", min_count, least=1)
     checks.fits_int32("min_count", min_count)
-    dtype = result_dtype(computed_dtype(x))
     if empty_value is not None:
-        empty_value = fills.scalar("empty_value", empty_value, dtype)
-    elif min_count > 1:
-        empty_value = constant(like.identity(dtype), dtype)
+        empty_value = fills.scalar("empty_value", empty_value, result_dtype(computed_dtype(x)))
     return selection.replace(min_count=min_count, empty_value=empty_value)

@@ -93,7 +93,7 @@ def variance(job: Variance, x: Tensor, **operands: Tensor) -> Tensor:
     if weights is None:
         counts = total(cells.graph.full(cells.shape, 1, cells.dtype).kept(present, 0))
     else:
-        weights = weights.kept(present, 0)
+        weights = weights.kept(weights >= 0, math.nan).kept(present, 0)
         counts, heaviest = total(weights), weights.map("Equal", broadcast(highest(weights)))
     cells /= 2  # so that their differences are finite
     cells = (cells - broadcast(highest(cells.kept(heaviest, -math.inf)))).kept(present, 0)

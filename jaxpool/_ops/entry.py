@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 from jaxpool._dtypes import is_canonical
 from jaxpool._sharding import keeping_sharding
@@ -76,7 +77,7 @@ def in_plain_jax(
     return keeping_sharding(jax.jit(function), shape, *arrays, recompute=recompute)
 
 
-def chosen(name: str, condition: Array, values: Array, otherwise: Array | float) -> Array:
+def chosen(name: str, condition: Array, values: Array, otherwise: ArrayLike) -> Array:
     """Returns `values` where `condition` is true, and elsewhere the scalar `otherwise`."""
     fill = lax.full_like(values, otherwise, shape=())  # as weakly typed as the values
 

@@ -1,8 +1,8 @@
 """The keywords that every pool shares. They say which cells count, and which windows are empty.
 
-An operator pools as if it had no `min_count` or `empty_value`. `filled_windows` finds the windows
-that have enough cells, and `or_empty` replaces the results of the others. Their cotangents are then
-zero, so they pass back no gradient.
+An operator pools every window. `filled_windows` finds those that have enough cells, and `or_empty`
+replaces the results of the others, whose cotangents are then zero. A zero does not stop a NaN in
+the gradient of a statistic, so a statistic's job is also told which windows are filled.
 """
 
 import dataclasses
@@ -13,14 +13,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpool._dtypes import is_float, mean_dtype, sum_dtype
+from jaxpool._dtypes import constant, is_float, mean_dtype, sum_dtype
 from jaxpool._geometry import counts, limits
 from jaxpool._geometry.windows import Plan, Window, unpooled_shape
 from jaxpool._jobs import Presence, SegmentSum, SegmentWinners, Sum, Winners
 from jaxpool._ops.entry import chosen, in_plain_jax, lined_up
 from jaxpool._primitives import pools
 from jaxpool._reductions import Reduction
-from jaxpool._types import DType, Shape
+from jaxpool._types import DType
 
 _MOST_COUNTED = 2**32 - 1
 
@@ -28,10 +28,7 @@ _MOST_COUNTED = 2**32 - 1
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Selection:
-    """A call's shared keywords, and its segment ids. Within an operator, each is an array or None.
-
-    Once it is checked, a selection with a `min_count` over 1 always has an `empty_value`.
-    """
+    """A call's shared keywords, and its segment ids."""
 
     mask: Any = None
     min_count: Any = dataclasses.field(default=1, metadata={"static": True})
@@ -48,6 +45,21 @@ class Selection:
         if ids is not None:
             ids = lax.expand_dims(ids, [*range(axis + 1 - ids.ndim), *range(axis + 1, x.ndim)])
         return self.replace(mask=lined_up(self.mask, x), weights=lined_up(self.weights, x), ids=ids)
+
+    @property
+    def replaces_empties(self) -> bool:
+        """Whether an empty window may need another result than its kernel gives."""
+        return self.empty_value is not None or self.min_count > 1
+
+    def widened(self, x: Array) -> Array:
+        """Returns `x` in 64 bits if its weights are float64, whose range float32 lacks."""
+        if (
+            self.weights is None
+            or self.weights.dtype != np.float64
+            or x.dtype in (np.int64, np.uint64)
+        ):
+            return x
+        return x.astype(np.complex128 if x.dtype.kind == "c" else np.float64)
 
     def sum_dtype(self, dtype: DType) -> DType:
         """Returns the dtype of a sum of cells of `dtype`. Float weights make that a float."""
@@ -66,10 +78,13 @@ class Selection:
         job = (Sum if self.ids is None else SegmentSum)(name, plan, dtype)
         return pools.linear(job, x, **self.operands)
 
-    def totals(self, name: str, plan: Plan, dtype: DType) -> Array:
-        """Returns each window's total weight. It has length 1 along axes where that is the same."""
-        shape = lax.broadcast_shapes(*(each.shape for each in jax.tree.leaves(self.operands)))
-        return self.sums(name, lax.full(unpooled_shape(shape, plan), 1, dtype), plan, dtype)
+    def totals(self, name: str, x: Array, plan: Plan) -> Array:
+        """Returns each window's total weight. Planes with the same weights share one total."""
+        arrays, dtype = jax.tree.leaves(self.operands), self.weights.dtype
+        shape = unpooled_shape(lax.broadcast_shapes(*(each.shape for each in arrays)), plan)
+        # The ones are sharded like `x`, because the gradient in the weights follows them.
+        ones = in_plain_jax(name, lambda *_: lax.full(shape, 1, dtype), shape, x, *arrays)
+        return self.sums(name, ones, plan, dtype)
 
 
 EVERY_CELL = Selection()
@@ -90,22 +105,22 @@ def presence_steps(job: Presence, mask: Array, ids: Array | None = None) -> Arra
 
 
 def filled_windows(
-    name: str, shape: Shape, selection: Selection, plan: Plan, least: int = 1
+    name: str, x: Array, selection: Selection, plan: Plan, least: int = 1
 ) -> Array | None:
-    """Returns a mask of the windows that have `min_count` cells, and `least` of them too.
+    """Returns a mask of the windows that have `max(min_count, least)` cells or more.
 
-    It returns None if the other windows need no new value, or there are none. `shape` is that of
-    the input, and `plan` has no boundary.
+    It returns None if the other windows need no new value, or there are none. `plan` must have no
+    boundary.
     """
     mask, ids = selection.mask, selection.ids
     least = min(max(least, selection.min_count), _MOST_COUNTED)
     job = Presence(name, plan, mask is not None or ids is not None, least)
     is_padded = any(isinstance(window, Window) and window.is_padded for window in plan)
-    if selection.empty_value is None or not (job.reads_mask or is_padded or least > 1):
+    if not selection.replaces_empties or not (job.reads_mask or is_padded or least > 1):
         return None
     if not job.reads_mask:
         limits.check_counts(plan)
-    mask = lax.full((1,) * len(shape), True) if mask is None else mask
+    mask = lax.full((1,) * x.ndim, True) if mask is None else mask
     if ids is not None:
         mask = jnp.broadcast_to(mask, jnp.broadcast_shapes(mask.shape, ids.shape))
     return pools.bind(job, mask, ids=ids)[0]
@@ -119,6 +134,13 @@ def without_windows(name: str, filled: Array | None, are_empty: Array) -> Array:
     return in_plain_jax(name, lambda a, b: lax.bitwise_and(~a, b), shape, are_empty, filled)
 
 
-def or_empty(name: str, y: Array, filled: Array | None, empty_value: Array | int | None) -> Array:
-    """Returns `y`, with any `empty_value` in the windows that are not `filled`."""
-    return y if filled is None or empty_value is None else chosen(name, filled, y, empty_value)
+def or_empty(
+    name: str, y: Array, filled: Array | None, selection: Selection, like: Reduction = Reduction.SUM
+) -> Array:
+    """Fills the empty windows. By default they get the identity of the reduction `y` is `like`."""
+    if filled is None:
+        return y
+    value = selection.empty_value
+    return chosen(
+        name, filled, y, constant(like.identity(y.dtype), y.dtype) if value is None else value
+    )

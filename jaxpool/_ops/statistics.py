@@ -36,15 +36,15 @@ def max_norm_steps(job: MaxNorm, x: Array, mask: Array | None = None) -> Array:
 
 def _filled(name: str, x: Array, selection: Selection, job: Statistic) -> Array | None:
     """Returns `filled_windows`. A variance also needs more cells, or more weight, than `ddof`."""
-    if not isinstance(job, Variance) or selection.empty_value is None:
-        return filled_windows(name, x.shape, selection, job.plan)
+    if not isinstance(job, Variance) or not selection.replaces_empties:
+        return filled_windows(name, x, selection, job.plan)
     if selection.weights is None:
-        return filled_windows(name, x.shape, selection, job.plan, math.floor(job.ddof) + 1)
-    weights = lax.stop_gradient(selection.weights)
-    weights = chosen(name, weights >= 0, weights, math.inf)  # so a negative one empties no window
-    totals = selection.replace(weights=weights).totals(name, job.plan, weights.dtype)
-    are_light = totals <= min(job.ddof, float(np.finfo(totals.dtype).max))
-    return without_windows(name, filled_windows(name, x.shape, selection, job.plan), are_light)
+        return filled_windows(name, x, selection, job.plan, math.floor(job.ddof) + 1)
+    weights, most = lax.stop_gradient(selection.weights), np.finfo(selection.weights.dtype).max
+    weights = chosen(name, weights >= 0, weights, most)  # a negative one must give NaN, not empty
+    totals = selection.replace(weights=weights).totals(name, x, job.plan)
+    are_light = totals <= min(job.ddof, float(most))
+    return without_windows(name, filled_windows(name, x, selection, job.plan), are_light)
 
 
 def _statistic(
@@ -64,16 +64,18 @@ def _statistic(
 
 @operator(arrays=3)
 def statistic(name: str, x: Array, selection: Selection, p: Array | None, job: Statistic) -> Array:
-    dtype = _dtypes.mean_dtype(x.dtype)
-    lacks_infinity = isinstance(job, LogSumExp) and not _dtypes.has_infinity(dtype)
+    dtype, x = _dtypes.mean_dtype(x.dtype), selection.widened(x)
+    like = Reduction.MAX if isinstance(job, LogSumExp) else Reduction.SUM  # if a window is empty
+    lacks_infinity = like is Reduction.MAX and not _dtypes.has_infinity(dtype)
     x = x.astype(np.float32 if lacks_infinity else x.dtype)  # the cast drops a weak type
-    selection = selection.lined_up(x, job.plan).weighed_in(_dtypes.accumulator(dtype))
+    wide = _dtypes.accumulator(_dtypes.mean_dtype(x.dtype))
+    selection = selection.lined_up(x, job.plan).weighed_in(wide)
     x, selection, plan = extended(name, x, selection, job.plan)
     job = dataclasses.replace(job, plan=plan)
     filled = _filled(name, x, selection, job)
     y = _statistic(job, x, selection, p, filled)
     y = _dtypes.from_comparable(y, dtype) if lacks_infinity else y.astype(dtype)
-    return or_empty(name, y, filled, selection.empty_value)
+    return or_empty(name, y, filled, selection, like)
 
 
 @operator(arrays=2)

@@ -1,4 +1,4 @@
-"""Sums and averages. They are linear, so each is its own derivative.
+"""Sums and averages. They are linear in `x`, so each is its own derivative there.
 
 Over whole axes, one reduction suits every platform, so those are written in plain JAX.
 """
@@ -32,8 +32,8 @@ def _is_global(plan: Plan) -> bool:
 
 @operator(arrays=2)
 def total(name: str, x: Array, selection: Selection, plan: Plan) -> Array:
-    dtype = selection.sum_dtype(x.dtype)
-    wide = _dtypes.accumulator(dtype)
+    dtype, x = selection.sum_dtype(x.dtype), selection.widened(x)
+    wide = _dtypes.accumulator(selection.sum_dtype(x.dtype))
     x, selection, plan = extended(name, x, selection.lined_up(x, plan).weighed_in(wide), plan)
 
     def run(x: Array, mask: Array | None) -> Array:
@@ -45,8 +45,8 @@ def total(name: str, x: Array, selection: Selection, plan: Plan) -> Array:
         sums = in_plain_jax(name, run, pooled_shape(x.shape, plan), x, selection.mask)
     else:
         sums = selection.sums(name, x, plan, _dtypes.sum_dtype(x.dtype))
-    filled = filled_windows(name, x.shape, selection, plan)
-    return or_empty(name, sums.astype(dtype), filled, selection.empty_value)
+    filled = filled_windows(name, x, selection, plan)
+    return or_empty(name, sums.astype(dtype), filled, selection)
 
 
 @operator(arrays=1)
@@ -65,20 +65,21 @@ def average(
     count_include_pad: bool,
     divisor: int | None,
 ) -> Array:
-    dtype = _dtypes.mean_dtype(x.dtype)
-    real = np.finfo(_dtypes.accumulator(dtype)).dtype
+    dtype, x = _dtypes.mean_dtype(x.dtype), selection.widened(x)
+    wide = _dtypes.accumulator(_dtypes.mean_dtype(x.dtype))
+    real = np.finfo(wide).dtype
     x, selection, plan = extended(name, x, selection.lined_up(x, plan).weighed_in(real), plan)
-    filled = filled_windows(name, x.shape, selection, plan)
-    x = x if selection.weights is None else x.astype(_dtypes.accumulator(dtype))
+    filled = filled_windows(name, x, selection, plan)
+    x = x if selection.weights is None else x.astype(wide)
     kind = Average if selection.ids is None else SegmentAverage
     job = kind(name, plan, _dtypes.mean_dtype(x.dtype), count_include_pad, divisor)
     if selection.weights is None:
         means = _unweighted_average(job, x, selection)
     else:
-        totals = selection.totals(name, plan, real)
+        totals = selection.totals(name, x, plan)
         filled = without_windows(name, filled, totals == 0)
         means = _weighted_average(job, x, selection, chosen(name, filled, totals, 1), filled)
-    return or_empty(name, means.astype(dtype), filled, selection.empty_value)
+    return or_empty(name, means.astype(dtype), filled, selection)
 
 
 def _weighted_average(

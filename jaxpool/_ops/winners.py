@@ -102,11 +102,11 @@ def best(
         samples = None if samples is None else _laid_out(samples, x, plan)
         operands = selection.operands | {"samples": samples}
         values, indices = _search(kind(name, plan, index_axes, reduction), x, operands)
-    if selection.empty_value is not None:
-        filled = filled_windows(name, x.shape, *extended_selection(name, selection, plan))
-        values = or_empty(name, values, filled, selection.empty_value)
+    if selection.replaces_empties:
+        filled = filled_windows(name, x, *extended_selection(name, selection, plan))
+        values = or_empty(name, values, filled, selection, reduction)
         if selection.min_count > 1:  # a window with no cell has -1 already
-            indices = [or_empty(name, each, filled, -1) for each in indices]
+            indices = [or_empty(name, each, filled, Selection(empty_value=-1)) for each in indices]
     return (values, indices[0]) if indices else values
 
 

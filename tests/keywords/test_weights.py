@@ -177,6 +177,22 @@ def test_only_float_weights_change_a_dtype():
     assert jaxpool.avg_pool(np.complex64([4, 8j]), 2, axes=0, weights=np.int32([3, 1])) == 3 + 2j
 
 
+@pytest.mark.parametrize(("name", "expected"), [("avg_pool", 2), ("var_pool", 3)])
+def test_float64_weights_keep_their_range(name, expected):
+    with jax.enable_x64():
+        weights = np.outer([1e-60, 1e300], [3, 1])
+        y = getattr(jaxpool, name)(np.float32([[1, 5]] * 2), 2, axes=1, weights=weights)
+    assert_close(y, [[expected]] * 2)
+
+
+def test_shared_keywords_raise_no_alarm():
+    x = jnp.float32([1, 2, 3, 5])
+    with jax.transfer_guard("disallow"):
+        jaxpool.max_pool(x, 2, axes=0, min_count=2)
+    with jax.disable_jit(), jax.debug_infs(), jax.debug_nans():
+        assert jaxpool.var_pool(x, 2, 3, 1, axes=0, weights=x, min_count=2)[0] == 0
+
+
 def test_a_weighted_mean_is_linear():
     def pool(x):
         return jaxpool.avg_pool(x, 2, axes=0, weights=np.float32([3, 1]))

@@ -102,18 +102,27 @@ def test_a_mask_needs_no_collective(name, mode, sharded):
     assert_answers(run_on_planes(mode, pool, (mask, spec)), answer)
 
 
-@pytest.mark.parametrize(("name", "mode"), list(zip(["avg", "std", "avg"], MODES, strict=True)))
-def test_shared_weights_need_only_their_gradients_summed(name, mode):
+@pytest.mark.parametrize(
+    ("name", "mode", "sharded"),
+    [
+        ("avg", "auto", False),
+        ("avg", "explicit", True),
+        ("avg", "explicit", False),
+        ("std", "explicit", False),
+        ("avg", "shard_map", False),
+    ],
+)
+def test_the_gradient_in_weights_gathers_nothing(name, mode, sharded):
     def pool(x, weights):
         return getattr(jaxpool, f"{name}_pool")(x, 2, axes=3, weights=weights)
 
     def slopes(pool):
         return jax.jit(jax.grad(lambda weights, x: pool(x, weights).sum()))
 
-    weights, mesh = abs(X[0, 0, 0]), mesh_for(mode)
-    arguments = put(weights, mesh, P()), put(X, mesh, PLANES)
+    (weights, spec), mesh = operand(abs(X), sharded), mesh_for(mode)
+    arguments = put(weights, mesh, spec), put(X, mesh, PLANES)
     with jax.set_mesh(mesh):
-        step = slopes(on_planes(mode, pool, P())).lower(*arguments).compile(QUICKLY)
+        step = slopes(on_planes(mode, pool, spec)).lower(*arguments).compile(QUICKLY)
         gradient = step(*arguments)
     assert not re.search("all-gather|all-to-all|collective-permute", step.as_text())
     assert_close(gradient, slopes(pool)(weights, X))

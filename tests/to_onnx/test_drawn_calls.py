@@ -79,3 +79,10 @@ def test_bfloat16_with_a_boundary():
         return y.astype("float32")
 
     check(function, np.float32([1, 2, 6]))
+
+
+def test_a_negative_weight_makes_a_variance_nan():
+    def function(x, weights):
+        return jaxpool.var_pool(x, 2, axes=0, weights=weights, empty_value=7)
+
+    check(function, np.float32([1, 2, 3, 5, 7, 9]), np.float32([1, 1, 3, -1, 1, -1]))

@@ -183,7 +183,8 @@ class Merger:
     ) -> State:
         """Returns the state of each window from that of each cell.
 
-        A merge that goes `by_sums` has the stages of a sum, and stores its references itself.
+        `by_sums` is for a merge that only adds, and has barriers of its own. It gets the stages
+        that suit a sum, and is never run a second time to save memory.
         """
 
         def forward(stage: Stage, state: State) -> State:

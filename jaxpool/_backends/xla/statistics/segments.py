@@ -33,7 +33,10 @@ class SegmentMerger(Merger):
         return gathered(self.tuning.materialize(y), self.ids, self.plan[0].axis)
 
     def in_turn(self, results: Arrays) -> Arrays:
-        """Makes each pass wait for the last, and gather for itself, so all share one buffer."""
+        """Materializes `results`, so that the next pass over the cells must wait for them.
+
+        Each pass needs a buffer as large as the input. Passes that take turns can reuse one.
+        """
         return self.tuning.materialize(results)
 
     def reduced(self, cells: Array, reduction: Reduction) -> Array:

@@ -245,7 +245,8 @@ class Variances(Formula[Variance]):
         ddof = constant(min(self.job.ddof, float(np.finfo(self.wide).max)), self.wide)
         return self.if_filled(jnp.maximum(as_real(counts, self.wide) - ddof, 0))
 
-    def _counts(self) -> Table:
+    def _totals(self) -> Table:
+        """Returns `n` for each window."""
         return self.merger.counts(self.mask, self.wide)
 
     def values(self) -> tuple[Array, list[Array]]:
@@ -265,7 +266,7 @@ class Variances(Formula[Variance]):
 
     def _factors(self, residuals: Sequence[Array]) -> tuple[Array, Array]:
         """Returns where the slope is taken to be 0, and `f` for the other windows."""
-        divisors = self._divisors(self._counts())
+        divisors = self._divisors(self._totals())
         if self.job.is_root:
             return residuals[2] == 0, 1 / (divisors * residuals[2])
         return divisors == 0, 2 / divisors

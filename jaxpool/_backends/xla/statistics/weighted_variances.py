@@ -1,23 +1,26 @@
 """The variance and the standard deviation of cells that have weights, in windows or segments.
 
+This builds on `variances.py`, with the total weight `W` in place of the count. So the result is
+`y = M / d` or its root, where `M = sum(w * (x - mean) ** 2)` and `d = W - ddof`.
+
 The highest cell is no anchor here, since it may weigh nothing and lie far away. So the anchor `a`
-is the rounded mean, and a state holds its cells' total weight `W` and their moments about `a`:
+is the rounded mean, and a state holds `W` and its cells' moments about `a`:
 
     first = sum(w * (x - a)) / s        second = sum(w * (x - a) ** 2) / s
 
-`s` is `W`, which keeps them in range. A new anchor `b` adds `a - b` to each distance, so states
-merge by the binomial theorem. Since `first` is at most a rounding error,
+The divisor `s = stop_gradient(W)` only keeps them in range. A new anchor `b` adds `a - b` to each
+distance, so states merge by the binomial theorem. In the end,
 
     M / W = second / (W / s) - (first / (W / s)) ** 2
 
-does not cancel. With `a` and `s` held constant, the moments are polynomials in `x` and `w`. So
-forward mode gives every derivative, even at a weight of 0. A merge takes only sums, which is what
-a scatter does best, so segments come here with weights of 1.
+which does not cancel, because `first` is only the rounding error of `a`. The anchor has no gradient
+either, so the moments are polynomials in `x` and `w`. Forward mode thus gives every derivative,
+even at a weight of 0. A merge takes only sums, which suits a scatter, so segments come here too.
 
-The residuals and the lines of the gradient are those of `variances.py`. A cell's line is multiplied
-by its weight. The derivative in that weight is the *area* under the line:
+Reverse mode uses the same residuals and `Line`s as `variances.py`. A cell's gradient is its weight
+times its line, `f * (x - mean)`. The gradient in that weight is the line's integral, or *area*:
 
-    dy / dw_i = f * ((x_i - mean) ** 2 - M / d) / 2
+    dy / dw = f * ((x - mean) ** 2 - M / d) / 2
 """
 
 import dataclasses
@@ -78,7 +81,8 @@ class _Origin(NamedTuple):
 def _moments(part: _Sums, origin: _Origin) -> tuple[Array, Array]:
     """Returns what `part` adds to the first and the second moment about `origin`."""
     anchor, rest, unit, scale = origin
-    # This select is `unfused`, in a form that differs for each origin, so XLA does not store it.
+    # A cell may be a product, and this select rounds it, as `unfused` would. XLA would store the
+    # result of `unfused`, since every pass would share it.
     run = difference(jnp.where(jnp.isnan(part.anchor - anchor), np.nan, part.anchor), anchor, unit)
     run = finite(run if rest is None else run + (cast(Array, part.rest) - rest))  # 0 * inf is NaN
     first = part.weight * scale * run
@@ -109,7 +113,7 @@ class WeightedVariances(Variances):
         weights = self.masked(self.weights, 0)
         return jnp.broadcast_to(weights, unpooled_shape(weights.shape, self.job.plan))
 
-    def _counts(self) -> Array:
+    def _totals(self) -> Array:
         """Returns each window's total weight, or NaN if any of its weights is negative."""
         weights = self._weights()
         return self.merger.window_sums(jnp.where(weights < 0, np.nan, weights))
@@ -154,7 +158,7 @@ class WeightedVariances(Variances):
         x, rest = self._split_cells()
         cells = _Sums(x, self._weights(), self._presence(), rest)
         window = self.merger.merged(cells, [0] * len(cells), self._merge_sums, by_sums=True)
-        totals = self._counts()
+        totals = self._totals()
         divisors = self._divisors(totals)
         # This is `W / s`. XLA would turn a division by a quotient into a product that overflows.
         whole, is_empty = window.weight * (1 / _nonzero(window.weight)), divisors == 0
@@ -182,7 +186,10 @@ class WeightedVariances(Variances):
         return cast(Array, jax.jvp(values, (point,), (tangent,))[1])
 
     def _placed(self, line: Line, gap: Array, result: Array) -> Line:
-        """Lets the steepest line supply the anchor. No other's error then exceeds its term."""
+        """Makes the steepest of a cell's lines supply the anchor that they are added at.
+
+        The error of moving another line there is then a rounding of the steepest one's term.
+        """
         unit = 1 if line.unit is None else line.unit
         line = line._replace(distance=-abs(line.slope) / unit, centre=line.anchor)
         if self.job.along[0] == "x":
@@ -202,6 +209,6 @@ class WeightedVariances(Variances):
 
 
 def formula(job: Variance, *operands: Any) -> Variances:
-    weighted = WeightedVariances(job, *operands)
-    has_weights = weighted.weights is not None or isinstance(job.plan[0], Segments)
-    return weighted if has_weights else Variances(job, *operands)
+    *_, weights, _filled = operands
+    is_plain = weights is None and not isinstance(job.plan[0], Segments)
+    return (Variances if is_plain else WeightedVariances)(job, *operands)
