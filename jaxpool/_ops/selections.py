@@ -53,11 +53,8 @@ class Selection:
 
     def widened(self, x: Array) -> Array:
         """Returns `x` in 64 bits if its weights are float64, whose range float32 lacks."""
-        if (
-            self.weights is None
-            or self.weights.dtype != np.float64
-            or x.dtype in (np.int64, np.uint64)
-        ):
+        has_wide_weights = self.weights is not None and self.weights.dtype == np.float64
+        if not has_wide_weights or x.dtype in (np.int64, np.uint64):
             return x
         return x.astype(np.complex128 if x.dtype.kind == "c" else np.float64)
 
@@ -137,10 +134,8 @@ def without_windows(name: str, filled: Array | None, are_empty: Array) -> Array:
 def or_empty(
     name: str, y: Array, filled: Array | None, selection: Selection, like: Reduction = Reduction.SUM
 ) -> Array:
-    """Fills the empty windows. By default they get the identity of the reduction `y` is `like`."""
+    """Gives the empty windows their `empty_value`, or else the identity of the reduction `like`."""
     if filled is None:
         return y
-    value = selection.empty_value
-    return chosen(
-        name, filled, y, constant(like.identity(y.dtype), y.dtype) if value is None else value
-    )
+    given, usual = selection.empty_value, constant(like.identity(y.dtype), y.dtype)
+    return chosen(name, filled, y, usual if given is None else given)

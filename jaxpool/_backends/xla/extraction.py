@@ -22,7 +22,7 @@ from jaxpool._jobs import Extract
 def _in_runs(x: Array, window: Window) -> Array | None:
     """Extracts a long window as a short window of shorter runs, so that the program stays short.
 
-    Returns None if the runs would take more memory than they save, as under a vast padding.
+    Returns None if there would be far more runs than cells or taps, as under a vast padding.
     """
     step = window.stride if 2 * window.stride <= window.size else 1  # so runs start on a stride
     run = step * ceil_div(window.size, MOST_UNROLLED * step)
@@ -66,9 +66,8 @@ def extract(tuning: Tuning, job: Extract, x: Array) -> Array:
             if is_whole_axis(window):
                 x = jnp.swapaxes(x, window.axis, tap_axis)
             else:
-                x = jnp.moveaxis(
-                    lax.squeeze(_taps(x, cast(Window, window)), [tap_axis]), -1, tap_axis
-                )
+                taps = _taps(x, cast(Window, window))
+                x = jnp.moveaxis(lax.squeeze(taps, [tap_axis]), -1, tap_axis)
         return x
 
     if not job.transposed:

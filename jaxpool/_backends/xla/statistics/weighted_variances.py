@@ -45,6 +45,8 @@ from jaxpool._types import Axes
 
 
 class _Sums(NamedTuple):
+    """The state of some cells: their total `weight`, their number, and their moments."""
+
     anchor: Array
     weight: Array
     cells: Array
@@ -63,7 +65,7 @@ def _unit(size: Array | None) -> Array | None:
 
 
 class _Origin(NamedTuple):
-    """What moments are measured from, and in."""
+    """The point that moments are taken about, and the scales that they are measured in."""
 
     anchor: Array
     rest: Array | None
@@ -149,8 +151,8 @@ class WeightedVariances(Variances):
             rough = rough._replace(anchor=jnp.round(anchor), rest=jnp.zeros_like(anchor))
         first = moment(1, rough := barrier(rough))
         origin, shift = rough.moved(lax.stop_gradient(first))
-        second = moment(2, origin := barrier(origin))
-        first -= shift * (weight * scale)
+        origin, first = barrier((origin, first - shift * (weight * scale)))
+        second = moment(2, origin)
         first -= lax.stop_gradient(jnp.where(second == 0, first, 0))  # equal cells leave no error
         return _Sums(origin.anchor, weight, cells, origin.rest, size, first, second)
 
