@@ -1,6 +1,5 @@
 """Checks feature maps and boxes, and describes a call on regions as a `Layout`."""
 
-import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
@@ -170,12 +169,10 @@ def _mask(name: str, where: Any, shape: Shape) -> Input | None:
 def _masks(where: Any, counts: list[int]) -> list[Input | None]:
     """Returns a mask for each image's boxes, from a list of masks or from one for all the boxes."""
     if not isinstance(where, list | tuple):
-        mask, ends = _mask("where", where, (sum(counts),)), [0, *itertools.accumulate(counts)]
+        if (mask := _mask("where", where, (sum(counts),))) is None:
+            return [None] * len(counts)
         with jax.ensure_compile_time_eval():  # so that a concrete mask stays so
-            return [
-                None if mask is None else lax.slice(mask, [a], [b])
-                for a, b in itertools.pairwise(ends)
-            ]
+            return [*lax.split(mask, counts)]
     if len(where) != len(counts) or any(each is None for each in where):
         raise ValueError(
             f"where must have a mask for each of {len(counts)} images, got {shown(where)}"

@@ -41,3 +41,9 @@ def test_a_bad_mask(boxes):
     for where in (KEPT[0], [KEPT[0]], [KEPT[0], KEPT], [KEPT[0], None], np.int32(KEPT)):
         with refused((TypeError, ValueError), "where"):
             jaxpool.roi_pool(X, boxes, 2, where=where)
+
+
+def test_splitting_a_mask_among_images_transfers_nothing():
+    x, boxes, kept = jax.device_put((X, [*BOXES], KEPT.ravel()))
+    with jax.transfer_guard("disallow"):
+        assert jaxpool.roi_pool(x, boxes, 2, where=kept).shape == (4, 2, 2, 2)
