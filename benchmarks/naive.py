@@ -23,7 +23,7 @@ EDGES, NODES, FRAMES = (500_000, 32), 50_000, (32, 300, 1536)
 def _formulas(total, spread):
     """Returns each naive pool by name, given a sum of groups and a broadcast back to cells."""
 
-    def weighted(x, w):
+    def weighted(x, w=None):
         return total(x if w is None else w * x)
 
     def mean(x, w=None):
@@ -34,7 +34,7 @@ def _formulas(total, spread):
         return mean((x - spread(mean(x, w))) ** 2, w)
 
     return {
-        "sum": lambda x, w=None: weighted(x, w),
+        "sum": weighted,
         "avg": mean,
         "var": variance,
         "std": lambda x, w=None: jnp.sqrt(jnp.maximum(variance(x, w), 1e-12)),

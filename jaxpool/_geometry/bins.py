@@ -207,7 +207,8 @@ def offset_strides(geometry: Geometry) -> list[int]:
 
 
 def is_global(geometry: Geometry) -> bool:
-    return all(isinstance(bins, Bins) and bins.is_whole_axis for bins in geometry)
+    """Whether each pooled axis is one whole window. Segments have no geometry, so they are not."""
+    return bool(geometry) and all(isinstance(b, Bins) and b.is_whole_axis for b in geometry)
 
 
 def every_output(window: Window | Bins, ndim: int) -> Table:

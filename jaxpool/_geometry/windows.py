@@ -173,6 +173,10 @@ def unpooled_shape(shape: Shape, plan: Plan) -> Shape:
     return resized(shape, {window.axis: window.length for window in plan})
 
 
+def has_padding(plan: Plan) -> bool:
+    return any(isinstance(entry, Window) and entry.is_padded for entry in plan)
+
+
 def is_whole_axis(entry: Entry) -> bool:
     """Whether `entry` is a single window that holds every cell of its axis, and no padding."""
     if isinstance(entry, Window):

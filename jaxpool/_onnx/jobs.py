@@ -51,8 +51,8 @@ def write_job(job: Job, x: Tensor, operands: Mapping[str, Tensor]) -> list[Tenso
         return tensor.fenced() if needs_fences else tensor
 
     x = fenced(x).transpose(order)
-    operands = {name: fenced(each).transpose(order) for name, each in operands.items()}
-    operands.pop("filled", None)  # only a derivative reads it
+    names = [name for name in operands if name != "filled"]  # only a derivative reads that one
+    operands = {name: fenced(operands[name]).transpose(order) for name in names}
     results = registered(job).onnx(job, x, **operands)
     shape, back = job.result_shape(x.shape), np.argsort(order).tolist()
     pairs = zip(results if isinstance(results, list) else [results], dtypes, strict=True)

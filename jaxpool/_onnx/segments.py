@@ -62,7 +62,7 @@ def total(
     """The writer of `SegmentSum` and `SegmentAverage`."""
     slots, is_whole = _slots(job, x, mask, ids), not is_float(job.dtype)
     x = x.astype(np.int64) if is_whole else as_floats(x).astype(np.float64)
-    sums = _without_spare(job, _scattered(job, weighed(x, None, weights), slots, "add", 0))
+    sums = _without_spare(job, _scattered(job, weighed(x, weights), slots, "add", 0))
     if not isinstance(job, Average):
         return wrapped(sums, job.dtype) if is_whole else sums
     if divisors is None:

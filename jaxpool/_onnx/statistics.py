@@ -91,7 +91,8 @@ def variance(job: Variance, x: Tensor, **operands: Tensor) -> Tensor:
     cells, present, weights, total, highest, broadcast, finished = _groups(job, x, **operands)
     heaviest = present
     if weights is None:
-        counts = total(cells.graph.full(cells.shape, 1, cells.dtype).kept(present, 0))
+        ones = None if present is None else present.astype(cells.dtype)
+        counts = taps.counted(cells, None) if ones is None else total(ones)
     else:
         weights = weights.kept(weights >= 0, math.nan).kept(present, 0)
         counts, heaviest = total(weights), weights.map("Equal", broadcast(highest(weights)))
@@ -99,8 +100,8 @@ def variance(job: Variance, x: Tensor, **operands: Tensor) -> Tensor:
     cells = (cells - broadcast(highest(cells.kept(heaviest, -math.inf)))).kept(present, 0)
     scale = _usable(highest(abs(cells)), 1)
     cells /= broadcast(scale)
-    deviations = (cells - broadcast(total(weighed(cells, None, weights)) / counts)).kept(present, 0)
-    spread = total(weighed(deviations * deviations, None, weights)) / (counts - job.ddof) * 4
+    deviations = (cells - broadcast(total(weighed(cells, weights)) / counts)).kept(present, 0)
+    spread = total(weighed(deviations * deviations, weights)) / (counts - job.ddof) * 4
     result = spread.map("Sqrt") * scale if job.is_root else spread * scale * scale
     return finished(result.kept(~counts.map("LessOrEqual", job.ddof), 0))
 

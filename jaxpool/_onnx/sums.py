@@ -91,8 +91,8 @@ def cell_counts(x: Tensor, mask: Tensor | None, plan: Plan) -> Tensor:
     return window_sums(mask.astype(x.dtype).broadcast_to(unpooled_shape(mask.shape, plan)), plan)
 
 
-def weighed(x: Tensor, mask: Tensor | None, weights: Tensor | None) -> Tensor:
-    return (x if weights is None else x * weights.astype(x.dtype)).kept(mask, 0)
+def weighed(x: Tensor, weights: Tensor | None) -> Tensor:
+    return x if weights is None else x * weights.astype(x.dtype)
 
 
 def wrapped(sums: Tensor, dtype: DType) -> Tensor:
@@ -103,7 +103,7 @@ def wrapped(sums: Tensor, dtype: DType) -> Tensor:
 def total(job: Sum, x: Tensor, mask: Tensor | None = None, weights: Tensor | None = None) -> Tensor:
     is_whole = not is_float(job.dtype)
     x = x.astype(np.int64) if is_whole else summable(x, taps.per_window(job.plan))
-    sums = window_sums(weighed(x, mask, weights), job.plan)
+    sums = window_sums(weighed(x, weights).kept(mask, 0), job.plan)
     return wrapped(sums, job.dtype) if is_whole else sums
 
 
@@ -132,7 +132,7 @@ def average(
 ) -> Tensor:
     x, plan = summable(x, taps.per_window(job.plan)), job.plan
     if divisors is not None:
-        return window_sums(weighed(x, mask, weights), plan) / divisors.astype(x.dtype)
+        return window_sums(weighed(x, weights).kept(mask, 0), plan) / divisors.astype(x.dtype)
     if mask is None and job.divisor is None and (means := _in_one_node(job, x)) is not None:
         return means
     sums = _sums_by_means(x.kept(mask, 0), plan)

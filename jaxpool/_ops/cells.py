@@ -6,7 +6,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpool._geometry.windows import Plan, Resize, Window, pooled_shape, resized, unpooled_shape
+from jaxpool._geometry.windows import (
+    Plan,
+    Resize,
+    Window,
+    has_padding,
+    pooled_shape,
+    resized,
+    unpooled_shape,
+)
 from jaxpool._jobs import Extract, Unpool
 from jaxpool._ops.boundaries import extended
 from jaxpool._ops.entry import chosen, in_plain_jax, operator
@@ -54,7 +62,7 @@ def extract(name: str, x: Array, fill_value: Array | None, plan: Plan) -> Array:
     taps = tuple(Resize(axis, 1, size) for axis, size in enumerate(sizes, x.ndim))
     job, cells = Extract(name, plan + taps), lax.expand_dims(cells, [each.axis for each in taps])
     windows = pools.linear(job, cells).astype(x.dtype)
-    if fill_value is None or not any(isinstance(each, Window) and each.is_padded for each in plan):
+    if fill_value is None or not has_padding(plan):
         return windows
     everywhere = lax.full(unpooled_shape((1,) * cells.ndim, plan), True)
     return chosen(name, pools.linear(job, everywhere), windows, fill_value)

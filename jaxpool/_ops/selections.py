@@ -15,7 +15,7 @@ from jax import Array, lax
 
 from jaxpool._dtypes import constant, is_float, mean_dtype, sum_dtype
 from jaxpool._geometry import counts, limits
-from jaxpool._geometry.windows import Plan, Window, unpooled_shape
+from jaxpool._geometry.windows import Plan, has_padding, unpooled_shape
 from jaxpool._jobs import Presence, SegmentSum, SegmentWinners, Sum, Winners
 from jaxpool._ops.entry import chosen, in_plain_jax, lined_up
 from jaxpool._primitives import pools
@@ -112,8 +112,7 @@ def filled_windows(
     mask, ids = selection.mask, selection.ids
     least = min(max(least, selection.min_count), _MOST_COUNTED)
     job = Presence(name, plan, mask is not None or ids is not None, least)
-    is_padded = any(isinstance(window, Window) and window.is_padded for window in plan)
-    if not selection.replaces_empties or not (job.reads_mask or is_padded or least > 1):
+    if not selection.replaces_empties or not (job.reads_mask or has_padding(plan) or least > 1):
         return None
     if not job.reads_mask:
         limits.check_counts(plan)

@@ -10,7 +10,7 @@ from jaxpool import _dtypes
 from jaxpool._division import exact_quotients
 from jaxpool._geometry import counts, limits
 from jaxpool._geometry.bins import is_global, resolve
-from jaxpool._geometry.windows import Plan, Segments, pooled_shape
+from jaxpool._geometry.windows import Plan, pooled_shape
 from jaxpool._jobs import Average, Blur, SegmentAverage
 from jaxpool._ops.boundaries import extended
 from jaxpool._ops.entry import chosen, in_plain_jax, operator
@@ -26,10 +26,6 @@ def _axes(plan: Plan) -> Axes:
     return tuple(entry.axis for entry in plan)
 
 
-def _is_global(plan: Plan) -> bool:
-    return not isinstance(plan[0], Segments) and is_global(resolve(plan))
-
-
 @operator(arrays=2)
 def total(name: str, x: Array, selection: Selection, plan: Plan) -> Array:
     dtype, x = selection.sum_dtype(x.dtype), selection.widened(x)
@@ -41,7 +37,7 @@ def total(name: str, x: Array, selection: Selection, plan: Plan) -> Array:
 
     if selection.weights is not None:
         sums = selection.sums(name, x.astype(wide), plan, wide)
-    elif _is_global(plan):
+    elif is_global(resolve(plan)):
         sums = in_plain_jax(name, run, pooled_shape(x.shape, plan), x, selection.mask)
     else:
         sums = selection.sums(name, x, plan, _dtypes.sum_dtype(x.dtype))
@@ -106,7 +102,7 @@ def _unweighted_average(job: Average, x: Array, selection: Selection) -> Array:
     if job.divisor is None and job.count_include_pad == (selection.mask is not None):
         limits.check_counts(job.plan)
     is_exact = _dtypes.is_float(job.dtype) and not counts.rounds_sums(x.dtype, job.dtype, job.plan)
-    if selection.mask is None and is_exact and _is_global(job.plan):
+    if selection.mask is None and is_exact and is_global(resolve(job.plan)):
         return _whole_average(job, x)
     return pools.linear(job, x, **selection.operands)
 

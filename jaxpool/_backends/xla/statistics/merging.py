@@ -28,7 +28,7 @@ from jaxpool._backends.xla.workarounds import before_long_sum
 from jaxpool._geometry.bins import Bins, Geometry, resolve
 from jaxpool._geometry.counts import as_real, real_cells
 from jaxpool._geometry.repeats import condensed, restored, without_repeats
-from jaxpool._geometry.windows import Adaptive, Plan, Window, is_whole_axis
+from jaxpool._geometry.windows import Adaptive, Plan, Window, has_padding, is_whole_axis
 from jaxpool._reductions import Reduction, whole_sums
 from jaxpool._types import Axes, DType, Fill, Shape, Table
 
@@ -127,7 +127,7 @@ class Merger:
 
     def computed_once(self, cells: Array) -> Array:
         """Materializes `cells` if XLA would recompute them for each tap, unless padding will."""
-        is_padded = any(isinstance(window, Window) and window.is_padded for window in self.plan)
+        is_padded = has_padding(self.plan)
         repeats_work = self._overlaps and not is_padded and self.tuning.loops_for_each_result
         return self.tuning.materialize(cells) if repeats_work else cells
 

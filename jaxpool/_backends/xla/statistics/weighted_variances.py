@@ -206,8 +206,8 @@ class WeightedVariances(Variances):
             return lines.area_at(x, 0 if rest is None else rest)
         if self.weights is None:
             return lines.at(x)
-        weights = self._weights()
-        return times(jnp.where(weights == 0, finite(lines.at(x)), lines.at(x)), weights)
+        weights, heights = self._weights(), lines.at(x)
+        return times(jnp.where(weights == 0, finite(heights), heights), weights)
 
 
 def formula(job: Variance, *operands: Any) -> Variances:
