@@ -157,6 +157,7 @@ def _operators(axes=(1, 2)):
         "std_pool": lambda x: jaxpool.std_pool(x, (19, 2), 1, axes=axes),
         "median_pool": lambda x: jaxpool.median_pool(x, 3, 2, 1, axes=axes),
         "median_pool, long": lambda x: jaxpool.median_pool(x, 11, 1, axes=axes),
+        "quantile_pool": lambda x: jaxpool.quantile_pool(x, (2, 15), 2, axes=axes, q=0.9),
         "logsumexp_pool": lambda x: jaxpool.logsumexp_pool(x, 3, 2, axes=axes),
         "gem_pool": lambda x: jaxpool.gem_pool(x, axes=axes, p=x[0, 0, 0]),
         "blur_pool": lambda x: jaxpool.blur_pool(x, axes=axes),

@@ -1,19 +1,17 @@
-"""Times norms and statistics against their naive formulas, torch and SciPy."""
+"""Times norms and statistics against their naive formulas and torch."""
 
 import functools
 import itertools
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.ndimage
 import torch
 
 import jaxpool
-from benchmarks import formulas, stock
-from benchmarks.pairs import BY_HAND, LAYOUTS, checked_steps, drawn_input, scratch_of
+from benchmarks import formulas
+from benchmarks.pairs import BY_HAND, LAYOUTS, checked_steps, drawn_input
 from benchmarks.report import OURS, Table, print_header, print_row, short
-from benchmarks.timing import Call, compiled, time_each
+from benchmarks.timing import Call, time_each
 
 # Shapes are channels first. Each window is a size, a stride and a padding.
 WINDOWS = {
@@ -26,13 +24,13 @@ WINDOWS = {
 }
 
 
-def _as_torch(x, layout):
+def as_torch(x, layout):
     tensor = torch.from_numpy(np.array(x))
     return tensor.movedim(-1, 1) if layout == "last" else tensor
 
 
 def _torch_lp(x, layout, p, size, stride, pad):
-    leaf, rank = _as_torch(x, layout).requires_grad_(), x.ndim - 2
+    leaf, rank = as_torch(x, layout).requires_grad_(), x.ndim - 2
     pool = getattr(torch.nn.functional, f"lp_pool{rank}d")
 
     def run():
@@ -94,38 +92,3 @@ def long_windows():
             times.append(time_each(steps))
         ratios = (short(each[2048] / each[32]) for each in times)
         print_row(f"`{name}`", layout, short(1e3 * times[0][32]), *ratios)
-    print_header("Scratch of a median, in inputs", "Shape", "Window", "Values", "With the gradient")
-    long = [((1, 1, 20000), k) for k in (49, 65, 2048, 19000)] + [((2, 3, 128, 128), 31)]
-    for shape, size in long:
-        x, axes = drawn_input(shape, "first")
-        pool = functools.partial(jaxpool.median_pool, kernel_size=size, stride=1, axes=axes)
-        y = jax.eval_shape(pool, x)
-        print_row(
-            shape,
-            size,
-            *map(short, [scratch_of(pool, x), scratch_of(stock.with_gradient(pool), x, y)]),
-        )
-
-
-def _unfolded_median(x, size):
-    padded = torch.nn.functional.pad(x, (size // 2,) * 4, "reflect")
-    return padded.unfold(2, size, 1).unfold(3, size, 1).flatten(4).median(-1).values
-
-
-def medians():
-    table = Table("median, stride 1: inference", ["SciPy", "torch"])
-    shapes = {"grey": (1, 1, 512, 512), "RGB": (2, 3, 200, 300), "features": (4, 32, 56, 56)}
-    for layout, case, size in itertools.product(LAYOUTS, shapes, (3, 5)):
-        x, axes = drawn_input(shapes[case], layout)
-        options = {"stride": 1, "padding": "SAME", "axes": axes, "boundary": "reflect"}
-        filtered = functools.partial(
-            scipy.ndimage.median_filter, np.array(x), size, mode="mirror", axes=axes
-        )
-        steps = {
-            OURS: compiled(functools.partial(jaxpool.median_pool, kernel_size=size, **options), x),
-            "SciPy": Call(filtered),
-            "torch": Call(functools.partial(_unfolded_median, _as_torch(x, layout), size)),
-        }
-        np.testing.assert_array_equal(steps[OURS].run(), filtered())
-        table.add(f"{size}x{size}, {case}", layout, time_each(steps, 5))
-    table.summarize()

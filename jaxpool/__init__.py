@@ -21,7 +21,14 @@ from jaxpool._api.segments import (
 )
 from jaxpool._api.shapes import output_lengths, output_shape
 from jaxpool._api.sized import adaptive_avg_pool, adaptive_max_pool, fractional_max_pool
-from jaxpool._api.statistics import gem_pool, logsumexp_pool, median_pool, std_pool, var_pool
+from jaxpool._api.statistics import (
+    gem_pool,
+    logsumexp_pool,
+    median_pool,
+    quantile_pool,
+    std_pool,
+    var_pool,
+)
 from jaxpool._api.sums import avg_pool, blur_pool, lp_pool, sum_pool
 from jaxpool._api.torch.adaptive import (
     adaptive_avg_pool1d,
@@ -97,6 +104,7 @@ __all__ = [
     "multiscale_roi_align",
     "output_lengths",
     "output_shape",
+    "quantile_pool",
     "roi_align",
     "roi_pool",
     "segment_avg_pool",

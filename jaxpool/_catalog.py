@@ -13,10 +13,11 @@ from jaxpool._backends.xla import (
     unpool,
     winners,
 )
+from jaxpool._backends.xla.quantiles import choice as quantiles
 from jaxpool._backends.xla.regions import average as region_average
 from jaxpool._backends.xla.regions import winners as region_winners
 from jaxpool._backends.xla.regions.kernels import run as on_regions
-from jaxpool._backends.xla.statistics import logsumexp, medians, powers, weighted_variances
+from jaxpool._backends.xla.statistics import logsumexp, powers, weighted_variances
 from jaxpool._backends.xla.statistics.formula import statistic
 from jaxpool._exporting import refuse_derivative
 from jaxpool._onnx import cells as onnx_cells
@@ -65,8 +66,8 @@ REGISTRATIONS |= {
     jobs.Variance: Registration(
         partial(statistic, weighted_variances.formula), OF_STATISTIC, onnx_statistics.variance
     ),
-    jobs.Median: Registration(
-        partial(statistic, medians.formula), OF_STATISTIC, onnx_statistics.median
+    jobs.Quantile: Registration(
+        partial(statistic, quantiles.formula), OF_STATISTIC, onnx_statistics.quantile
     ),
     jobs.RegionAverage: Registration(
         partial(on_regions, region_average.average, region_average.spread),

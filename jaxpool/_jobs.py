@@ -29,7 +29,14 @@ from jax import Array
 from jaxpool._dtypes import accumulator, mean_dtype
 from jaxpool._geometry import limits
 from jaxpool._geometry.regions import Layout
-from jaxpool._geometry.windows import Entry, Plan, pooled_shape, unpooled_shape
+from jaxpool._geometry.windows import (
+    Entry,
+    Plan,
+    pooled_shape,
+    resized,
+    unpooled_shape,
+    with_new_axis,
+)
 from jaxpool._reductions import Reduction
 from jaxpool._types import Axes, DType, Shape
 
@@ -55,8 +62,7 @@ class Job:
 
     def mapped(self, axis: int) -> Self:
         """Returns the same job for arrays that have a new `axis`, which is not pooled."""
-        plan = tuple(each._replace(axis=each.axis + (each.axis >= axis)) for each in self.plan)
-        return dataclasses.replace(self, plan=plan)
+        return dataclasses.replace(self, plan=with_new_axis(self.plan, axis))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -251,13 +257,19 @@ class Statistic(Job):
         return self.is_derivative or self.with_residuals
 
     def result_shape(self, shape: Shape) -> Shape:
-        return shape if self.transposed else pooled_shape(shape, self.plan)
+        return shape if self.transposed else self.pooled_shape(shape)
+
+    def pooled_shape(self, shape: Shape) -> Shape:
+        return pooled_shape(shape, self.plan)
+
+    def value_dtype(self, dtype: DType) -> DType:
+        return mean_dtype(dtype)
 
     def result_dtypes(self, dtype: DType) -> list[DType]:
         wide = accumulator(mean_dtype(dtype))  # for directions and derivatives
         if self.is_derivative:
             return [wide]
-        return [mean_dtype(dtype), *self.residual_dtypes(wide) * self.with_residuals]
+        return [self.value_dtype(dtype), *self.residual_dtypes(wide) * self.with_residuals]
 
     def residual_dtypes(self, wide: DType) -> list[DType]:
         return [wide] * 2
@@ -303,11 +315,39 @@ class Variance(Statistic):
         return [wide] * (4 if self.is_root else 3)
 
 
-class Median(Statistic):
+@dataclasses.dataclass(frozen=True)
+class Quantile(Statistic):
+    """Gives each quantile `q` of each window, along `q_axis`, on which `x` has length 1."""
+
+    q: tuple[float, ...]
+    method: str
+    q_axis: int = 0
+
     counts_cells = False
+    # How each of NumPy's methods rounds `(cells - 1) * q` to the ranks that it reads.
+    ROUNDINGS: ClassVar = {
+        "linear": ("floor", "ceil"),
+        "lower": ("floor",),
+        "higher": ("ceil",),
+        "nearest": ("round",),
+        "midpoint": ("floor", "ceil"),
+    }
+
+    @property
+    def roundings(self) -> tuple[str, ...]:
+        return self.ROUNDINGS[self.method]
+
+    def pooled_shape(self, shape: Shape) -> Shape:
+        return resized(super().pooled_shape(shape), {self.q_axis: len(self.q)})
+
+    def value_dtype(self, dtype: DType) -> DType:
+        return dtype if len(self.roundings) == 1 else mean_dtype(dtype)
 
     def residual_dtypes(self, wide: DType) -> list[DType]:
-        return [np.dtype(np.uint32)] * 2
+        return [np.dtype(np.int32), *[np.dtype(np.uint32)] * 2]
+
+    def mapped(self, axis: int) -> Self:
+        return dataclasses.replace(super().mapped(axis), q_axis=self.q_axis + (self.q_axis >= axis))
 
 
 @dataclasses.dataclass(frozen=True)

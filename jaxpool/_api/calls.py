@@ -12,11 +12,11 @@ from jax import Array
 
 from jaxpool._arguments import checks, indexing, operands, plans, selections
 from jaxpool._arguments.shown import shown
-from jaxpool._arguments.statistics import at_least_zero, positive_power
+from jaxpool._arguments.statistics import at_least_zero, fractions, positive_power
 from jaxpool._dtypes import mean_dtype
 from jaxpool._exporting import for_onnx, refuse
-from jaxpool._geometry.windows import Fractional, Plan, pooled_shape
-from jaxpool._jobs import Norm, Statistic, Unpool, Variance
+from jaxpool._geometry.windows import Fractional, Plan, pooled_shape, with_new_axis
+from jaxpool._jobs import Norm, Quantile, Statistic, Unpool, Variance
 from jaxpool._ops import cells, statistics, sums
 from jaxpool._ops.selections import EVERY_CELL, Selection
 from jaxpool._ops.winners import best
@@ -89,6 +89,18 @@ def variance(
     name: str, x: Input, plan: Plan, ddof: float, selection: Selection, *, is_root: bool
 ) -> Array:
     return statistic(Variance(name, plan, at_least_zero("ddof", ddof), is_root), x, selection)
+
+
+def quantile(
+    name: str, x: Input, plan: Plan, q: object, method: str, selection: Selection
+) -> Array:
+    checks.real("x", x)
+    if not isinstance(method, str) or method not in Quantile.ROUNDINGS:
+        names = ", ".join(map(repr, Quantile.ROUNDINGS))
+        raise ValueError(f"method must be one of {names}, got {shown(method)}")
+    job = Quantile(name, with_new_axis(plan, 0), fractions("q", q), method)
+    selection = selections.checked(selection, x, job.value_dtype)
+    return statistics.quantile(name, x, selection, job, checks.is_sequence(q))
 
 
 def norm(

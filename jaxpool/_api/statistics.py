@@ -1,6 +1,7 @@
-"""Variance, median, log-sum-exp and GeM pooling with fixed windows, over any axes."""
+"""Variance, quantile, log-sum-exp and GeM pooling with fixed windows, over any axes."""
 
-from typing import SupportsIndex
+from collections.abc import Sequence
+from typing import Literal, SupportsIndex
 
 from jax import Array
 from jax.typing import ArrayLike
@@ -10,7 +11,7 @@ from jaxpool._api.publishing import public
 from jaxpool._api.sums import lp_pool
 from jaxpool._arguments.statistics import at_least_zero, mean_power
 from jaxpool._arguments.windows import plan_for
-from jaxpool._jobs import LogSumExp, Median, PowerMean
+from jaxpool._jobs import LogSumExp, PowerMean
 from jaxpool._ops.selections import Selection
 from jaxpool._types import Boundary, Input, Ints, KernelSize, Padding, Weights
 
@@ -124,7 +125,51 @@ def median_pool(
         [1. 2. 4. 5. 5.]
     """
     plan = plan_for(x, where, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
-    return calls.statistic(Median("median_pool", plan), x, Selection(where, min_count, empty_value))
+    selection = Selection(where, min_count, empty_value)
+    return calls.quantile("median_pool", x, plan, 0.5, "linear", selection)
+
+
+@public(like=var_pool)
+def quantile_pool(
+    x: Input,
+    kernel_size: KernelSize,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    *,
+    axes: Ints,
+    q: float | Sequence[float] | Input,
+    method: Literal["linear", "lower", "higher", "nearest", "midpoint"] = "linear",
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    where: Input | None = None,
+    boundary: Boundary = None,
+    min_count: SupportsIndex = 1,
+    empty_value: ArrayLike | None = None,
+) -> Array:
+    """Takes a quantile of each window, or several::
+
+        y[i] = numpy.quantile(window(i), q, method=method)
+
+    `window` is defined in `max_pool`. The gradient goes to the one or two elements that were read,
+    by their weights. Equal elements are ranked in row-major order over `axes`. A window with a NaN
+    gives NaN, and an empty one gives 0. Neither passes back a gradient.
+
+    Args:
+        q: A static number from 0 to 1. A sequence of them adds a first axis to the result.
+        method: What to give if the quantile lies between two elements. `"lower"`, `"higher"` and
+            `"nearest"` give one of them, in the dtype of `x`. `"linear"` interpolates between them,
+            and `"midpoint"` takes their mean.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxpool
+        >>> x = jnp.array([1, 2, 90, 4, 5, 3])
+        >>> print(jaxpool.quantile_pool(x, 4, 1, axes=0, q=[0, 0.5]))
+        [[1.  2.  3. ]
+         [3.  4.5 4.5]]
+    """
+    plan = plan_for(x, where, kernel_size, stride, padding, axes, dilation, ceil_mode, boundary)
+    selection = Selection(where, min_count, empty_value)
+    return calls.quantile("quantile_pool", x, plan, q, method, selection)
 
 
 @public(like=var_pool)

@@ -1,6 +1,8 @@
 """Checks on the arguments that only a statistic has."""
 
+import itertools
 import math
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -9,8 +11,11 @@ from jax import Array
 from jaxpool._arguments import checks, operands
 from jaxpool._arguments.shown import shown
 from jaxpool._dtypes import is_float
+from jaxpool._geometry.positions import LARGEST_TABLE
 from jaxpool._geometry.windows import Plan, resized
 from jaxpool._types import Input, Shape
+
+_MOST_FRACTIONS = LARGEST_TABLE  # the program holds them
 
 
 def at_least_zero(name: str, value: object) -> float:
@@ -25,6 +30,23 @@ def positive_power(name: str, value: object) -> float:
     if not power > 0:
         raise ValueError(f"{name} must be above 0 (math.inf is allowed), got {shown(value)}")
     return power
+
+
+def fractions(name: str, value: Any) -> tuple[float, ...]:
+    """Returns a static number from 0 to 1, or a sequence of them, as a tuple."""
+    checks.static(name, value)
+    given = np.asarray(value) if isinstance(value, Array) else value  # whose entries are not traced
+    entries = (
+        list(itertools.islice(given, _MOST_FRACTIONS + 1)) if checks.is_sequence(given) else [given]
+    )
+    if not 0 < len(entries) <= _MOST_FRACTIONS:
+        raise ValueError(f"{name} must have 1 to {_MOST_FRACTIONS} entries, got {shown(value)}")
+    numbers = tuple(checks.number(name, entry) for entry in entries)
+    if not all(0 <= number <= 1 for number in numbers):
+        raise ValueError(
+            f"{name} must lie between 0 and 1, got {shown(value)}; divide a percentile by 100"
+        )
+    return numbers
 
 
 def sigmas(value: object, rank: int) -> tuple[float | None, ...]:

@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxpool._backends.native import kernels as native
 from jaxpool._backends.native import library
+from jaxpool._backends.native.quantiles import NativeQuantiles
 from jaxpool._backends.xla import averages, tpu
 from jaxpool._backends.xla.cpu import CpuTuning
 from jaxpool._backends.xla.gpu import GpuTuning
@@ -102,6 +103,11 @@ def choose(
     instruction_set = _instruction_set(program)
     if instruction_set and (own := native.kernel_for(job, types, instruction_set)):
         return own
+    if instruction_set and native.takes_quantiles(job):
+        number = library.INSTRUCTION_SETS.index(instruction_set)
+        kernel = functools.partial(
+            formula.statistic, functools.partial(NativeQuantiles, instruction_set=number)
+        )
     if platform == "tpu" and may_read_inputs(job):
         kernel = _TPU_KERNELS[type(job)]
     tuning = _TUNINGS.get(platform or "") or GpuTuning(

@@ -49,6 +49,17 @@ def check_counts(plan: Plan) -> None:
             raise ValueError(f"{what} is {count}, past the int32 limit of {MOST_POSITIONS - 1}")
 
 
+def check_places(plan: Plan, quantiles: int) -> None:
+    """Raises if a plane has too many cells or results for the quantiles of long windows."""
+    cells = math.prod(each.length for each in plan)
+    results = math.prod(each.outputs for each in plan) * quantiles
+    if any(not is_symbolic_dim(count) and count >= MOST_POSITIONS for count in (cells, results)):
+        raise ValueError(
+            f"the pooled axes of x have {cells} cells and {results} results, but for this "
+            "kernel_size they are numbered in int32, with a limit of 2**31 - 1; split an axis"
+        )
+
+
 def offset_dtype(plan: Plan) -> DType:
     """Returns the narrowest dtype that numbers every tap, and keeps its maximum for no winner."""
     if isinstance(plan[0], Segments):

@@ -11,7 +11,7 @@ from jax.export import is_symbolic_dim
 from jax.typing import ArrayLike
 
 from jaxpool._geometry.windows import ceil_div
-from jaxpool._types import Table
+from jaxpool._types import HostArray, Table
 
 # Small tables stay in NumPy: XLA folds them slowly, and a GPU would launch a kernel to compute
 # each. Larger ones would make a program grow with its input.
@@ -46,7 +46,7 @@ def wrapped(number: int) -> np.int32:
     return np.uint32(number % 2**32).astype(np.int32)
 
 
-def _high_word(a: Array, b: np.uint32) -> Array:
+def high_word(a: Array, b: np.uint32 | HostArray) -> Array:
     """Returns the high 32 bits of `a * b`. JAX 0.10.2 cannot partition `lax.mulhi`."""
     a_high, a_low, b_high, b_low = a >> 16, a & 0xFFFF, b >> 16, b & 0xFFFF
     middle = a_high * b_low + (a_low * b_low >> 16)
@@ -79,7 +79,7 @@ def _long_line(i: Array, slope: int, intercept: int, denominator: int) -> Table:
         factor, term = (np.uint32((n >> place) % 2**32) for n in (slope, intercept))
         partial = i * factor + term
         overflows = (partial < term).astype(np.uint32) + (partial + carry < carry).astype(np.uint32)
-        carry = _high_word(i, factor) + overflows
+        carry = high_word(i, factor) + overflows
     return line(i.astype(np.int32), slope >> places, intercept >> places) + carry.astype(np.int32)
 
 

@@ -173,6 +173,11 @@ def unpooled_shape(shape: Shape, plan: Plan) -> Shape:
     return resized(shape, {window.axis: window.length for window in plan})
 
 
+def with_new_axis(plan: Plan, axis: int) -> Plan:
+    """Returns the same plan for an array that has a new `axis`, which is not pooled."""
+    return tuple(each._replace(axis=each.axis + (each.axis >= axis)) for each in plan)
+
+
 def has_padding(plan: Plan) -> bool:
     return any(isinstance(entry, Window) and entry.is_padded for entry in plan)
 

@@ -8,7 +8,7 @@ from jax.export import is_symbolic_dim
 
 from jaxpool._exporting import refuse
 from jaxpool._geometry.windows import Adaptive, Segments, Window
-from jaxpool._jobs import Average, BoundaryWinners, Job, MaxNorm, Norm, Winners
+from jaxpool._jobs import Average, BoundaryWinners, Job, MaxNorm, Norm, Quantile, Winners
 from jaxpool._onnx.tensors import Tensor
 from jaxpool._registry import registered
 
@@ -30,6 +30,8 @@ def _with_pooled_axes_last(job: Job, ndim: int) -> tuple[Job, list[int]]:
     plan = tuple(entry._replace(axis=order.index(entry.axis)) for entry in job.plan)
     if isinstance(job, Winners):
         job = dataclasses.replace(job, index_axes=tuple(map(order.index, job.index_axes)))
+    if isinstance(job, Quantile):
+        job = dataclasses.replace(job, q_axis=order.index(job.q_axis))
     return dataclasses.replace(job, plan=plan), order
 
 

@@ -5,14 +5,15 @@ from typing import cast
 
 import numpy as np
 
-from jaxpool._geometry.windows import Plan, Window
+from jaxpool._geometry.positions import along
+from jaxpool._geometry.windows import Plan, Window, resized
 from jaxpool._jobs import (
     Job,
     LogSumExp,
     MaxNorm,
-    Median,
     Norm,
     PowerMean,
+    Quantile,
     Softmax,
     Statistic,
     Variance,
@@ -131,14 +132,20 @@ def softmax(job: Softmax, x: Tensor, **operands: Tensor) -> Tensor:
     return (terms / sums.kept(~sums.map("Equal", 0), 1)).kept(present, 0)
 
 
-def median(job: Median, x: Tensor, mask: Tensor | None = None) -> Tensor:
-    cells, present = _gathered(job, x, mask)
+def quantile(job: Quantile, x: Tensor, mask: Tensor | None = None) -> Tensor:
+    cells, present = taps.gathered(as_floats(x), mask, job.plan)
     cells = cells.kept(present, math.inf)
-    ranked, _ = cells.sorted()
-    counts = taps.counted(cells, present).astype(np.int64).broadcast_to((*cells.shape[:-1], 1))
-    low, high = ranked.take_along((counts - 1) / 2), ranked.take_along(counts / 2)
-    middle = low.kept(low.map("Equal", high), low / 2 + high / 2).kept(counts > 0, 0)
-    return taps.without_taps(middle.kept((~cells.map("IsNaN")).all(), math.nan))
+    shape = resized(cells.shape, {job.q_axis: len(job.q)})
+    ranked = cells.sorted()[0].broadcast_to(shape)
+    counts = taps.counted(cells.astype(np.float64), present).broadcast_to((*shape[:-1], 1))
+    q = x.graph.constant(along(np.array(job.q), job.q_axis, cells.ndim), np.float64)
+    virtual = (counts - 1).map("Max", 0) * q
+    ranks = [virtual.map(rounding.title()) for rounding in job.roundings]
+    y, *others = (ranked.take_along(rank.astype(np.int64)).astype(np.float64) for rank in ranks)
+    for upper in others:
+        share = virtual - ranks[0] if job.method == "linear" else virtual.alike(0.5)
+        y = y.kept(y.map("Equal", upper), y * (-share + 1) + upper * share)
+    return taps.without_taps(y.kept(counts > 0, 0).kept((~cells.map("IsNaN")).all(), math.nan))
 
 
 def power_mean(

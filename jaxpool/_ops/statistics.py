@@ -11,7 +11,16 @@ from jax import Array, lax
 from jaxpool import _dtypes
 from jaxpool._geometry import limits
 from jaxpool._geometry.windows import Plan, pooled_shape
-from jaxpool._jobs import LogSumExp, MaxNorm, Norm, PowerMean, Softmax, Statistic, Variance
+from jaxpool._jobs import (
+    LogSumExp,
+    MaxNorm,
+    Norm,
+    PowerMean,
+    Quantile,
+    Softmax,
+    Statistic,
+    Variance,
+)
 from jaxpool._ops.boundaries import extended
 from jaxpool._ops.entry import chosen, operator
 from jaxpool._ops.selections import EVERY_CELL, Selection, filled_windows, or_empty, without_windows
@@ -76,6 +85,17 @@ def statistic(name: str, x: Array, selection: Selection, p: Array | None, job: S
     y = _statistic(job, x, selection, p, filled)
     y = _dtypes.from_comparable(y, dtype) if lacks_infinity else y.astype(dtype)
     return or_empty(name, y, filled, selection, like)
+
+
+@operator(arrays=2)
+def quantile(name: str, x: Array, selection: Selection, job: Quantile, has_q_axis: bool) -> Array:
+    """Binds `job`, whose plan is for `x` with a new first axis. That stays if it `has_q_axis`."""
+    dtype, x = job.value_dtype(x.dtype), lax.expand_dims(x.astype(x.dtype), [0])  # not weakly typed
+    x, selection, plan = extended(name, x, selection.lined_up(x, job.plan), job.plan)
+    filled, job = filled_windows(name, x, selection, plan), dataclasses.replace(job, plan=plan)
+    y = pools.run(job, x, mask=selection.mask, filled=filled)[0].astype(dtype)
+    y = or_empty(name, y, filled, selection)
+    return y if has_q_axis else lax.squeeze(y, [0])
 
 
 @operator(arrays=2)

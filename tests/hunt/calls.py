@@ -63,9 +63,9 @@ _FAMILIES = [*sampling.FAMILIES.values(), sampling.FAMILIES["small"], _oversized
 _FAMILIES += [_few_windows, _wide_halos] * 2
 
 
-def _fixed_window(rng):
+def _fixed_window(rng, families=_FAMILIES):
     while True:
-        shape, options = sampling.fixed_window(rng, pick(rng, _FAMILIES))
+        shape, options = sampling.fixed_window(rng, pick(rng, families))
         pooled = oracle.output_shape(shape, **options)
         sizes = zip(options["axes"], options["kernel_size"], strict=True)
         if math.prod(pooled[axis] * min(size, shape[axis]) for axis, size in sizes) < _MOST_TAPS:
@@ -98,6 +98,17 @@ def statistic_window(rng):
         return any_window(rng)
     shape, options = whole_axes(rng)
     return shape, options | {"kernel_size": [None] * len(options["axes"])}
+
+
+def _many_taps(rng):
+    """Draws overlapping windows with about as many taps as a sorting network takes, or more."""
+    sizes = pick(rng, [[between(rng, 26, 80)], [between(rng, 5, 10) for _ in "hw"], [4, 4, 4]])
+    steps = [1, 1, 1, 2, 3]
+    return [(k + between(rng, 0, 2 * k), k, pick(rng, steps), pick(rng, steps), k) for k in sizes]
+
+
+def ranked_window(rng):
+    return _fixed_window(rng, [_many_taps]) if rng.random() < 0.3 else statistic_window(rng)
 
 
 def adaptive_bins(rng):
@@ -133,6 +144,12 @@ def _masked(name, geometry, rng, **more):
 def masked(geometry, **choices):
     """Returns a `draw` of `geometry`, maybe with a mask, and with one of each list of `choices`."""
     return lambda name, rng: _masked(name, geometry, rng, **choices)
+
+
+def quantile_pool(name, rng):
+    q = [0, 0.1, 0.29, 0.5, 0.75, 1, rng.random(), (0.5,), (0.25, 0.9), (1, 0.6, 0.6, 0.2, 0)]
+    methods = [None, None, "lower", "higher", "nearest", "midpoint"]
+    return _masked(name, ranked_window, rng, q=q, method=methods)
 
 
 def torch_lp_pool(name, rng):

@@ -116,8 +116,9 @@ def _trial(case, kind, arrays, rng):
     x, answer = made.values, _reference(case, made.values, arrays)
     if _reaches_the_source(case):
         x, answer = given, oracle.chain(made, answer)
-    weights = (case.options | arrays).get("weights")
-    trial = Trial(case.operator, x, answer, rng, case.route, rng.random() < 0.5, weights)
+    trial = Trial(
+        case.operator, x, answer, rng, case.route, rng.random() < 0.5, case.options | arrays
+    )
     if source.is_cast:
         return given.astype("float32" if oracle.is_float(given.dtype) else "int32"), trial
     return given.astype(case.dtype), trial

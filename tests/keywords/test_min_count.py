@@ -22,7 +22,8 @@ def options_for(name):
         return {"segment_ids": np.int32([0, 0, 0, 1, 1, 1, -1, 1]), "num_segments": 3, "axis": 1}
     if name.startswith(("global", "adaptive")):
         return {"axes": 1} | ({"output_size": 3} if takes(name, "output_size") else {})
-    return {"kernel_size": 3, "stride": 1, "axes": 1} | ({"p": 3} if name == "lp_pool" else {})
+    required = {"lp_pool": {"p": 3}, "quantile_pool": {"q": 0.3}}
+    return {"kernel_size": 3, "stride": 1, "axes": 1} | required.get(name, {})
 
 
 @pytest.mark.parametrize("name", POOLS)

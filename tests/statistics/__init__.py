@@ -1,1 +1,1 @@
-"""Norms, power means, variances, log-sum-exp, medians and blurs."""
+"""Norms, power means, variances, log-sum-exp, quantiles and blurs."""

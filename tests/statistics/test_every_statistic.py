@@ -80,7 +80,7 @@ def test_no_gradient_suffers_from_a_distant_neighbour(name, options, peer):
     np.testing.assert_allclose(pullback(ones)[0], expected.vjp(ones), 1e-5, 1e-6)
 
 
-@pytest.mark.parametrize("name", ["lp_pool", "var_pool", "median_pool", "logsumexp_pool"])
+@pytest.mark.parametrize("name", ["lp_pool", "var_pool", "logsumexp_pool"])
 def test_a_gradient_for_a_gpu_scatters_nothing(name):
     options = {"axes": 0} | ({"p": 2} if name == "lp_pool" else {})
     step = with_gradient(lambda x: getattr(jaxpool, name)(x, 200, 100, 150, **options))

@@ -119,8 +119,8 @@ def every_mode(pool, differentiate_with_indices):
     return program
 
 
-def _result_dtype(name, dtype, weights):
-    if RECORDS[name].copies or oracle.is_float(dtype):
+def _result_dtype(name, dtype, weights, method):
+    if RECORDS[name].copies or oracle.is_float(dtype) or method in ("lower", "higher", "nearest"):
         return dtype
     if not name.endswith("sum_pool") or (weights is not None and oracle.is_float(weights.dtype)):
         return np.dtype(np.float64 if dtype.itemsize == 8 else np.float32)
@@ -131,8 +131,9 @@ def _result_dtype(name, dtype, weights):
 class Trial:
     """Directions in which to differentiate operator `name` at `x`, and what it should then give."""
 
-    def __init__(self, name, x, answer, rng, route, finite, weights=None):
-        self.name, self.answer, self.dtype = name, answer, _result_dtype(name, x.dtype, weights)
+    def __init__(self, name, x, answer, rng, route, finite, options):
+        weights, self.name, self.answer = options.get("weights"), name, answer
+        self.dtype = _result_dtype(name, x.dtype, weights, options.get("method"))
         self.tangent = self.cotangent = None
         self.exempt = np.zeros(answer.values.shape, bool)
         if not oracle.is_float(x.dtype):
@@ -183,7 +184,7 @@ def assert_agrees(name, options, inputs, rng, route, values_only=()):
     program = jit_for(route, every_mode(caller(name, static), sampling.pick(rng, [False, True])))
     for number, x in enumerate([*inputs, *values_only]):
         answer = getattr(oracle, name)(x, **options)
-        trial = Trial(name, x, answer, rng, route, number % 2 == 0, options.get("weights"))
+        trial = Trial(name, x, answer, rng, route, number % 2 == 0, options)
         calls, *derivatives = program(x, arrays, trial.tangent, trial.cotangent)
         trial.check_values(calls)
         if number < len(inputs):

@@ -77,6 +77,11 @@ def _sum_of_taps(lib, x):
     return windows.sum((4, 5)) if lib is jaxpool else _added_along(windows, (4, 5))
 
 
+def _sum_of_quantiles(lib, x):
+    both = lib.quantile_pool(x, (1, 3), 1, axes=AXES, q=(0.3, 1), where=_mask(x))
+    return both.sum(0) if lib is jaxpool else _added_along(both, 0)
+
+
 def _pool_and_unpool(lib, x):
     unpool = functools.partial(lib.max_unpool, output_size=x.shape[2:], axes=AXES)
     if lib is jaxpool:
@@ -258,7 +263,15 @@ RECORDS = {
             "median": lambda lib, x: lib.median_pool(x, 2, (2, 1), 1, axes=AXES),
             "median_long": lambda lib, x: lib.median_pool(x, (8, 9), 2, 5, axes=AXES),
         },
-        draw=calls.masked(calls.statistic_window),
+        draw=calls.masked(calls.ranked_window),
+        weight=1,
+        compares=True,
+    ),
+    "quantile_pool": Record(
+        f"x, {WINDOW}, *, axes, q, method='linear', {_STATISTIC}, {_EMPTY}",
+        _IN_WINDOWS | {"q": 0.3},
+        examples={"quantiles": _sum_of_quantiles},
+        draw=calls.quantile_pool,
         weight=2,
         compares=True,
     ),

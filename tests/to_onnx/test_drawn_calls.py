@@ -29,7 +29,7 @@ def _symbols(case, rng):
         return {0: "n"} if case.arrays and len(case.arrays[0][1]) == 2 else {}
     sizes = [n for key in ("kernel_size", "stride", "dilation") for n in options.get(key, ())]
     is_fixed = "output_size" not in options and None not in sizes and max(sizes, default=0) < 20
-    if case.arrays or 0 in case.shape or "median" in case.operator:
+    if case.arrays or 0 in case.shape or case.operator in ("median_pool", "quantile_pool"):
         return {}
     is_open = is_fixed or case.operator.startswith("adaptive")
     free = [axis for axis in range(rank) if is_open or axis not in pooled]

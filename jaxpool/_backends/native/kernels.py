@@ -8,10 +8,12 @@ import numpy as np
 
 from jaxpool._backends.native import calls
 from jaxpool._backends.native.library import INSTRUCTION_SETS
+from jaxpool._backends.xla.quantiles.formula import as_windows
+from jaxpool._backends.xla.quantiles.short import is_short
 from jaxpool._geometry.bins import resolve
 from jaxpool._geometry.positions import MOST_POSITIONS
 from jaxpool._geometry.windows import Adaptive, Plan, Window
-from jaxpool._jobs import Collect, Job, Kernel, Unpool, Winners
+from jaxpool._jobs import Collect, Job, Kernel, Quantile, Unpool, Winners
 from jaxpool._tracing import ShapedArray
 
 _MOST_AXES = 3
@@ -35,6 +37,13 @@ def _takes_windows(plan: Plan) -> bool:
             return False
         spanned *= (placed.size - 1) * placed.dilation + 1
     return len(plan) <= _MOST_AXES and spanned <= _MOST_SPANNED
+
+
+def takes_quantiles(job: Job) -> bool:
+    """Whether the library finds the picks of `job`. XLA is faster for short windows."""
+    if type(job) is not Quantile or is_short(job) or len(job.plan) > _MOST_AXES:
+        return False
+    return all(w.size and max(w.reach, abs(w.low)) <= MOST_POSITIONS for w in as_windows(job.plan))
 
 
 def kernel_for(job: Job, arrays: Sequence[ShapedArray], instruction_set: str) -> Kernel | None:

@@ -12,7 +12,7 @@ INSTRUCTION_SETS = ("baseline", "avx2", "avx512")  # as the library numbers them
 
 _LIBRARY = Path(__file__).parent / "built" / "kernels.so"
 _BUILD_FAILURE = _LIBRARY.with_name("failure.txt")
-_HANDLERS = ("jaxpool_search", "jaxpool_send_back", "jaxpool_unpool")
+_HANDLERS = ("jaxpool_search", "jaxpool_send_back", "jaxpool_unpool", "jaxpool_quantiles")
 
 
 class Status(NamedTuple):

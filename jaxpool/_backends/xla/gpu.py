@@ -96,6 +96,9 @@ class GpuTuning(Tuning):
     def boundary_ends(self, ends: Arrays) -> Arrays:
         return self.materialize(ends)  # or else the kernel for all the other cells computes them
 
+    def bisects_for_gradient(self, taps: int) -> bool:
+        return taps > 25
+
     def gathers_freely(self) -> bool:
         return not self.may_be_sharded
 

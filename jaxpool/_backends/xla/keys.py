@@ -1,24 +1,28 @@
-"""Keys are integers that sort as floats do. Both zeros have one key, and NaN has the highest."""
+"""Keys are signed integers that sort as cells do. Both zeros have one key, and NaN the highest."""
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxpool._dtypes import is_float
 from jaxpool._types import DType
 
 
-def key_ends(dtype: DType) -> tuple[Array, Array]:
-    """Returns the lowest and the highest key for floats of `dtype`."""
+def _lowest(dtype: DType) -> Array:
     info = np.iinfo(f"i{dtype.itemsize}")
-    return lax.full((), info.min, info.dtype), lax.full((), info.max, info.dtype)
+    return lax.full((), info.min, info.dtype)
 
 
 def to_keys(x: Array) -> Array:
     """Returns the key of each cell. This bitcasts, so `x` must be `unfolded`."""
-    lowest, highest = key_ends(x.dtype)
+    lowest = _lowest(x.dtype)
+    if not is_float(x.dtype):
+        return x if x.dtype == lowest.dtype else x.astype(lowest.dtype) ^ lowest
     bits = lax.bitcast_convert_type(x, lowest.dtype)
-    return jnp.where(jnp.isnan(x), highest, jnp.where(bits < 0, lowest - bits, bits))
+    return jnp.where(jnp.isnan(x), ~lowest, jnp.where(bits < 0, lowest - bits, bits))
 
 
 def from_keys(keys: Array, dtype: DType) -> Array:
-    return lax.bitcast_convert_type(jnp.where(keys < 0, key_ends(dtype)[0] - keys, keys), dtype)
+    if not is_float(dtype):
+        return keys if keys.dtype == dtype else (keys ^ _lowest(dtype)).astype(dtype)
+    return lax.bitcast_convert_type(jnp.where(keys < 0, _lowest(dtype) - keys, keys), dtype)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxpool._backends.xla.fusion import Arrays
 from jaxpool._dtypes import constant
 from jaxpool._geometry.windows import resized
 from jaxpool._reductions import Reduction
@@ -31,6 +32,18 @@ def read_rows(x: Array, rows: Array, mode: str = "clip") -> Array:
 def add_rows(x: Array, rows: Array, terms: Array) -> Array:
     """Adds `terms` to `x[rows]`, and drops those whose row is out of range."""
     return x.at[rows].add(terms, mode="drop", wrap_negative_indices=False)
+
+
+def set_rows(x: Array, rows: Array, values: Array) -> Array:
+    """Sets `x[rows]`, and drops the values whose row is out of range."""
+    return x.at[rows].set(values, mode="drop", wrap_negative_indices=False)
+
+
+def for_each_row(function: Callable[..., Arrays], x: Array, *more: object) -> Arrays:
+    """Maps `function(x, *more)` over all the axes of `x` but the last."""
+    for _ in x.shape[:-1]:
+        function = jax.vmap(function)
+    return function(x, *more)
 
 
 def by_rows(function: Callable[..., Array], x: Array, ids: Array, axis: int, *more: Array) -> Array:

@@ -120,6 +120,10 @@ class Tuning:
         """Whether a sum's gradient is JAX's own transpose, instead of a pass over covers."""
         return False
 
+    def bisects_for_gradient(self, taps: int) -> bool:
+        """Whether a quantile with a gradient avoids a sorting network, to compile sooner."""
+        return False
+
     def gathers_freely(self) -> bool:
         """Whether gathers along the pooled axes are fast, and none of those axes is sharded."""
         return False

@@ -1,4 +1,4 @@
-"""The oracle of norms, variances, medians, log-sum-exp, power means and blurs."""
+"""The oracle of norms, variances, quantiles, log-sum-exp, power means and blurs."""
 
 import functools
 import math
@@ -53,16 +53,36 @@ var_pool = with_fixed_windows(_spread)
 std_pool = functools.partial(var_pool, is_root=True)
 
 
-@with_fixed_windows
-def median_pool(x, axes, spans, where, **shared):
-    def rule(cells, present, declared):
-        ranks = np.lexsort([cells, ~present], 0).argsort(0) if cells.size else cells
-        count, has_nan = present.sum(0), np.isnan(cells).any(0)
-        fractions = (ranks == (count - 1) // 2) / 2 + (ranks == count // 2) / 2
-        median = np.where(fractions > 0, fractions * cells, 0).sum(0)
-        return np.where(has_nan, np.nan, median), np.where(has_nan, 0, fractions)
+@functools.cache
+def _quantile_of_ranks(count, q, method):
+    """Says which ranks NumPy reads, and by how much."""
+    return np.quantile(np.arange(max(1, count)), q, method=method)
 
-    return reduce_windows(x, axes, spans, where, rule, **shared)
+
+@with_fixed_windows
+def quantile_pool(x, axes, spans, where, q, method="linear", **shared):
+    def one(fraction):
+        def rule(cells, present, declared):
+            ranks = np.lexsort([cells, ~present], 0).argsort(0) if cells.size else cells
+            has_nan, counts = np.isnan(cells).any(0), present.sum(0)
+            wanted = [_quantile_of_ranks(n, fraction, method) for n in counts]
+            shares = np.maximum(0, 1 - abs(ranks - np.array(wanted)))
+            value = np.where(shares > 0, shares * cells, 0).sum(0)
+            return np.where(has_nan, np.nan, value), np.where(has_nan, 0, shares)
+
+        return reduce_windows(x, axes, spans, where, rule, **shared)
+
+    if np.ndim(q) == 0:
+        return one(q)
+    answers = list(map(one, q))
+    return Answer(
+        np.stack([each.values for each in answers]),
+        quietly(lambda parts: sum(each.vjp(c) for each, c in zip(answers, parts, strict=True))),
+        lambda tangent: np.stack([each.jvp(tangent) for each in answers]),
+    )
+
+
+median_pool = functools.partial(quantile_pool, q=0.5)
 
 
 @with_fixed_windows

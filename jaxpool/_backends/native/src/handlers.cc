@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "call.h"
+#include "quantiles.h"
 #include "threads.h"
 #include "unpool.h"
 
@@ -15,23 +16,35 @@ using Numbers = ffi::Span<const int64_t>;
 struct InstructionSet {
   Size lanes;
   void (*run)(const Call&, Range, Workspace&);
+  void (*run_quantiles)(const Quantiles&, Range, QuantileWorkspace&);
 };
 
 // Returns the instruction sets that this processor has, narrowest first.
 std::vector<InstructionSet> instruction_sets() {
-  std::vector<InstructionSet> sets{{4, run<4>}};
+  std::vector<InstructionSet> sets{{4, run<4>, run<4>}};
 #ifdef __x86_64__
   __builtin_cpu_init();
-  if (!__builtin_cpu_supports("avx2")) return sets;  // AVX2 implies F16C
-  sets.push_back({8, run<8>});
+  // AVX2 implies F16C.
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi2")) return sets;
+  sets.push_back({8, run<8>, run<8>});
   if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
       __builtin_cpu_supports("avx512vl"))
-    sets.push_back({16, run<16>});
+    sets.push_back({16, run<16>, run<16>});
 #endif
   return sets;
 }
 
 const std::vector<InstructionSet> kInstructionSets = instruction_sets();
+
+// The program may have been compiled on a processor with wider vectors.
+Size available(Size wanted) { return std::clamp<Size>(wanted, 0, kInstructionSets.size() - 1); }
+
+std::vector<AnyBuffer> buffers_of(const ffi::RemainingRets& results) {
+  std::vector<AnyBuffer> buffers;
+  for (size_t i = 0; i < results.size(); ++i)
+    if (auto result = results.get<AnyBuffer>(i)) buffers.push_back(**result);
+  return buffers;
+}
 
 ffi::Future refused() {
   return finished(ffi::Error::InvalidArgument("jaxpool's kernel does not fit these buffers"));
@@ -47,9 +60,17 @@ Array array_of(const AnyBuffer& buffer, int place) {
   return {};
 }
 
+constexpr Size kMost = Size{1} << 31;  // so that no product of two overflows
+
+bool is_in_range(const Axis& axis) {
+  for (const Size count : {axis.length, axis.outputs, axis.size, axis.dilation})
+    if (count < 1 || count > kMost) return false;
+  return 0 <= axis.stride && axis.stride <= kMost && -kMost <= axis.low && axis.low <= kMost &&
+         axis.span() <= kMost;
+}
+
 // `windows` has the first pooled axis of the buffers, then each `Axis` from its `size` on.
 std::optional<Pool> pool_of(Numbers from, Numbers to, Numbers windows, bool backward) {
-  constexpr Size kMost = Size{1} << 31;  // so that no product of two overflows
   const Size ndim = from.size(), rank = windows.size() / 6;
   if (to.size() != from.size() || windows.size() % 6 != 1 || rank < 1 || rank > 3) return {};
   const Size first = windows[0];
@@ -66,11 +87,7 @@ std::optional<Pool> pool_of(Numbers from, Numbers to, Numbers windows, bool back
     const int64_t* const rest = windows.begin() + 1 + 6 * (i - first);
     const uint32_t per_tap = rest[4], per_cell = rest[5];
     const Axis axis{from[i], to[i], rest[0], rest[1], rest[2], rest[3], per_tap, per_cell};
-    for (const Size count : {axis.length, axis.outputs, axis.size, axis.dilation})
-      if (count < 1 || count > kMost) return {};
-    if (axis.stride < 0 || axis.stride > kMost || axis.low < -kMost || axis.low > kMost ||
-        axis.span() > kMost)
-      return {};
+    if (!is_in_range(axis)) return {};
     pool.axes[kChannels - rank + i - first] = axis;
   }
   return pool;
@@ -90,8 +107,7 @@ ffi::Future launch(ffi::ThreadPool& threads, Size instruction_set, Numbers windo
   std::optional<Pool> pool = pool_of(cells.dimensions(), pooled[0].dimensions(), windows, backward);
   if (!pool || cells.element_type() != pooled[0].element_type()) return refused();
   for (Axis& axis : pool->axes) axis.indexes_alone = indexes_alone;
-  // The program may have been compiled on a processor with wider vectors.
-  Size number = std::clamp<Size>(instruction_set, 0, kInstructionSets.size() - 1);
+  Size number = available(instruction_set);
   const Size channels = pool->axes[kChannels].length;
   if (channels > 8 && channels < kInstructionSets[number].lanes) --number;  // so they fill a vector
   const InstructionSet set = kInstructionSets[number];
@@ -104,10 +120,7 @@ ffi::Future launch(ffi::ThreadPool& threads, Size instruction_set, Numbers windo
 
 ffi::Future search(ffi::ThreadPool threads, int64_t instruction_set, Numbers windows, bool is_min,
                    AnyBuffer x, ffi::RemainingRets results) {
-  std::vector<AnyBuffer> pooled;
-  for (size_t i = 0; i < results.size(); ++i)
-    if (auto result = results.get<AnyBuffer>(i)) pooled.push_back(**result);
-  return launch(threads, instruction_set, windows, false, is_min, x, pooled);
+  return launch(threads, instruction_set, windows, false, is_min, x, buffers_of(results));
 }
 
 ffi::Future send_back(ffi::ThreadPool threads, int64_t instruction_set, Numbers windows,
@@ -135,6 +148,57 @@ ffi::Future unpool(ffi::ThreadPool threads, bool backward, int64_t error_fill, A
                                       : launch(static_cast<uint16_t>(error_fill));
 }
 
+// `windows` has each pooled `Axis`, up to its `low`. The results are the counts, the keys of each
+// pick, and then the places of each, if those are wanted.
+ffi::Future quantiles(ffi::ThreadPool threads, int64_t instruction_set, Numbers windows,
+                      ffi::Span<const double> q, int64_t rounding, int64_t picks, bool has_nan,
+                      AnyBuffer keys, ffi::RemainingArgs masks, ffi::RemainingRets rest) {
+  const std::vector<AnyBuffer> results = buffers_of(rest);
+  const Size rank = windows.size() / 6, given = results.size(),
+             key_bytes = ffi::ByteWidth(keys.element_type());
+  if (windows.size() % 6 || rank > 3 || picks < 1 || picks > 2) return refused();
+  if (given != 1 + picks && given != 1 + 2 * picks) return refused();
+  if (key_bytes != 4 && key_bytes != 8) return refused();
+  for (const double each : q)
+    if (!(0 <= each && each <= 1)) return refused();
+  std::array<Axis, 3> axes;
+  axes.fill({1, 1, 1, 1, 1, 0, 0, 0});
+  Size cells = 1, outputs = 1;
+  for (Size i = 0; i < rank; ++i) {
+    const int64_t* const n = windows.begin() + 6 * i;
+    const Axis& axis = axes[3 - rank + i] = {n[0], n[1], n[2], n[3], n[4], n[5], 0, 0};
+    if (!is_in_range(axis) || axis.is_adaptive()) return refused();
+    if ((cells *= axis.length) >= kMost || (outputs *= axis.outputs) > kMost) return refused();
+  }
+  const Size planes = keys.element_count() / cells, per_pick = planes * outputs * q.size();
+  for (Size i = 0; i < given; ++i) {
+    const size_t bytes = i == 0 ? 4 * planes * outputs : per_pick * (i <= picks ? key_bytes : 4);
+    if (results[i].size_bytes() != bytes) return refused();
+  }
+  const auto mask = masks.get<ffi::Buffer<ffi::PRED>>(0);
+  if (!masks.empty() && (!mask || mask->element_count() != keys.element_count())) return refused();
+  const auto words = [&](Size i) {
+    return static_cast<uint32_t*>(i < given ? results[i].untyped_data() : nullptr);
+  };
+  const Quantiles call{planes,
+                       {axes[0], axes[1], axes[2]},
+                       {q.begin(), q.end()},
+                       rounding,
+                       picks,
+                       key_bytes,
+                       has_nan,
+                       keys.untyped_data(),
+                       mask ? mask->typed_data() : nullptr,
+                       words(0),
+                       {results[1].untyped_data(), results[picks].untyped_data()},
+                       {words(picks + 1), words(2 * picks)}};
+  const auto run = kInstructionSets[available(instruction_set)].run_quantiles;
+  constexpr Size kBytesPerCell = 64;  // a cell takes at least as long as moving this many would
+  return in_parallel<QuantileWorkspace>(
+      threads, call.tiles(), kBytesPerCell * planes * cells,
+      [call, run](Range tiles, QuantileWorkspace& work) { run(call, tiles, work); });
+}
+
 auto with_threads() { return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>(); }
 auto with_windows() {
   return with_threads().Attr<int64_t>("instruction_set").Attr<Numbers>("windows");
@@ -155,6 +219,15 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxpool_unpool, unpool,
                                   .Arg<AnyBuffer>()
                                   .Arg<ffi::BufferR3<ffi::S32>>()
                                   .Ret<AnyBuffer>());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxpool_quantiles, quantiles,
+                              with_windows()
+                                  .Attr<ffi::Span<const double>>("q")
+                                  .Attr<int64_t>("rounding")
+                                  .Attr<int64_t>("picks")
+                                  .Attr<bool>("has_nan")
+                                  .Arg<AnyBuffer>()
+                                  .RemainingArgs()
+                                  .RemainingRets());
 #pragma GCC visibility pop
 
 }  // namespace jaxpool

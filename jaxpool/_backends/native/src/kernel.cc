@@ -1,8 +1,10 @@
 // Runs tiles. This file is compiled once for each instruction set, with LANES set to its width.
 #include <cmath>
+#include <limits>
 #include <type_traits>
 
 #include "call.h"
+#include "quantiles.h"
 
 #define ALWAYS __attribute__((always_inline))
 #define INLINE inline ALWAYS
@@ -22,16 +24,17 @@
 
 #if LANES == 16
 #include <immintrin.h>
-BEGIN_TARGET("avx512f,avx512bw,avx512dq,avx512vl")
+BEGIN_TARGET("avx512f,avx512bw,avx512dq,avx512vl,bmi2")
 #elif LANES == 8
 #include <immintrin.h>
-BEGIN_TARGET("avx2,f16c")
+BEGIN_TARGET("avx2,f16c,bmi2")
 #endif
 
 namespace jaxpool {
 namespace {
 
 // These headers must be compiled for the instruction set, so they come after its pragma.
+#include "picking.h"
 #include "sweep.h"
 #include "transposes.h"
 
@@ -125,4 +128,9 @@ template <>
 void jaxpool::run<LANES>(const Call& call, Range tiles, Workspace& work) {
   for (Size number = tiles.begin; number < tiles.end; ++number)
     run_tile(call, call.tiling[number], work);
+}
+
+template <>
+void jaxpool::run<LANES>(const Quantiles& call, Range tiles, QuantileWorkspace& work) {
+  for (Size number = tiles.begin; number < tiles.end; ++number) run_tile(call, number, work);
 }

@@ -208,3 +208,25 @@ INLINE void transpose(Words (&rows)[kLanes]) {
   }
   if constexpr (2 * kStep < kLanes) transpose<2 * kStep>(rows);
 }
+
+// Returns a bit for each lane that is under `limit`. The answer is sure only for those under 2**31.
+INLINE uint32_t lanes_under(Words v, uint32_t limit) {
+#if LANES == 16
+  return _mm512_cmplt_epu32_mask((__m512i)v, (__m512i)splat(limit));
+#elif LANES == 8
+  return _mm256_movemask_ps((__m256)((Ints)v < (Ints)splat(limit)));
+#else
+  const Ints bits = (v < limit) & Ints{1, 2, 4, 8};
+  return bits[0] | bits[1] | bits[2] | bits[3];
+#endif
+}
+
+// Returns the position of the one in `bits` that has `n` ones below it.
+INLINE unsigned nth_one(uint64_t bits, unsigned n) {
+#if LANES > 4
+  return __builtin_ctzll(_pdep_u64(uint64_t{1} << n, bits));
+#else
+  while (n--) bits &= bits - 1;
+  return __builtin_ctzll(bits);
+#endif
+}

@@ -20,7 +20,7 @@ from jaxpool._backends.xla.statistics.segments import SegmentMerger
 from jaxpool._backends.xla.tuning import Tuning
 from jaxpool._backends.xla.workarounds import unfolded
 from jaxpool._dtypes import accumulator, mean_dtype
-from jaxpool._geometry.windows import Adaptive, is_whole_axis, pooled_shape, resized
+from jaxpool._geometry.windows import Adaptive, is_whole_axis, resized
 from jaxpool._jobs import Statistic
 from jaxpool._types import DType, Fill
 
@@ -114,7 +114,7 @@ def evaluate(
         merger = SegmentMerger(tuning, job.plan, x.shape, ids)
     if not job.is_derivative:
         values, kept = make_formula(job, merger, x, mask, p, weights, filled).values()
-        shape = pooled_shape(x.shape, job.plan)
+        shape = job.result_shape(x.shape)
         kept = [jnp.broadcast_to(each, shape) for each in kept]
         return [values.astype(dtype), *kept * job.with_residuals]
 

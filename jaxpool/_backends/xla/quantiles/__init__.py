@@ -1,0 +1,1 @@
+"""Quantiles: a sorting network ranks the cells of short windows, and a wavelet matrix the rest."""
