@@ -35,6 +35,8 @@ def positive_power(name: str, value: object) -> float:
 def fractions(name: str, value: Any) -> tuple[float, ...]:
     """Returns a static number from 0 to 1, or a sequence of them, as a tuple."""
     checks.static(name, value)
+    if isinstance(value, Array) and not checks.is_numeric(value.dtype):
+        raise TypeError(f"{name} must hold real numbers, got {value.dtype}")
     given = np.asarray(value) if isinstance(value, Array) else value  # whose entries are not traced
     entries = (
         list(itertools.islice(given, _MOST_FRACTIONS + 1)) if checks.is_sequence(given) else [given]

@@ -9,6 +9,7 @@ from jaxpool._geometry.bins import Bins, placed
 from jaxpool._geometry.positions import MOST_POSITIONS
 from jaxpool._geometry.repeats import without_repeats
 from jaxpool._geometry.windows import Plan, Segments, Window
+from jaxpool._tracing import min_dim
 from jaxpool._types import DType
 
 
@@ -50,13 +51,18 @@ def check_counts(plan: Plan) -> None:
 
 
 def check_places(plan: Plan, quantiles: int) -> None:
-    """Raises if a plane has too many cells or results for the quantiles of long windows."""
+    """Raises if the quantiles of long windows cannot number a plane's cells and results."""
     cells = math.prod(each.length for each in plan)
     results = math.prod(each.outputs for each in plan) * quantiles
     if any(not is_symbolic_dim(count) and count >= MOST_POSITIONS for count in (cells, results)):
         raise ValueError(
             f"the pooled axes of x have {cells} cells and {results} results, but for this "
             "kernel_size they are numbered in int32, with a limit of 2**31 - 1; split an axis"
+        )
+    if is_symbolic_dim(results) and is_symbolic_dim(min_dim(results, 0)):
+        raise ValueError(
+            f"JAX cannot tell that the number of windows, {results}, is at least 0; for this "
+            "kernel_size, x needs a concrete length for all the pooled axes but one"
         )
 
 

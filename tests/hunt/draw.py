@@ -110,6 +110,8 @@ def _with_symbols(case, rng):
                 if key in options
             ]
             may_be_open = None not in sizes and max(sizes) < 100 > case.shape[axis]
+            if case.operator in ("median_pool", "quantile_pool") and position:
+                may_be_open &= math.prod(size or 50 for size in options["kernel_size"]) <= 36
         elif case.operator in ("take_winners", "max_unpool"):
             may_be_open = case.arrays[0][1] == case.shape
         else:

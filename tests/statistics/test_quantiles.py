@@ -213,7 +213,7 @@ def test_no_scatter_adds_on_a_gpu_where_the_order_would_vary():
         text = step.trace(np.ones(99, np.float32)).lower(lowering_platforms=(platform,)).as_text()
         return any("add" in body for body in re.findall(r'scatter".*\n.*\n(.*)', text))
 
-    assert adds("cpu") and not adds("cuda")
+    assert (adds("cpu"), adds("cuda")) == (True, False)
 
 
 def test_a_long_median_has_a_gradient_for_symbolic_lengths():
@@ -223,3 +223,7 @@ def test_a_long_median_has_a_gradient_for_symbolic_lengths():
     x = sampling.distinct(sampling.generator("symbolic"), (37, 30))
     program = jax.export.export(step)(image)
     assert_answers(quickly(program.call)(x), oracle.median_pool(x, **options))
+    unbounded = jax.jit(lambda x: jaxpool.median_pool(x, 9, 1, axes=(0, 1)))
+    shape = jax.export.symbolic_shape("h, w", constraints=["h >= 9", "w >= 9"])
+    with pytest.raises(ValueError, match="concrete length"):
+        jax.export.export(unbounded)(image.update(shape=shape))

@@ -59,8 +59,7 @@ def _quantile_of_ranks(count, q, method):
     return np.quantile(np.arange(max(1, count)), q, method=method)
 
 
-@with_fixed_windows
-def quantile_pool(x, axes, spans, where, q, method="linear", **shared):
+def _quantiles(x, axes, spans, where, q, method="linear", **shared):
     def one(fraction):
         def rule(cells, present, declared):
             ranks = np.lexsort([cells, ~present], 0).argsort(0) if cells.size else cells
@@ -72,6 +71,13 @@ def quantile_pool(x, axes, spans, where, q, method="linear", **shared):
 
         return reduce_windows(x, axes, spans, where, rule, **shared)
 
+    if x.dtype in ("int64", "uint64") and method not in ("linear", "midpoint"):
+        # float64 cannot hold the cells, so it ranks their numbers.
+        cells, numbers = np.unique(x, return_inverse=True)
+        cells = np.append(cells, x.dtype.type(shared.get("empty_value") or 0))
+        shared |= {"empty_value": -1}
+        found = _quantiles(numbers.reshape(x.shape) * 1.0, axes, spans, where, q, method, **shared)
+        return Answer(cells[found.values.astype(int)], None, None)
     if np.ndim(q) == 0:
         return one(q)
     answers = list(map(one, q))
@@ -82,6 +88,7 @@ def quantile_pool(x, axes, spans, where, q, method="linear", **shared):
     )
 
 
+quantile_pool = with_fixed_windows(_quantiles)
 median_pool = functools.partial(quantile_pool, q=0.5)
 
 

@@ -26,8 +26,8 @@ def _leading_zeros(first: Array, second: Array) -> Array:
     return lax.clz(first) + jnp.where(first == 0, lax.clz(second), 0)
 
 
-def _without_float64(last: Array, q: HostArray) -> tuple[Array, Array]:
-    """Returns an even integer and a float32 whose sum rounds as `last * q` does in float64.
+def _without_float64(last: Array, q: HostArray, dtype: DType) -> tuple[Array, Array]:
+    """Returns an even integer and a float whose sum rounds as `last * q` does in float64.
 
     Twice the product is computed exactly, in fixed point, with three words after the point. Float64
     would round that to an integer if it lies within half a unit in the 53rd place of one.
@@ -42,12 +42,14 @@ def _without_float64(last: Array, q: HostArray) -> tuple[Array, Array]:
     places = 22 + lax.clz(halves)  # half a unit is `2 ** -places`
     ones = sum(map(lax.population_count, (first, second, third)))
     rounds_up = _leading_zeros(~first, ~second) >= places
-    is_tie = (ones == 1).astype(np.uint32)  # exactly half a unit rounds to even, as an integer is
+    is_tie = jnp.uint32(ones == 1)  # exactly half a unit rounds to even, as an integer is
     rounds_down = (_leading_zeros(first, second) + is_tie >= places) & (halves > 0)
-    rest = jnp.clip(first.astype(np.float32) * 2.0**-32, 2.0**-22, 1 - 2.0**-22)
+    rest = (first.astype(dtype) + second.astype(dtype) * 2.0**-32) * 2.0**-32
+    margin = 2.0**-22 if dtype == np.float32 else 2.0**-44  # a TPU's float64 is two float32
+    rest = jnp.clip(rest, margin, 1 - margin)
     rest = jnp.where(rounds_up | rounds_down | (ones == 0), 0, rest)
     halves += rounds_up.astype(np.uint32)
-    return (halves // 4 * 2).astype(np.int32), ((halves % 4).astype(np.float32) + rest) / 2
+    return (halves // 4 * 2).astype(np.int32), ((halves % 4).astype(dtype) + rest) / 2
 
 
 def _is_exact_in_float32(job: Quantile) -> bool:
@@ -71,7 +73,7 @@ def ranks_and_weights(
         if xp is np or real is np.float32 or target.value.has_float64:
             rest = last.astype(real) * xp.asarray(q, real)
         else:
-            start, rest = _without_float64(last, q)
+            start, rest = _without_float64(last, q, dtype)
         ends = [getattr(xp, rounding)(rest) for rounding in job.roundings]
         weights = [constant(1 / len(ends), dtype)] * len(ends)
         if job.method == "linear" and set(job.q) != {0.5}:
