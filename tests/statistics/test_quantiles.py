@@ -54,6 +54,7 @@ WINDOWS = {
     "bisected on a GPU": ((40, 2), {"kernel_size": 26, "stride": 1, "padding": 9, "axes": 0}),
     "dilated": ((400,), {"kernel_size": 52, "stride": 4, "padding": 99, "axes": 0, "dilation": 6}),
     "image": ((13, 2, 20), {"kernel_size": (9, 7), "stride": (1, 2), "padding": 3, "axes": (2, 0)}),
+    "wide image": ((5, 2, 45), {"kernel_size": (3, 33), "stride": 2, "padding": 2, "axes": (0, 2)}),
     "columns": ((70, 3), {"kernel_size": (60, 1), "stride": 1, "padding": "SAME", "axes": (0, 1)}),
     "four axes": ((4, 4, 4, 4), {"kernel_size": 3, "stride": 1, "axes": (0, 1, 2, 3)}),
     "global": ((2, 9, 8), {"kernel_size": None, "axes": (1, 2)}),
@@ -65,6 +66,7 @@ WINDOWS = {
     [
         *itertools.product(["short", "image"], routes.WITH_OWN),
         *itertools.product(["dilated", "columns", "global"], ["cpu", None]),
+        ("wide image", "cuda"),
         ("bisected on a GPU", "cuda"),
         ("four axes", None),
     ],

@@ -1,1 +1,1 @@
-"""Quantiles: a sorting network ranks the cells of short windows, and a wavelet matrix the rest."""
+"""Quantiles, by a sorting network, by bisection, or by a wavelet matrix. `choice.py` chooses."""

@@ -8,7 +8,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpool._backends.xla.quantiles.bisection import ByBisection
+from jaxpool._backends.xla.quantiles.bisection import LongBisection, ShortBisection, has_short_sides
 from jaxpool._backends.xla.quantiles.formula import as_windows
 from jaxpool._backends.xla.quantiles.long import ByWavelets
 from jaxpool._backends.xla.quantiles.networks import ByNetwork
@@ -49,9 +49,9 @@ class _OneByOne(Formula[Quantile]):
 
 def formula(job: Quantile, merger: Merger, *operands: Any) -> Formula[Quantile]:
     if not is_short(job):
-        return ByWavelets(job, merger, *operands)
+        return (LongBisection if has_short_sides(job) else ByWavelets)(job, merger, *operands)
     if len(job.q) > 1:
         return _OneByOne(job, merger, *operands)
     taps = math.prod(window.size for window in as_windows(job.plan))
     bisects = job.serves_a_derivative and merger.tuning.bisects_for_gradient(taps)
-    return (ByBisection if bisects else ByNetwork)(job, merger, *operands)
+    return (ShortBisection if bisects else ByNetwork)(job, merger, *operands)

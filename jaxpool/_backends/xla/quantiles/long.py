@@ -51,6 +51,20 @@ class LongQuantiles(Quantiles):
             np.argsort(self._order)
         )
 
+    @property
+    def is_nan(self) -> Array:
+        return self.masked(self.keys == self.highest, False)
+
+    def counts_and_ranks(
+        self, mask: Array | None, is_nan: Array
+    ) -> tuple[int | Array, list[Table]]:
+        """A window that holds a NaN gets the rank of its last cell, and so picks one."""
+        counts = self.counts(mask)
+        if not self.may_hold_nan:
+            return counts, self.ranks(counts)
+        has_nan = self.merger.window_sums(is_nan.astype(np.int32)) > 0
+        return counts, [jnp.where(has_nan, counts - 1, rank) for rank in self.ranks(counts)]
+
     def jvp(self, residuals: Sequence[Array], tangent: Array) -> Array:
         cells, shape = self.rows(tangent, self.x.shape), self.pooled_shape
 
@@ -89,13 +103,8 @@ class ByWavelets(LongQuantiles):
         if not all(map(is_whole_axis, self.windows)):
             matrix = for_each_row(functools.partial(wavelets.matrix, self.windows), places)
         # The windows are counted only once the scratch of the matrix is free again.
-        is_nan = self.masked(self.keys == self.highest, False)
-        matrix, mask, is_nan = self.merger.tuning.materialize((matrix, self.mask, is_nan))
-        counts = self.counts(mask)
-        ranks = self.ranks(counts)
-        if self.may_hold_nan:  # a window that holds one picks its last cell
-            has_nan = self.merger.window_sums(is_nan.astype(np.int32)) > 0
-            ranks = [jnp.where(has_nan, counts - 1, rank) for rank in ranks]
+        matrix, mask, is_nan = self.merger.tuning.materialize((matrix, self.mask, self.is_nan))
+        counts, ranks = self.counts_and_ranks(mask, is_nan)
         found = jnp.concatenate([self.rows(rank, shape).astype(np.uint32) for rank in ranks], axis)
         if matrix is not None:
             found = for_each_row(functools.partial(wavelets.select, self.windows), found, matrix)
