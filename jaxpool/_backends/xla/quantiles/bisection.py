@@ -11,6 +11,7 @@ from typing import TypeAlias, cast
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.export import is_symbolic_dim
 
 from jaxpool._backends.xla.cuts import Cut, take
 from jaxpool._backends.xla.quantiles.formula import Picks, as_windows
@@ -92,26 +93,31 @@ def has_short_sides(job: Quantile) -> bool:
 class LongBisection(LongQuantiles):
     """Counts in a loop over the rows of the window. A tap that has no cell gets the highest key."""
 
-    def _counter(self) -> _Counter:
-        *others, last = self.windows
+    def _counter(self, order: list[int]) -> _Counter:
+        """Returns a counter for arrays whose axes, after that of the picks, are in this `order`."""
+        *others, last = windows = [w._replace(axis=order.index(w.axis)) for w in self.windows]
         tuning, highest = self.merger.tuning, np.iinfo(self.keys.dtype).max
-        cuts = [Cut(window.axis, -window.low, window.reach) for window in self.windows]
-        padded = tuning.materialize(take(self.masked(self.keys, self.highest), cuts, highest))
+        cells = self.masked(self.keys, self.highest).transpose(order)
+        padded = tuning.materialize(
+            take(cells, [Cut(w.axis, -w.low, w.reach) for w in windows], highest)
+        )
         along_row = Sliding(self.x.ndim, (last.without_padding()[1],), (1,), 1)
 
         def in_row(limit: _Limit, row: Array) -> Array:
             keys, rest = padded, row
             for window in reversed(others):
                 rest, tap = jnp.divmod(rest, window.size)
-                cells = window.reach - window.span + 1
-                keys = lax.dynamic_slice_in_dim(keys, tap * window.dilation, cells, window.axis)
+                length = window.reach - window.span + 1
+                keys = lax.dynamic_slice_in_dim(keys, tap * window.dilation, length, window.axis)
             keys = take(keys, [Cut(w.axis, 0, w.outputs, w.stride) for w in others], highest)
             taps = along_row.taps(tuning.materialize(keys), highest)
             return _under(limit, taps, (row * last.size).astype(_COUNT))
 
         def under(limit: _Limit) -> Array:
             rows = lax.iota(np.int32, math.prod(window.size for window in others))
-            zeros = jnp.zeros((self.pick_count, *self.pooled_shape), _COUNT)
+            zeros = jnp.zeros(
+                (self.pick_count, *(self.pooled_shape[axis] for axis in order)), _COUNT
+            )
             return lax.scan(lambda n, row: (n + in_row(limit, row), None), zeros, rows)[0]
 
         return under
@@ -128,7 +134,12 @@ class LongBisection(LongQuantiles):
 
     def picks(self) -> Picks:
         counts, ranks = self.counts_and_ranks(self.mask, self.is_nan)
-        under, wanted = self._counter(), _stacked(ranks, self.pooled_shape)
+        # The longest axis goes last, where a CPU's vectors run.
+        lengths = [math.inf if is_symbolic_dim(n) else n for n in self.pooled_shape]
+        order = sorted(range(self.x.ndim), key=lengths.__getitem__)
+        wanted = _stacked(ranks, self.pooled_shape).transpose(0, *(axis + 1 for axis in order))
+        under, taps = self._counter(order), math.prod(window.size for window in self.windows)
         keys = _keys(under, wanted, self.lowest)
-        offsets = _offsets(under, wanted, keys, math.prod(window.size for window in self.windows))
-        return Picks(list(keys), list(map(self._places, offsets)), counts)
+        both = keys, _offsets(under, wanted, keys, taps)
+        picked, offsets = ([y.transpose(np.argsort(order)) for y in each] for each in both)
+        return Picks(picked, list(map(self._places, offsets)), counts)
