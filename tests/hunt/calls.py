@@ -101,10 +101,16 @@ def statistic_window(rng):
 
 
 def _many_taps(rng):
-    """Draws overlapping windows with about as many taps as a sorting network takes, or more."""
+    """Draws windows with about as many taps as a sorting network takes, or more."""
     sizes = pick(rng, [[between(rng, 26, 80)], [between(rng, 5, 10) for _ in "hw"], [4, 4, 4]])
-    steps = [1, 1, 1, 2, 3]
-    return [(k + between(rng, 0, 2 * k), k, pick(rng, steps), pick(rng, steps), k) for k in sizes]
+    sizes, steps = pick(rng, [sizes] * 3 + [[2, 35], [35, 2]]), [1, 1, 1, 2, 3]
+    strides = pick(
+        rng, [[pick(rng, steps) for _ in sizes]] * 3 + [[k + between(rng, 0, 1) for k in sizes]]
+    )
+    return [
+        (k + between(rng, 0, 2 * k), k, s, pick(rng, steps), k)
+        for k, s in zip(sizes, strides, strict=True)
+    ]
 
 
 def ranked_window(rng):

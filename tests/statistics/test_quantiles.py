@@ -56,6 +56,10 @@ WINDOWS = {
     "image": ((13, 2, 20), {"kernel_size": (9, 7), "stride": (1, 2), "padding": 3, "axes": (2, 0)}),
     "wide image": ((5, 2, 45), {"kernel_size": (3, 33), "stride": 2, "padding": 2, "axes": (0, 2)}),
     "columns": ((70, 3), {"kernel_size": (60, 1), "stride": 1, "padding": "SAME", "axes": (0, 1)}),
+    "disjoint": (
+        (7, 90),
+        {"kernel_size": (2, 33), "stride": (3, 35), "padding": 1, "axes": (0, 1)},
+    ),
     "four axes": ((4, 4, 4, 4), {"kernel_size": 3, "stride": 1, "axes": (0, 1, 2, 3)}),
     "global": ((2, 9, 8), {"kernel_size": None, "axes": (1, 2)}),
 }
@@ -66,7 +70,7 @@ WINDOWS = {
     [
         *itertools.product(["short", "image"], routes.WITH_OWN),
         *itertools.product(["dilated", "columns", "global"], ["cpu", None]),
-        ("wide image", "cuda"),
+        *itertools.product(["wide image", "disjoint"], ["cuda"]),
         ("bisected on a GPU", "cuda"),
         ("four axes", None),
     ],

@@ -10,9 +10,9 @@ from jax import Array, lax
 
 from jaxpool._backends.xla.quantiles.bisection import LongBisection, ShortBisection, has_short_sides
 from jaxpool._backends.xla.quantiles.formula import as_windows
-from jaxpool._backends.xla.quantiles.long import ByWavelets
 from jaxpool._backends.xla.quantiles.networks import ByNetwork
 from jaxpool._backends.xla.quantiles.short import is_short
+from jaxpool._backends.xla.quantiles.sorting import BySorting, ByWavelets, has_disjoint_windows
 from jaxpool._backends.xla.statistics.formula import Formula
 from jaxpool._backends.xla.statistics.merging import Merger
 from jaxpool._geometry.windows import resized
@@ -49,7 +49,8 @@ class _OneByOne(Formula[Quantile]):
 
 def formula(job: Quantile, merger: Merger, *operands: Any) -> Formula[Quantile]:
     if not is_short(job):
-        return (LongBisection if has_short_sides(job) else ByWavelets)(job, merger, *operands)
+        sorting = BySorting if has_disjoint_windows(job) else ByWavelets
+        return (LongBisection if has_short_sides(job) else sorting)(job, merger, *operands)
     if len(job.q) > 1:
         return _OneByOne(job, merger, *operands)
     taps = math.prod(window.size for window in as_windows(job.plan))

@@ -11,12 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpool._backends.xla.quantiles import adding, wavelets
-from jaxpool._backends.xla.quantiles.formula import Picks, Quantiles, as_windows
-from jaxpool._backends.xla.scatters import for_each_row, gathered
+from jaxpool._backends.xla.quantiles import adding
+from jaxpool._backends.xla.quantiles.formula import Quantiles, as_windows
+from jaxpool._backends.xla.scatters import gathered
 from jaxpool._backends.xla.workarounds import target
 from jaxpool._geometry import limits
-from jaxpool._geometry.windows import Window, is_whole_axis
+from jaxpool._geometry.windows import Window
 from jaxpool._reductions import Reduction, may_span_devices
 from jaxpool._types import Shape, Table
 
@@ -89,28 +89,3 @@ class LongQuantiles(Quantiles):
             zero, residuals = self.merger.tuning.materialize((zero, residuals))
             sums = lax.fori_loop(0, self.pick_count * pieces, step, self.rows(zero, self.x.shape))
             return self.from_rows(sums.astype(self.wide), self.x.shape)
-
-
-class ByWavelets(LongQuantiles):
-    """Sorts each plane, and finds each pick's rank in its plane."""
-
-    def picks(self) -> Picks:
-        keys = self.rows(self.masked(self.keys, self.highest), self.x.shape)
-        shape, axis = self.pooled_shape, keys.ndim - 1
-        places = lax.broadcasted_iota(np.uint32, keys.shape, axis)
-        keys, places = lax.sort((keys, places), num_keys=1)
-        matrix = None  # a single window has the ranks of its plane
-        if not all(map(is_whole_axis, self.windows)):
-            matrix = for_each_row(functools.partial(wavelets.matrix, self.windows), places)
-        # The windows are counted only once the scratch of the matrix is free again.
-        matrix, mask, is_nan = self.merger.tuning.materialize((matrix, self.mask, self.is_nan))
-        counts, ranks = self.counts_and_ranks(mask, is_nan)
-        found = jnp.concatenate([self.rows(rank, shape).astype(np.uint32) for rank in ranks], axis)
-        if matrix is not None:
-            found = for_each_row(functools.partial(wavelets.select, self.windows), found, matrix)
-
-        def picked(rows: Array) -> list[Array]:
-            each_pick = jnp.split(found, len(ranks), axis)
-            return [self.from_rows(gathered(rows, at, axis), shape) for at in each_pick]
-
-        return Picks(picked(keys), picked(places), counts)
