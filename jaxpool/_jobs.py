@@ -337,6 +337,11 @@ class Quantile(Statistic):
     def roundings(self) -> tuple[str, ...]:
         return self.ROUNDINGS[self.method]
 
+    @property
+    def weighs_evenly(self) -> bool:
+        """Whether the cells that are read always have equal weights."""
+        return self.method != "linear" or set(self.q) == {0.5}
+
     def pooled_shape(self, shape: Shape) -> Shape:
         return resized(super().pooled_shape(shape), {self.q_axis: len(self.q)})
 

@@ -43,6 +43,8 @@ def fractions(name: str, value: Any) -> tuple[float, ...]:
     )
     if not 0 < len(entries) <= _MOST_FRACTIONS:
         raise ValueError(f"{name} must have 1 to {_MOST_FRACTIONS} entries, got {shown(value)}")
+    if any(map(checks.is_sequence, entries)):
+        raise ValueError(f"{name} must be a number or a flat sequence, got {shown(value)}")
     numbers = tuple(checks.number(name, entry) for entry in entries)
     if not all(0 <= number <= 1 for number in numbers):
         raise ValueError(

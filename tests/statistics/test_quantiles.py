@@ -132,6 +132,14 @@ def test_interpolation_neither_overflows_nor_reads_a_neighbour_of_no_weight():
     assert quantile([inf, 2, 1, 3, inf], q=0.25) == (2, [0, 1, 0, 0, 0])
 
 
+def test_quantiles_never_cross():
+    x = np.float32([[1.7e9, 1.7e9 + 1024], [-1e6 - 1, -1e6], [-1e-3, 7], [1e-37, 2e-37]])
+    q = np.linspace(0, 1, 101)
+    y = jaxpool.quantile_pool(x, None, axes=1, q=q)[..., 0]
+    assert (np.diff(y, axis=0) >= 0).all()
+    np.testing.assert_allclose(y[20:], np.quantile(x.astype(float), q[20:], 1), 3e-7)
+
+
 def test_the_quantiles_of_integers_do_not_overflow():
     x = np.int32([2**31 - 1, 2**31 - 1, -(2**31), 2**31 - 1, -4, -1])
     assert jaxpool.median_pool(x, 2, axes=0).tolist() == [2.0**31, -0.5, -2.5]

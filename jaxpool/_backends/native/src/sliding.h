@@ -10,7 +10,7 @@ struct Line {
   Side side;
   const uint32_t* ranks;
   Size pitch, rows, row_pitch, columns;  // the distance between slabs, and the shape of one
-  uint32_t numbers, present;  // the ranks of NaN start at the first, and masked cells have the last
+  uint32_t numbers, present;  // NaN have the ranks from `numbers`, and masked cells have `present`
   double q;
   Size rounding, picks;
 };

@@ -17,7 +17,7 @@ from jax import Array, lax
 from jax.export import is_symbolic_dim
 
 from jaxpool._backends.xla.keys import from_keys, to_keys
-from jaxpool._backends.xla.quantiles.interpolation import between
+from jaxpool._backends.xla.quantiles.interpolation import interpolated, mean
 from jaxpool._backends.xla.quantiles.ranks import ranks_and_weights
 from jaxpool._backends.xla.statistics.formula import Formula
 from jaxpool._backends.xla.sums import present_cells
@@ -117,7 +117,7 @@ class Quantiles(Formula[Quantile]):
 
     @property
     def may_hold_nan(self) -> bool:
-        """Whether the `highest` key stands for NaN. No cell then has the `lowest`."""
+        """Whether the cells are floats. NaN has the `highest` key, and no float the `lowest`."""
         return is_float(self.x.dtype)
 
     def counts(self, mask: Array | None) -> int | Array:
@@ -140,8 +140,12 @@ class Quantiles(Formula[Quantile]):
             cells = [cell.astype(self.wide) for cell in cells]  # which is exact
         y = cells[0]
         if len(cells) == 2:
-            mixed = between(cells, self._pick_weights(counts), self.wide)
-            y = jnp.where(keys[0] == keys[1], y.astype(self.wide), mixed)
+            a, b = (cell.astype(self.wide) for cell in cells)
+            if self.job.weighs_evenly:
+                y = mean(cells[0], cells[1], self.wide)
+            else:
+                y = interpolated(a, b, *self._pick_weights(counts))
+            y = jnp.where(keys[0] == keys[1], a, y)
         y = jnp.where(counts == 0, 0, y).astype(self.job.value_dtype(self.x.dtype))
         if not self.is_differentiated:
             return y, []

@@ -1,6 +1,4 @@
-"""Interpolates between two cells without overflow, and with exact integers."""
-
-from collections.abc import Sequence
+"""Combines a lower cell `a` and a higher cell `b` into a float, without overflow."""
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -9,23 +7,22 @@ from jaxpool._dtypes import is_float
 from jaxpool._types import DType, Table
 
 
-def _weighted_sum(cells: Sequence[Array], weights: Sequence[Table]) -> Array:
-    """Doubles the weights, so that tiny cells do not underflow, unless that would overflow."""
-    (a, b), (u, v) = cells, weights
-    doubled = a * (2 * u) + b * (2 * v)
-    # A bug in XLA: it would add two terms of equal weight before it scaled them.
-    return jnp.where(jnp.isfinite(doubled), doubled / 2, a * u - b * -v)
+def mean(a: Array, b: Array, wide: DType) -> Array:
+    """Returns the mean, rounded once to the dtype `wide`."""
+    if not is_float(a.dtype):  # `wide` holds an integer's low bits, and its high bits, but not both
+        rest_a, rest_b = (lax.rem(cell, lax.full_like(cell, 2**12)) for cell in (a, b))
+        high = (a - rest_a).astype(wide) + (b - rest_b).astype(wide)
+        return (high + (rest_a + rest_b).astype(wide)) / 2
+    # A bug in XLA: it turns `a / 2 + b / 2` back into the sum that overflows, but not a difference.
+    return jnp.where(jnp.isinf(a + b), a / 2 - b / -2, (a + b) / 2)
 
 
-def between(cells: Sequence[Array], weights: Sequence[Table], wide: DType) -> Array:
-    """Returns the weighted sum of a lower and a higher cell, as the float `wide`."""
-    low, high = (cell.astype(wide) for cell in cells)
-    if is_float(cells[0].dtype):
-        y = _weighted_sum([low, high], weights)
-    else:  # `wide` holds the low bits of an integer exactly, and its high bits, but not both
-        rests = [lax.rem(cell, lax.full_like(cell, 2**12)) for cell in cells]
-        parts = rests, list(map(lax.sub, cells, rests))
-        y = lax.add(*(_weighted_sum([a.astype(wide) for a in part], weights) for part in parts))
-    if weights[0] is weights[1]:  # a mean cannot round to beyond either cell
-        return y
-    return jnp.where(y < low, low, jnp.where(y > high, high, y))
+def interpolated(a: Array, b: Array, weight_a: Table, weight_b: Table) -> Array:
+    """Returns a weighted sum of floats. It lies between them, and never falls as `weight_b` rises.
+
+    If they have one sign, it steps from the one nearer to zero, which keeps the result's digits.
+    """
+    up, down = a + (b - a) * weight_b, b - (b - a) * weight_a
+    across_zero = a * weight_a + b * weight_b
+    y = jnp.where(a >= 0, up, jnp.where(b <= 0, down, across_zero))
+    return jnp.where(y < a, a, jnp.where(y > b, b, y))

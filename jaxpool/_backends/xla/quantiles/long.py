@@ -1,6 +1,6 @@
 """The quantiles of windows of any size, whose derivatives gather and scatter by the picks' places.
 
-The cells of a plane are laid out in one *row*, and a place is a cell's position in it.
+Each plane is flattened into one row of an array, and a place is a cell's position in that row.
 """
 
 import functools

@@ -73,5 +73,5 @@ class ByNetwork(ShortQuantiles):
 
     def vjp(self, residuals: Sequence[Array], cotangent: Array) -> Array:
         weights, places = self.weights_and_places(residuals)
-        distinct = weights[:1] if weights[0] is weights[-1] else weights
+        distinct = weights[:1] if self.job.weighs_evenly else weights
         return self.sent_back(places, [cotangent * weight for weight in distinct])

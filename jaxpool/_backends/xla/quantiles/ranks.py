@@ -30,7 +30,7 @@ def _without_float64(last: Array, q: HostArray, dtype: DType) -> tuple[Array, Ar
     """Returns an even integer and a float whose sum rounds as `last * q` does in float64.
 
     Twice the product is computed exactly, in fixed point, with three words after the point. Float64
-    would round that to an integer if it lies within half a unit in the 53rd place of one.
+    would round that to an integer if it lies within half a unit in the 53rd bit of one.
     """
     fixed = [ceil_div(a << 97, b) for a, b in map(float.as_integer_ratio, q.ravel().tolist())]
     last, carry, words = last.astype(np.uint32), jnp.zeros((), np.uint32), []
@@ -39,13 +39,15 @@ def _without_float64(last: Array, q: HostArray, dtype: DType) -> tuple[Array, Ar
         words.append(last * factor + carry)
         carry = high_word(last, factor) + (words[-1] < carry).astype(np.uint32)
     third, second, first, halves = words
-    places = 22 + lax.clz(halves)  # half a unit is `2 ** -places`
+    # `halves` takes `32 - clz` of the 53 bits, so half a unit is this many bits after the point.
+    depth = 22 + lax.clz(halves)
     ones = sum(map(lax.population_count, (first, second, third)))
-    rounds_up = _leading_zeros(~first, ~second) >= places
+    rounds_up = _leading_zeros(~first, ~second) >= depth
     is_tie = jnp.uint32(ones == 1)  # exactly half a unit rounds to even, as an integer is
-    rounds_down = (_leading_zeros(first, second) + is_tie >= places) & (halves > 0)
+    rounds_down = (_leading_zeros(first, second) + is_tie >= depth) & (halves > 0)
     rest = (first.astype(dtype) + second.astype(dtype) * 2.0**-32) * 2.0**-32
-    margin = 2.0**-22 if dtype == np.float32 else 2.0**-44  # a TPU's float64 is two float32
+    # Any other fraction must not round away beside a number under 4. A TPU's float64 has 48 bits.
+    margin = 2.0**-22 if dtype == np.float32 else 2.0**-44
     rest = jnp.clip(rest, margin, 1 - margin)
     rest = jnp.where(rounds_up | rounds_down | (ones == 0), 0, rest)
     halves += rounds_up.astype(np.uint32)
@@ -62,8 +64,8 @@ def ranks_and_weights(
 ) -> tuple[list[Table], list[Table]]:
     """Returns an int32 rank and a weight of `dtype` for each of the job's `roundings`.
 
-    No weight is 0. Where two ranks are the same, each has a weight of 1/2. If they always do, the
-    two weights are one object. An empty window gets the ranks of a window that has one cell.
+    No weight is 0. Where two ranks are the same, each has a weight of 1/2. An empty window gets
+    the ranks of a window that has one cell.
     """
     xp: Any = jnp if isinstance(counts, Array) else np
     last, q = xp.maximum(counts - 1, 0), np.reshape(job.q, resized((1,) * ndim, {job.q_axis: -1}))
@@ -76,7 +78,7 @@ def ranks_and_weights(
             start, rest = _without_float64(last, q, dtype)
         ends = [getattr(xp, rounding)(rest) for rounding in job.roundings]
         weights = [constant(1 / len(ends), dtype)] * len(ends)
-        if job.method == "linear" and set(job.q) != {0.5}:
+        if not job.weighs_evenly:
             shares = (
                 abs(end - rest).astype(dtype).clip(np.finfo(dtype).tiny) for end in ends[::-1]
             )
