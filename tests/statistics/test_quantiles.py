@@ -51,7 +51,7 @@ def test_each_method_equals_numpys_with_and_without_gaps(method, size, route):
 
 WINDOWS = {
     "short": ((3, 14, 12), {"kernel_size": (2, 3), "stride": 1, "padding": 1, "axes": (2, 1)}),
-    "bisected on a GPU": ((40, 2), {"kernel_size": 26, "stride": 1, "padding": 9, "axes": 0}),
+    "26 taps": ((40, 2), {"kernel_size": 26, "stride": 1, "padding": 9, "axes": 0}),
     "dilated": ((400,), {"kernel_size": 52, "stride": 4, "padding": 99, "axes": 0, "dilation": 6}),
     "image": ((13, 2, 20), {"kernel_size": (9, 7), "stride": (1, 2), "padding": 3, "axes": (2, 0)}),
     "wide image": ((5, 2, 45), {"kernel_size": (3, 33), "stride": 2, "padding": 2, "axes": (0, 2)}),
@@ -71,7 +71,7 @@ WINDOWS = {
         *itertools.product(["short", "image"], routes.WITH_OWN),
         *itertools.product(["dilated", "columns", "global"], ["cpu", None]),
         *itertools.product(["wide image", "disjoint"], ["cuda"]),
-        ("bisected on a GPU", "cuda"),
+        *itertools.product(["26 taps"], ["cpu", "cuda"]),
         ("four axes", None),
     ],
 )

@@ -9,7 +9,10 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._backends.xla.quantiles.short import ShortQuantiles, Taps, count
+from jaxpool._reductions import Reduction
 from jaxpool._types import Table
+
+_COSTLY_TAPS = 20  # from here on, a network takes longer than two more passes over its taps
 
 
 def _exchanges(count: int) -> Iterator[tuple[int, int]]:
@@ -49,11 +52,19 @@ def _offset(keys: list[Array], key: Array, position: Table) -> Array:
 
 class ByNetwork(ShortQuantiles):
     def keys_at(self, taps: Taps, positions: list[Table]) -> list[Array]:
-        keys = taps()
+        keys, tuning = taps(), self.merger.tuning
+        sorts_twice = (
+            len(positions) == 2 and self.is_differentiated and tuning.loops_for_each_result
+        )
+        if sorts_twice and len(keys) >= _COSTLY_TAPS:
+            # Each stored pick would run the network, so the second is found from the first.
+            (first,) = tuning.materialize(self.keys_at(taps, positions[:1]))
+            higher = Reduction.MIN.fold((jnp.where(k > first, k, self.highest) for k in keys), ())
+            return [first, jnp.where(count(k <= first for k in keys) > positions[1], first, higher)]
         usual = self.ranks(len(keys))[0].item()  # missing cells can only make a position later
         if self.common_count:
             return _sorted(keys)[usual : usual + len(positions)]
-        if self.merger.tuning.loops_for_each_result:
+        if tuning.loops_for_each_result:
             ranked = _sorted(keys)
             return [_chosen(ranked, usual, position) for position in positions]
         # A GPU would split that into several kernels. So the picks are moved to where they usually
