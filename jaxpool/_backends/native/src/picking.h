@@ -1,5 +1,4 @@
-// Runs one tile of quantiles.h: it sorts the tile's cells once, and slides windows over their
-// ranks.
+// Runs one tile of quantiles.h: it sorts the cells once, and slides windows over their ranks.
 #pragma once
 
 #include "radix_sort.h"

@@ -41,9 +41,8 @@ def by_sorting(sums: Array, places: Array, terms: Array) -> Array:
 
     def doubled(terms: Array, gap: Array) -> tuple[Array, None]:
         later_places, later = (gathered(each, entries + gap, axis) for each in (places, terms))
-        return terms + jnp.where(
-            (later_places == places) & (entries < length - gap), later, 0
-        ), None
+        is_same = (later_places == places) & (entries < length - gap)
+        return terms + jnp.where(is_same, later, 0), None
 
     steps = 31 if is_symbolic_dim(length) else (length - 1).bit_length()
     totals, _ = lax.scan(doubled, terms, 1 << lax.iota(np.int32, steps))

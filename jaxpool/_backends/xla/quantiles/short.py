@@ -1,4 +1,4 @@
-"""One quantile of short windows. It only slices and pads, so shards exchange only halos."""
+"""Finds one quantile of short windows, by slices and pads alone, so shards exchange only halos."""
 
 import abc
 import functools
