@@ -8,14 +8,14 @@ from jaxpool._dtypes import is_float
 from jaxpool._types import DType
 
 
-def _lowest(dtype: DType) -> Array:
+def lowest_key(dtype: DType) -> Array:
     info = np.iinfo(f"i{dtype.itemsize}")
     return lax.full((), info.min, info.dtype)
 
 
 def to_keys(x: Array) -> Array:
     """Returns the key of each cell. This bitcasts, so `x` must be `unfolded`."""
-    lowest = _lowest(x.dtype)
+    lowest = lowest_key(x.dtype)
     if not is_float(x.dtype):
         return x if x.dtype == lowest.dtype else x.astype(lowest.dtype) ^ lowest
     bits = lax.bitcast_convert_type(x, lowest.dtype)
@@ -24,5 +24,5 @@ def to_keys(x: Array) -> Array:
 
 def from_keys(keys: Array, dtype: DType) -> Array:
     if not is_float(dtype):
-        return keys if keys.dtype == dtype else (keys ^ _lowest(dtype)).astype(dtype)
-    return lax.bitcast_convert_type(jnp.where(keys < 0, _lowest(dtype) - keys, keys), dtype)
+        return keys if keys.dtype == dtype else (keys ^ lowest_key(dtype)).astype(dtype)
+    return lax.bitcast_convert_type(jnp.where(keys < 0, lowest_key(dtype) - keys, keys), dtype)

@@ -16,7 +16,7 @@ import numpy as np
 from jax import Array, lax
 from jax.export import is_symbolic_dim
 
-from jaxpool._backends.xla.keys import from_keys, to_keys
+from jaxpool._backends.xla.keys import from_keys, lowest_key, to_keys
 from jaxpool._backends.xla.quantiles.interpolation import interpolated, mean
 from jaxpool._backends.xla.quantiles.ranks import ranks_and_weights
 from jaxpool._backends.xla.statistics.formula import Formula
@@ -109,7 +109,7 @@ class Quantiles(Formula[Quantile]):
 
     @property
     def lowest(self) -> Array:
-        return lax.full((), np.iinfo(self.keys.dtype).min, self.keys.dtype)
+        return lowest_key(self.keys.dtype)
 
     @property
     def highest(self) -> Array:
