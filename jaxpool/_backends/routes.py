@@ -1,7 +1,7 @@
 """Chooses the route for a job. Nothing else in the package names a platform."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxpool._backends.native import kernels as native
 from jaxpool._backends.native import library
+from jaxpool._backends.native import regions as native_regions
 from jaxpool._backends.native.quantiles import NativeQuantiles
 from jaxpool._backends.xla import averages, tpu
 from jaxpool._backends.xla.cpu import CpuTuning
@@ -64,8 +65,8 @@ def native_status() -> library.Status:
     return library.load("cpu")
 
 
-def _instruction_set(program: Program) -> str | None:
-    """Returns the instruction set for the native kernels, or None if they cannot serve.
+def _instruction_set(program: Program) -> int | None:
+    """Returns the number of the native kernels' instruction set, or None if they cannot serve.
 
     A native call cannot be exported, and XLA would gather its sharded operands onto every device.
     """
@@ -74,7 +75,9 @@ def _instruction_set(program: Program) -> str | None:
     if following.value not in (None, *library.INSTRUCTION_SETS):
         return None
     available = native_status().instruction_sets
-    return following.value if following.value in available else next(reversed(available), None)
+    if following.value in available:
+        return available.index(following.value)
+    return len(available) - 1 if available else None
 
 
 def _followed(platform: str | None) -> str | None:
@@ -95,19 +98,23 @@ def _may_be_sharded(job: Job, types: Sequence[ShapedArray], program: Program) ->
     return any(each.spec.partitions[entry.axis] for each in shardings for entry in job.plan)
 
 
+def native_kernel(
+    job: Job, operands: Collection[str], types: Sequence[ShapedArray], program: Program
+) -> Kernel | None:
+    """Returns the native kernel for the whole job, if there is one and it can serve."""
+    number = _instruction_set(program)
+    return None if number is None else native.kernel_for(job, types, operands, number)
+
+
 def choose(
     job: Job, types: Sequence[ShapedArray], platform: str | None, program: Program
 ) -> Kernel:
-    """Returns the platform's own kernel if it has one for the job, or else the registered one."""
+    """Returns the job's kernel in XLA, with the platform's tuning."""
     platform, kernel = _followed(platform), registered(job).kernel
     instruction_set = _instruction_set(program)
-    if instruction_set and (own := native.kernel_for(job, types, instruction_set)):
-        return own
-    if instruction_set and native.takes_quantiles(job):
-        number = library.INSTRUCTION_SETS.index(instruction_set)
-        kernel = functools.partial(
-            formula.statistic, functools.partial(NativeQuantiles, instruction_set=number)
-        )
+    if instruction_set is not None and native.takes_quantiles(job):
+        picks = functools.partial(NativeQuantiles, instruction_set=instruction_set)
+        kernel = functools.partial(formula.statistic, picks)
     if platform == "tpu" and may_read_inputs(job):
         kernel = _TPU_KERNELS[type(job)]
     tuning = _TUNINGS.get(platform or "") or GpuTuning(
@@ -119,6 +126,11 @@ def choose(
 def choose_for_regions(
     job: Regions, types: Sequence[ShapedArray], platform: str | None, program: Program
 ) -> Kernel:
+    instruction_set = _instruction_set(program)
+    if instruction_set is not None and (
+        own := native_regions.kernel_for(job, types, instruction_set)
+    ):
+        return own
     # `jax.export` refuses a layout constraint, and some versions of XLA gather its operand.
     refuses_layouts = program.is_exported or (program.is_partitioned and LAYOUT_CONSTRAINT_GATHERS)
     usual = WithoutLayouts() if refuses_layouts else GpuRegionTuning()

@@ -5,7 +5,7 @@ parameter `names` is the structure of that dict.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -19,7 +19,7 @@ from jaxpool._backends import routes
 from jaxpool._geometry import limits
 from jaxpool._geometry.windows import resized
 from jaxpool._jobs import Collect, Extend, Job, Kernel, Linear, Operand, Statistic
-from jaxpool._primitives.definition import define, show_to_checkify, with_mapped_axis
+from jaxpool._primitives.definition import Primitive, define, show_to_checkify, with_mapped_axis
 from jaxpool._registry import registered
 from jaxpool._tracing import ShapedArray
 
@@ -95,18 +95,31 @@ def _named(values: Sequence[Any], *, names: PyTreeDef, **_: object) -> Any:
     return names.unflatten(values[1:])
 
 
-def _kernel_on_route(*, job: Job, names: PyTreeDef, **where: Any) -> Kernel:
-    kernel = routes.choose(job, **where)
-    return lambda x, *operands: kernel(x, **names.unflatten(operands))
+def _steps(job: Job, **_: object) -> Kernel:
+    return functools.partial(registered(job).kernel, job)
 
 
 def steps_of(*, job: Job, names: PyTreeDef, **_: object) -> Kernel:
-    """Returns the kernel of a job that is made of other jobs, and so has no route of its own."""
-    return lambda x, *operands: registered(job).kernel(job, x, **names.unflatten(operands))
+    """Returns the kernel of a job that is made of other jobs, which each choose their own route."""
+    return lambda x, *operands: _steps(job)(x, **names.unflatten(operands))
 
 
-_define = functools.partial(define, types=_result_types, batch=_batch, named=_named)
-winners_p = _define("pool_winners", kernel_for=_kernel_on_route)
-linear_p = _define("pool_linear", kernel_for=_kernel_on_route)
-statistic_p = _define("pool_statistic", kernel_for=_kernel_on_route)
-steps_p = _define("pool_steps", kernel_for=steps_of)
+def _kernel_for(
+    otherwise: Callable[..., Kernel], *, job: Job, names: PyTreeDef, **where: Any
+) -> Kernel:
+    """Returns the job's native kernel, or else the one that `otherwise` chooses."""
+    given = names.unflatten(range(names.num_leaves))
+    kernel = routes.native_kernel(job, given, where["types"], where["program"])
+    chosen = kernel or otherwise(job, **where)
+    return lambda x, *operands: chosen(x, **names.unflatten(operands))
+
+
+def _define(name: str, otherwise: Callable[..., Kernel]) -> Primitive:
+    kernel_for = functools.partial(_kernel_for, otherwise)
+    return define(name, types=_result_types, kernel_for=kernel_for, batch=_batch, named=_named)
+
+
+winners_p = _define("pool_winners", routes.choose)
+linear_p = _define("pool_linear", routes.choose)
+statistic_p = _define("pool_statistic", routes.choose)
+steps_p = _define("pool_steps", _steps)

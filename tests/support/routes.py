@@ -10,7 +10,7 @@ __all__ = ["INSTRUCTION_SETS", "ROUTES", "as_lowered_for_a_tpu", "following", "w
 ROUTES = ["cpu", "cuda", "tpu"]  # XLA's. The name of an instruction set is "cpu" with its kernels
 WITH_NATIVE = [*ROUTES, *INSTRUCTION_SETS]
 # None is the local device's own route, which on a CPU has the widest instruction set's kernels.
-# It serves for costly tests, since `backends/test_native.py` shows that the instruction sets agree.
+# It serves for costly tests, since `backends/native` shows that the instruction sets agree.
 WITH_OWN = [*ROUTES, None]
 
 

@@ -1,18 +1,17 @@
 """Decides which jobs the C++ library takes."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import jax.numpy as jnp
 import numpy as np
 
-from jaxpool._backends.native import calls
-from jaxpool._backends.native.library import INSTRUCTION_SETS
+from jaxpool._backends.native import calls, summaries
 from jaxpool._backends.xla.quantiles.formula import as_windows
 from jaxpool._backends.xla.quantiles.short import is_short
 from jaxpool._geometry.bins import resolve
 from jaxpool._geometry.positions import MOST_POSITIONS
-from jaxpool._geometry.windows import Adaptive, Plan, Window
+from jaxpool._geometry.windows import Adaptive, Plan, Window, is_whole_axis
 from jaxpool._jobs import Collect, Job, Kernel, Quantile, Unpool, Winners
 from jaxpool._tracing import ShapedArray
 
@@ -46,14 +45,19 @@ def takes_quantiles(job: Job) -> bool:
     return all(w.size and max(w.reach, abs(w.low)) <= MOST_POSITIONS for w in as_windows(job.plan))
 
 
-def kernel_for(job: Job, arrays: Sequence[ShapedArray], instruction_set: str) -> Kernel | None:
-    """Returns the native kernel for `job`, or None. `arrays` are its operands, then its results.
+def kernel_for(
+    job: Job, arrays: Sequence[ShapedArray], operands: Collection[str], instruction_set: int
+) -> Kernel | None:
+    """Returns the native kernel for `job`, or None.
 
+    `arrays` are its operands and then its results, and `operands` names those that follow `x`.
     Only a job's exact type counts, since a subclass may mean something else.
     """
-    dtype, number = arrays[0].dtype, INSTRUCTION_SETS.index(instruction_set)
+    dtype = arrays[0].dtype
     if not all(array.size for array in arrays):
         return None
+    if own := summaries.kernel_for(job, arrays[0], operands, instruction_set):
+        return own
     if type(job) is Unpool and not job.keeps_all:
         first = job.index_axes[0]
         is_in_order = job.index_axes == tuple(range(first, first + len(job.index_axes)))
@@ -62,7 +66,13 @@ def kernel_for(job: Job, arrays: Sequence[ShapedArray], instruction_set: str) ->
     if not (dtype.itemsize <= 2 or dtype == np.float32):  # the narrow ones are exact in float32
         return None
     if type(job) is Winners and job.searches:
-        return functools.partial(calls.find, number, job) if _takes_windows(job.plan) else None
-    if type(job) is Collect and job.transposed and _takes_windows(job.plan):
-        return functools.partial(calls.send_back, number, job)
+        return (
+            functools.partial(calls.find, instruction_set, job)
+            if _takes_windows(job.plan)
+            else None
+        )
+    # For whole axes, XLA's gradient is one comparison, which it can fuse with its neighbours.
+    is_whole = all(map(is_whole_axis, job.plan))
+    if type(job) is Collect and job.transposed and not is_whole and _takes_windows(job.plan):
+        return functools.partial(calls.send_back, instruction_set, job)
     return None

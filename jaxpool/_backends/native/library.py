@@ -12,7 +12,7 @@ INSTRUCTION_SETS = ("baseline", "avx2", "avx512")  # as the library numbers them
 
 _LIBRARY = Path(__file__).parent / "built" / "kernels.so"
 _BUILD_FAILURE = _LIBRARY.with_name("failure.txt")
-_HANDLERS = ("jaxpool_search", "jaxpool_send_back", "jaxpool_unpool", "jaxpool_quantiles")
+_HANDLERS = "search", "send_back", "unpool", "quantiles", "summaries", "presence", "regions"
 
 
 class Status(NamedTuple):
@@ -37,7 +37,7 @@ def load(platform: str) -> Status:
         library = ctypes.CDLL(str(_LIBRARY))
         # Start the backend first: if it refused a handler while starting, JAX could not use it.
         jax.devices(platform)
-        for name in _HANDLERS:
+        for name in map("jaxpool_{}".format, _HANDLERS):
             jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(getattr(library, name)), platform)
     except (AttributeError, OSError, RuntimeError) as error:
         return Status(why_none=f"they could not be loaded: {error}")

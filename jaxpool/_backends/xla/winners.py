@@ -23,7 +23,7 @@ from jaxpool._reductions import Reduction
 from jaxpool._types import Axes, DType, Shape
 
 
-def _to_indices(geometry: Geometry, shape: Shape, index_axes: Axes, offsets: Array) -> Array:
+def to_indices(geometry: Geometry, shape: Shape, index_axes: Axes, offsets: Array) -> Array:
     """Returns row-major positions over `index_axes` of an input of `shape`, or -1 for no winner."""
     cells = {axis: lax.broadcasted_iota(np.int32, offsets.shape, axis) for axis in index_axes}
     rest = offsets.astype(np.uint32)
@@ -59,7 +59,7 @@ def find(
         if job.index_axes:
             # With the fused offsets, one kernel gives both values and indices, if XLA allows it.
             source = offsets if tuning.loops_for_each_result else fused
-            indices = _to_indices(geometry, x.shape, job.index_axes, source)
+            indices = to_indices(geometry, x.shape, job.index_axes, source)
             others.append(restored(indices, repeats, -1))
         if job.with_offsets:
             others.append(restored(offsets, repeats, no_winner(offsets.dtype)))

@@ -103,12 +103,20 @@ class Rows {
 
 class Scratch {
  public:
-  // Returns uninitialised arrays of words, which last until the next call.
+  // Returns an uninitialised array, which lasts until the next call.
+  template <class T>
+  T* array(Size count) {
+    const Size lines = ceil_div(count * sizeof(T), sizeof(Line));
+    if (lines > lines_) memory_.reset(new Line[lines]), lines_ = lines;
+    return reinterpret_cast<T*>(memory_.get());
+  }
+
+  // Does the same for the arrays of a view, which hold words.
   View view(const Shape& shape, int arrays) {
     const Size lines = ceil_div(volume(shape), kMostLanes) + 2;
-    if (lines * arrays > lines_) memory_.reset(new Line[lines * arrays]), lines_ = lines * arrays;
+    Line* const memory = array<Line>(lines * arrays);
     View view{{}, shape, {}, 2 * kMostLanes};
-    for (int i = 0; i < arrays; ++i) view.arrays[i].data = memory_.get() + i * lines;
+    for (int i = 0; i < arrays; ++i) view.arrays[i].data = memory + i * lines;
     for (int i = 0; i < 5; ++i) view.box[i] = {0, shape[i]};
     return view;
   }

@@ -1,54 +1,13 @@
-// The functions that XLA calls. They take every length from a buffer, and refuse windows that do
-// not fit the buffers.
+// The functions that XLA calls, and the handlers of searches, unpooling and quantiles.
 #include <variant>
 
-#include "call.h"
-#include "quantiles.h"
-#include "threads.h"
+#include "handling.h"
+#include "region_handler.h"
+#include "summary_handler.h"
 #include "unpool.h"
 
 namespace jaxpool {
 namespace {
-
-using ffi::AnyBuffer;
-using Numbers = ffi::Span<const int64_t>;
-
-struct InstructionSet {
-  Size lanes;
-  void (*run)(const Call&, Range, Workspace&);
-  void (*run_quantiles)(const Quantiles&, Range, QuantileWorkspace&);
-};
-
-// Returns the instruction sets that this processor has, narrowest first.
-std::vector<InstructionSet> instruction_sets() {
-  std::vector<InstructionSet> sets{{4, run<4>, run<4>}};
-#ifdef __x86_64__
-  __builtin_cpu_init();
-  // AVX2 implies F16C.
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi2")) return sets;
-  sets.push_back({8, run<8>, run<8>});
-  if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-      __builtin_cpu_supports("avx512vl"))
-    sets.push_back({16, run<16>, run<16>});
-#endif
-  return sets;
-}
-
-const std::vector<InstructionSet> kInstructionSets = instruction_sets();
-
-// The program may have been compiled on a processor with wider vectors.
-Size available(Size wanted) { return std::clamp<Size>(wanted, 0, kInstructionSets.size() - 1); }
-
-std::vector<AnyBuffer> buffers_of(const ffi::RemainingRets& results) {
-  std::vector<AnyBuffer> buffers;
-  for (size_t i = 0; i < results.size(); ++i)
-    if (auto result = results.get<AnyBuffer>(i)) buffers.push_back(**result);
-  return buffers;
-}
-
-ffi::Future refused() {
-  return finished(ffi::Error::InvalidArgument("jaxpool's kernel does not fit these buffers"));
-}
 
 // Returns null data unless the dtype suits `place`: 0 for values, 1 for offsets, 2 for indices.
 Array array_of(const AnyBuffer& buffer, int place) {
@@ -58,15 +17,6 @@ Array array_of(const AnyBuffer& buffer, int place) {
   if (place == 0 && dtype == ffi::F16) return {buffer.untyped_data(), Type::kFloat16};
   if (place == 1 && dtype == ffi::U8) return {buffer.untyped_data(), Type::kByte};
   return {};
-}
-
-constexpr Size kMost = Size{1} << 31;  // so that no product of two overflows
-
-bool is_in_range(const Axis& axis) {
-  for (const Size count : {axis.length, axis.outputs, axis.size, axis.dilation})
-    if (count < 1 || count > kMost) return false;
-  return 0 <= axis.stride && axis.stride <= kMost && -kMost <= axis.low && axis.low <= kMost &&
-         axis.span() <= kMost;
 }
 
 // `windows` has the first pooled axis of the buffers, then each `Axis` from its `size` on.
@@ -111,7 +61,7 @@ ffi::Future launch(ffi::ThreadPool& threads, Size instruction_set, Numbers windo
   const Size channels = pool->axes[kChannels].length;
   if (channels > 8 && channels < kInstructionSets[number].lanes) --number;  // so they fill a vector
   const InstructionSet set = kInstructionSets[number];
-  const Call call{*pool, Tiling(*pool, set.lanes, std::max<Size>(1, threads.num_threads())), is_min,
+  const Call call{*pool, Tiling(*pool, set.lanes, count_of(threads)), is_min,
                   backward ? small : large, backward ? large : small};
   return in_parallel<Workspace>(
       threads, call.tiling.count(), cells.size_bytes() + pooled[0].size_bytes(),
@@ -140,7 +90,7 @@ ffi::Future unpool(ffi::ThreadPool threads, bool backward, int64_t error_fill, A
     const auto to = static_cast<Bits*>(y->untyped_data());
     const int32_t* const places = indices.typed_data();
     Unpool<Bits> job{values[0], values[1], cells[1], values[2], from, places, to, bits, backward};
-    job.split_among(std::max<Size>(1, threads.num_threads()));
+    job.split_among(count_of(threads));
     return in_parallel<std::monostate>(threads, job.count(), x.size_bytes() + y->size_bytes(),
                                        [job](Range tasks, std::monostate) { job.run(tasks); });
   };
@@ -200,9 +150,8 @@ ffi::Future quantiles(ffi::ThreadPool threads, int64_t instruction_set, Numbers 
 }
 
 auto with_threads() { return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>(); }
-auto with_windows() {
-  return with_threads().Attr<int64_t>("instruction_set").Attr<Numbers>("windows");
-}
+auto with_instructions() { return with_threads().Attr<int64_t>("instruction_set"); }
+auto with_windows() { return with_instructions().Attr<Numbers>("windows"); }
 
 }  // namespace
 
@@ -227,6 +176,34 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxpool_quantiles, quantiles,
                                   .Attr<bool>("has_nan")
                                   .Arg<AnyBuffer>()
                                   .RemainingArgs()
+                                  .RemainingRets());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxpool_summaries, summaries,
+                              with_instructions()
+                                  .Attr<Numbers>("window")
+                                  .Attr<int64_t>("kind")
+                                  .Attr<bool>("counts_padding")
+                                  .Attr<double>("ddof")
+                                  .Attr<double>("floor")
+                                  .Attr<int64_t>("power")
+                                  .Arg<ffi::BufferR3<ffi::F32>>()
+                                  .RemainingArgs()
+                                  .RemainingRets());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxpool_presence, presence,
+                              with_threads()
+                                  .Attr<Numbers>("window")
+                                  .Attr<int64_t>("least")
+                                  .Arg<ffi::BufferR3<ffi::PRED>>()
+                                  .Ret<ffi::BufferR3<ffi::PRED>>());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxpool_regions, regions,
+                              with_instructions()
+                                  .Attr<Numbers>("sizes")
+                                  .Attr<int64_t>("job")
+                                  .Attr<bool>("channels_last")
+                                  .Arg<ffi::BufferR3<ffi::S32>>()
+                                  .Arg<AnyBuffer>()
+                                  .Arg<ffi::BufferR2<ffi::F32>>()
+                                  .RemainingArgs()
+                                  .Ret<ffi::BufferR2<ffi::F32>>()
                                   .RemainingRets());
 #pragma GCC visibility pop
 

@@ -5,6 +5,8 @@
 
 #include "call.h"
 #include "quantiles.h"
+#include "regions.h"
+#include "summaries.h"
 
 #define ALWAYS __attribute__((always_inline))
 #define INLINE inline ALWAYS
@@ -24,19 +26,22 @@
 
 #if LANES == 16
 #include <immintrin.h>
-BEGIN_TARGET("avx512f,avx512bw,avx512dq,avx512vl,bmi2")
+BEGIN_TARGET("avx512f,avx512bw,avx512dq,avx512vl,bmi2,fma")
 #elif LANES == 8
 #include <immintrin.h>
-BEGIN_TARGET("avx2,f16c,bmi2")
+BEGIN_TARGET("avx2,f16c,bmi2,fma")
 #endif
 
 namespace jaxpool {
 namespace {
 
 // These headers must be compiled for the instruction set, so they come after its pragma.
+#include "bins.h"
 #include "picking.h"
+#include "rolling.h"
 #include "sweep.h"
 #include "transposes.h"
+#include "whole_axes.h"
 
 enum class Pass { kWhole, kAlongRows, kAcrossRows };
 
@@ -133,4 +138,22 @@ void jaxpool::run<LANES>(const Call& call, Range tiles, Workspace& work) {
 template <>
 void jaxpool::run<LANES>(const Quantiles& call, Range tiles, QuantileWorkspace& work) {
   for (Size number = tiles.begin; number < tiles.end; ++number) run_tile(call, number, work);
+}
+
+template <>
+void jaxpool::run<LANES>(const Summaries& call, Size threads, Range tasks, SummaryWorkspace& work) {
+  for (Size task = tasks.begin; task < tasks.end; ++task) {
+    if (call.is_whole_axis())
+      run_whole_axes(call, Block(call, threads, task), work);
+    else if (call.channels == 1)
+      run_rolling(call, RunLanes(call, task), work);
+    else
+      run_rolling(call, ChannelLanes(call, task), work);
+  }
+}
+
+template <>
+void jaxpool::run<LANES>(const Regions& call, Size threads, Range tasks, RegionWorkspace& work) {
+  if (!call.writes_maps()) return run_forward(call, tasks, work);
+  for (Size task = tasks.begin; task < tasks.end; ++task) run_backward(call, threads, task, work);
 }

@@ -7,7 +7,13 @@ typedef float Floats __attribute__((vector_size(4 * LANES)));
 typedef uint32_t Words __attribute__((vector_size(4 * LANES)));
 typedef int32_t Ints __attribute__((vector_size(4 * LANES)));
 typedef uint16_t Halves __attribute__((vector_size(2 * LANES)));
+typedef double HalfOfDoubles __attribute__((vector_size(4 * LANES)));
 typedef uint8_t Bytes __attribute__((vector_size(LANES)));
+
+// This has as many lanes as the others. GCC would keep a single vector so wide in memory.
+struct Doubles {
+  HalfOfDoubles low, high;
+};
 
 template <class Vector>
 INLINE Vector read(const void* from) {
@@ -134,6 +140,52 @@ __attribute__((noinline)) void store_first(T* to, Words v, Size count) {
   std::memcpy(to, lanes, count * sizeof(T));
 }
 
+#if LANES == 16
+INLINE Doubles to_doubles(Floats v) {
+  return {_mm512_maskz_cvtps_pd(-1, _mm512_maskz_extractf32x8_ps(-1, v, 0)),
+          _mm512_maskz_cvtps_pd(-1, _mm512_maskz_extractf32x8_ps(-1, v, 1))};
+}
+INLINE Doubles to_doubles(Ints v) {
+  return {_mm512_maskz_cvtepi32_pd(-1, _mm512_maskz_extracti32x8_epi32(-1, (__m512i)v, 0)),
+          _mm512_maskz_cvtepi32_pd(-1, _mm512_maskz_extracti32x8_epi32(-1, (__m512i)v, 1))};
+}
+INLINE Floats to_floats(Doubles v) {
+  const __m512 low = _mm512_insertf32x8(Floats{}, _mm512_maskz_cvtpd_ps(-1, v.low), 0);
+  return _mm512_insertf32x8(low, _mm512_maskz_cvtpd_ps(-1, v.high), 1);
+}
+INLINE Floats square_root(Floats v) { return _mm512_maskz_sqrt_ps(-1, v); }
+INLINE HalfOfDoubles square_root(HalfOfDoubles v) { return _mm512_maskz_sqrt_pd(-1, v); }
+#elif LANES == 8
+INLINE Doubles to_doubles(Floats v) {
+  return {_mm256_cvtps_pd(_mm256_castps256_ps128(v)), _mm256_cvtps_pd(_mm256_extractf128_ps(v, 1))};
+}
+INLINE Doubles to_doubles(Ints v) {
+  return {_mm256_cvtepi32_pd(_mm256_castsi256_si128((__m256i)v)),
+          _mm256_cvtepi32_pd(_mm256_extracti128_si256((__m256i)v, 1))};
+}
+INLINE Floats to_floats(Doubles v) {
+  return _mm256_set_m128(_mm256_cvtpd_ps(v.high), _mm256_cvtpd_ps(v.low));
+}
+INLINE Floats square_root(Floats v) { return _mm256_sqrt_ps(v); }
+INLINE HalfOfDoubles square_root(HalfOfDoubles v) { return _mm256_sqrt_pd(v); }
+#else
+template <class Vector>
+INLINE Doubles to_doubles(Vector v) {
+  return {HalfOfDoubles{double(v[0]), double(v[1])}, HalfOfDoubles{double(v[2]), double(v[3])}};
+}
+INLINE Floats to_floats(Doubles v) {
+  return Floats{float(v.low[0]), float(v.low[1]), float(v.high[0]), float(v.high[1])};
+}
+template <class Vector>
+INLINE Vector square_root(Vector v) {
+  for (size_t i = 0; i < sizeof v / sizeof v[0]; ++i) v[i] = std::sqrt(v[i]);
+  return v;
+}
+#endif
+
+// Takes `yes` in the lanes where `mask` is all ones, and `no` where it is zero.
+INLINE Words choose_by(Ints mask, Words yes, Words no) { return mask < 0 ? yes : no; }
+
 // `choose` takes the later of two where `compare` finds that it is better, or is NaN.
 #if LANES == 16
 template <bool kIsMin>
@@ -183,13 +235,25 @@ constexpr int lane_for(int step, int half, int i) {
   return (i & step ? kLanes : 0) + (i & ~3) + 2 * half + (step == 1 ? i >> 1 & 1 : i & 1);
 }
 
-template <int kStep, int kHalf, int... kLane>
+// Returns the lanes of two vectors that `kLaneFor(kStep, kHalf, i)` names for each lane `i`.
+template <int (*kLaneFor)(int, int, int), int kStep, int kHalf, int... kLane>
 INLINE Floats mix(Floats a, Floats b, std::integer_sequence<int, kLane...>) {
 #ifdef __clang__
-  return __builtin_shufflevector(a, b, lane_for(kStep, kHalf, kLane)...);
+  return __builtin_shufflevector(a, b, kLaneFor(kStep, kHalf, kLane)...);
 #else
-  return __builtin_shuffle(a, b, Ints{lane_for(kStep, kHalf, kLane)...});
+  return __builtin_shuffle(a, b, Ints{kLaneFor(kStep, kHalf, kLane)...});
 #endif
+}
+
+constexpr int alternate_lane(int words, int odd, int i) {
+  return (i / words * 2 + odd) * words + i % words;
+}
+
+// Returns the even or the odd elements of `a`, and then those of `b`.
+template <int kOdd, class Vector>
+INLINE Vector alternate(Vector a, Vector b) {
+  constexpr auto lanes = std::make_integer_sequence<int, kLanes>();
+  return (Vector)mix<alternate_lane, sizeof a[0] / 4, kOdd>((Floats)a, (Floats)b, lanes);
 }
 
 template <int kStep = 1>
@@ -199,8 +263,8 @@ INLINE void transpose(Words (&rows)[kLanes]) {
   for (int i = 0; i < kLanes; ++i) {
     if (i & kStep) continue;
     const Floats a = (Floats)rows[i], b = (Floats)rows[i + kStep];
-    rows[i] = (Words)mix<kStep, 0>(a, b, lanes);
-    rows[i + kStep] = (Words)mix<kStep, 1>(a, b, lanes);
+    rows[i] = (Words)mix<lane_for, kStep, 0>(a, b, lanes);
+    rows[i + kStep] = (Words)mix<lane_for, kStep, 1>(a, b, lanes);
   }
   if constexpr (kStep == 2) {
     UNROLL

@@ -1,6 +1,7 @@
 """Runs a kernel on operands that have one axis of groups and one of boxes, and are not empty."""
 
 import dataclasses
+import functools
 import math
 from typing import cast
 
@@ -25,11 +26,10 @@ def _with_no_cells(job: Regions, x: Array, boxes: Array) -> list[Array]:
     return [values, *(lax.full(shape, -1, np.int32) for shape in shapes[1:])]
 
 
-def run(
-    forward: Kernel, backward: Kernel | None, tuning: RegionTuning, job: Regions, *arrays: Array
-) -> list[Array]:
-    inputs, (boxes, *offsets) = arrays[: job.input_count], arrays[job.input_count :]
-    depth = job.layout.groups
+def flattened(kernel: Kernel, job: Regions, *arrays: Array) -> list[Array]:
+    """Returns `kernel(job, *arrays)`, after joining the axes of groups, and those of boxes."""
+    inputs, placing = arrays[: job.input_count], arrays[job.input_count :]
+    boxes, depth = placing[0], job.layout.groups
     shapes = job.result_shapes(inputs[0].shape, boxes.shape)
     if 0 in (*inputs[0].shape, *shapes[0]):
         return _with_no_cells(job, inputs[0], boxes)
@@ -42,9 +42,13 @@ def run(
         return array.reshape(groups, *array.shape[depth:])
 
     flat = dataclasses.replace(job, layout=job.layout._replace(groups=1))
-    # A job with offsets has no need of the boxes. The barrier keeps XLA from folding constants.
-    placing = plain_barrier(by_box(offsets[0] if offsets else boxes))
-    results = cast(Kernel, backward if job.transposed else forward)(
-        tuning, flat, *map(by_box if job.transposed else by_group, inputs), placing
-    )
+    placing = tuple(plain_barrier(by_box(each)) for each in placing)  # or XLA would fold constants
+    results = kernel(flat, *map(by_box if job.transposed else by_group, inputs), *placing)
     return list(map(jnp.reshape, jax.tree.leaves(results), shapes))
+
+
+def run(
+    forward: Kernel, backward: Kernel | None, tuning: RegionTuning, job: Regions, *arrays: Array
+) -> list[Array]:
+    kernel = cast(Kernel, backward if job.transposed else forward)
+    return flattened(functools.partial(kernel, tuning), job, *arrays)

@@ -35,7 +35,7 @@ class _Bins(NamedTuple):
         return jnp.minimum(self.start + taps[..., None], self.stop - 1)
 
 
-def _bins(extent: Extent, count: int, is_real: Array) -> _Bins:
+def bins_of(extent: Extent, count: int, is_real: Array) -> _Bins:
     *ends, length = jax.tree.map(lambda a: a[..., None, None], extent.within(_LARGEST))
     low, high = (lax.round(end, lax.RoundingMethod.AWAY_FROM_ZERO).astype(np.int32) for end in ends)
     whole, rest = jnp.divmod(jnp.maximum(high - low + 1, 1), count)
@@ -49,7 +49,7 @@ def _bins(extent: Extent, count: int, is_real: Array) -> _Bins:
 def find(tuning: RegionTuning, job: RegionWinners, x: Array, boxes: Array) -> list[Array]:
     layout, dtype = job.layout, accumulator(x.dtype)
     placed, shape = place(layout, boxes), layout.result_shape(x.shape, boxes.shape)
-    all_bins = [_bins(placed.extents[i], layout.output_size[i], placed.is_real) for i in (0, 1)]
+    all_bins = [bins_of(placed.extents[i], layout.output_size[i], placed.is_real) for i in (0, 1)]
     height, width = ((bins.stop - bins.start).max((2, 3)) for bins in all_bins)
     read = matrix.reader(tuning, layout, [rounded(x)], likely_reads(job, shape, (height, width)))
     pitch = cast_count(layout.maps[0].width, np.dtype(np.int32))
@@ -85,7 +85,7 @@ def find(tuning: RegionTuning, job: RegionWinners, x: Array, boxes: Array) -> li
     return [values.astype(x.dtype), *offsets]
 
 
-def collect(tuning: RegionTuning, job: RegionCollect, x: Array, offsets: Array) -> Array:
+def collect(tuning: RegionTuning, job: RegionCollect, x: Array, _: Array, offsets: Array) -> Array:
     axis = job.layout.channel_axis
     planes = jnp.moveaxis(x, axis, 1).reshape(x.shape[0], x.shape[axis], -1)
     planes = planes.astype(accumulator(x.dtype))
@@ -99,7 +99,9 @@ def collect(tuning: RegionTuning, job: RegionCollect, x: Array, offsets: Array) 
     return over_chunks(tuning, job, offsets.shape, (1, 1), visit, blank).astype(x.dtype)
 
 
-def send_back(tuning: RegionTuning, job: RegionCollect, cotangent: Array, offsets: Array) -> Array:
+def send_back(
+    tuning: RegionTuning, job: RegionCollect, cotangent: Array, _: Array, offsets: Array
+) -> Array:
     """Adds the cotangent to the winners, a channel at a time, since each has its own."""
     axis, wide = job.layout.channel_axis, cotangent.astype(accumulator(cotangent.dtype))
 

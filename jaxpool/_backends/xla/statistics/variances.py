@@ -45,7 +45,7 @@ from jaxpool._backends.xla.statistics.merging import Count, each_part, extreme, 
 from jaxpool._dtypes import constant, is_float, mean_dtype
 from jaxpool._geometry.bins import resolve
 from jaxpool._geometry.counts import as_real
-from jaxpool._jobs import Variance
+from jaxpool._jobs import Job, Variance
 from jaxpool._reductions import Reduction
 from jaxpool._types import Axes, Table
 
@@ -147,14 +147,18 @@ def _merge_lines(parts: Sequence[Line], stacked: Axes) -> Line:
     return Line(distance, unit, slope, value, centre, area)
 
 
+def is_centred(job: Job) -> bool:
+    """Whether the anchors of `job` are the rounded means, and not the highest cells."""
+    taps = math.prod(window.size for window in resolve(job.plan))
+    return job.serves_a_derivative and (is_symbolic_dim(taps) or taps > _MOST_UNCENTRED)
+
+
 class Variances(Formula[Variance]):
     """The residuals are `a`, `g` and `y`. A standard deviation adds the unit of the last two."""
 
     @property
     def _is_centred(self) -> bool:
-        taps = math.prod(window.size for window in resolve(self.job.plan))
-        is_long = is_symbolic_dim(taps) or taps > _MOST_UNCENTRED
-        return is_long and self.is_differentiated
+        return is_centred(self.job)
 
     def _cells(self) -> Array:
         if is_float(self.x.dtype):  # `-inf` marks an absent cell, so a real one becomes NaN
@@ -268,7 +272,7 @@ class Variances(Formula[Variance]):
         """Returns where the slope is taken to be 0, and `f` for the other windows."""
         divisors = self._divisors(self._totals())
         if self.job.is_root:
-            return residuals[2] == 0, 1 / (divisors * residuals[2])
+            return (residuals[2] == 0) | (divisors == 0), 1 / (divisors * residuals[2])
         return divisors == 0, 2 / divisors
 
     def jvp(self, residuals: Sequence[Array], tangent: Array) -> Array:
@@ -278,8 +282,11 @@ class Variances(Formula[Variance]):
         presence = self.merger.presence(self.mask, self.wide) if self._is_centred else 1
         cells = _Tangents(x, units, presence, tangent, None)
         sums = self.merger.merged(cells, (-np.inf, 0, 0, 0, 0), self._merge_tangents)
-        gap += difference(sums.anchor, anchor, more[0] if more else None)  # means may differ
-        return jnp.where(is_flat, 0, factor * (cast(Array, sums.moment) + gap * sums.total))
+        # The values may have been measured from another anchor, and in another unit.
+        unit = more[0] if more else None
+        gap += difference(sums.anchor, anchor, unit)
+        moment = _restated(cast(Array, sums.moment), sums.unit, unit)
+        return jnp.where(is_flat, 0, factor * (moment + gap * sums.total))
 
     def _placed(self, line: Line, gap: Array, result: Array) -> Line:
         """Returns the windows' lines, with the `distance` by which one of them is the anchor."""

@@ -1,10 +1,6 @@
-"""The native kernels give what XLA's route gives, on every instruction set, and check their calls.
-
-These run under the sanitizers too, so their shapes reach every kind of lane and tile.
-"""
+"""The kernels that find winners, send their gradients back, and unpool."""
 
 import functools
-import os
 
 import jax
 import jax.numpy as jnp
@@ -12,34 +8,12 @@ import numpy as np
 import pytest
 
 import jaxpool
+from tests.backends.native.comparing import EXAMPLES, assert_routes_agree, on, refused, training
 from tests.support import routes, sampling
 from tests.support.agreement import assert_equal
-from tests.support.compiling import QUICKLY
 from tests.support.sampling import between, pick
 
-DRAWS = 6 * int(os.environ.get("JAXPOOL_EXAMPLES", "2"))
 each_instruction_set = pytest.mark.parametrize("route", routes.INSTRUCTION_SETS)
-
-
-@pytest.fixture(autouse=True)
-def _needs_kernels():
-    if reason := routes.why_not_native():
-        pytest.skip(reason)
-
-
-def on(route, function, *arrays):
-    with routes.following(route):
-        lowered = jax.jit(function).lower(*arrays)
-    assert ("@jaxpool_" in lowered.as_text()) == (route != "cpu")
-    return lowered.compile(QUICKLY)(*arrays)
-
-
-def assert_routes_agree(function, *arrays):
-    expected = on("cpu", function, *arrays)
-    for name in routes.native_status().instruction_sets:
-        jax.tree.map(
-            functools.partial(assert_equal, what=name), on(name, function, *arrays), expected
-        )
 
 
 def awkward(rng, shape, dtype):
@@ -48,19 +22,6 @@ def awkward(rng, shape, dtype):
     third = x.size // 3
     x.flat[:third] = rng.choice([-np.inf, np.inf, 0], third, p=[0.8, 0.1, 0.1])
     return (x * pick(rng, [1, -1])).astype(jnp.dtype(dtype))
-
-
-def training(pool, with_indices):
-    def step(x):
-        def pair(x):
-            return pool(x, return_indices=True) if with_indices else (pool(x), None)
-
-        y, pullback, indices = jax.vjp(pair, x, has_aux=True)
-        # Whole numbers, whose sums are exact in any order.
-        cotangent = (jnp.arange(y.size) % 301).reshape(y.shape).astype(y.dtype)
-        return y, indices, pullback(cotangent), pair(x) if with_indices else None
-
-    return step
 
 
 # Planes, pooled lengths and channels; then a kernel size, stride and padding, or else bins.
@@ -101,7 +62,7 @@ def test_each_way_to_run_a_pool(kind):
     assert_routes_agree(training(pool, with_indices=True), awkward(rng, shape, "float32"))
 
 
-@pytest.mark.parametrize("seed", range(DRAWS))
+@pytest.mark.parametrize("seed", range(6 * EXAMPLES))
 def test_a_random_pool(seed):
     rng = sampling.generator("native", jax.__version__, seed)
     rank, channels = between(rng, 1, 3), pick(rng, [1, 1, 1, 2, 3, 5, 8, 13, 16, 27, 70])
@@ -251,64 +212,5 @@ def test_a_call_that_does_not_fit_its_buffers_is_refused(change):
     call = {"y": np.ones(POOLED, np.float32), "offsets": np.zeros(POOLED, np.uint8)}
     call |= {"shape": CELLS, "windows": PLAIN}
     assert send_back(**call)[0].sum() == call["y"].size
-    with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match="does not fit"):
+    with refused():
         send_back(**call | change)
-
-
-# A shape, the pooled axes, and a kernel size, stride and padding; then a dilation.
-QUANTILES = {
-    "few windows": ((3, 70), (1,), 64, 1, 0, 1),
-    "a series in tiles": ((2, 900, 2), (1,), 51, 1, "SAME", 1),
-    "phases of a dilation": ((700,), (0,), 50, 4, [(400, 400)], 6),
-    "an expanding window, which counts blocks": ((140_000,), (0,), 140_000, 1, "CAUSAL", 1),
-    "an image in tiles": ((2, 40, 70), (1, 2), (7, 19), (1, 2), [(9, 0), (3, 20)], 1),
-    "sliding down the columns": ((80, 9), (0, 1), (30, 2), (1, 3), 1, 1),
-    "a volume": ((9, 20, 8), (2, 0, 1), (4, 3, 5), 1, 4, (1, 2, 1)),
-    "windows that do not overlap": ((30, 30), (0, 1), 8, 11, 0, 1),
-}
-
-
-@pytest.mark.parametrize("kind", QUANTILES)
-def test_quantiles_pick_the_same_cells(kind):
-    rng, (shape, axes, *window, dilation) = sampling.generator(kind), QUANTILES[kind]
-    number = list(QUANTILES).index(kind)
-    options = {"axes": axes, "dilation": dilation, "q": [(0.3, 1), 0.5][number % 2]}
-    options["method"] = ["midpoint", "nearest", "higher", "lower"][number * 3 % 4]
-    dtype = "float64" if number % 3 == 2 else "float32"
-    x = rng.integers(-2, 2, shape) * rng.choice([1, 1, 1, rng.random()], shape)
-    gaps, mask = np.where(rng.random(shape) < 2 / x.size, np.nan, x), rng.random(shape) < 0.9
-
-    def step(x, gaps, mask):
-        pool = functools.partial(jaxpool.quantile_pool, **options)
-        plain = training(lambda x: pool(x, *window), False)(x)
-        return plain, pool(gaps, *window, where=mask)
-
-    with jax.enable_x64(dtype == "float64"):
-        assert_routes_agree(step, x.astype(dtype), gaps.astype(dtype), mask)
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        {"windows": [8, 7, 3, 1, 1, 0]},
-        {"windows": [8, 6, 3, 0, 1, 0]},
-        {"windows": [8, 6, 3, 1, 1]},
-        {"q": [1.5]},
-        {"q": [0.5, 0.5]},
-        {"picks": 2},
-        {"arrays": [np.zeros(8, np.int16)]},
-        {"arrays": [np.zeros(8, np.int32), np.ones(7, bool)]},
-    ],
-    ids=str,
-)
-def test_a_call_for_quantiles_that_does_not_fit_its_buffers_is_refused(change):
-    def quantiles(arrays=None, windows=(8, 6, 3, 1, 1, 0), q=(0.5,), picks=1):
-        numbers = {"instruction_set": 0, "windows": windows, "rounding": 0, "picks": picks}
-        call = jax.ffi.ffi_call("jaxpool_quantiles", [jax.ShapeDtypeStruct((6,), np.int32)] * 2)
-        attributes = {name: np.int64(value) for name, value in numbers.items()}
-        arrays = arrays or [np.arange(8, dtype=np.int32)]
-        return call(*arrays, q=np.array(q), has_nan=False, **attributes)[1].tolist()
-
-    assert quantiles() == [1, 2, 3, 4, 5, 6]
-    with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match="does not fit"):
-        quantiles(**change)

@@ -1,0 +1,57 @@
+// Arithmetic on vectors of float64, and functions that the vectors of float32 lack. A float64 holds
+// any small power of a float32, and adds up billions of them without losing a float32's digits.
+#pragma once
+
+#include "vectors.h"
+
+INLINE Doubles operator+(Doubles a, Doubles b) { return {a.low + b.low, a.high + b.high}; }
+INLINE Doubles operator-(Doubles a, Doubles b) { return {a.low - b.low, a.high - b.high}; }
+INLINE Doubles operator*(Doubles a, Doubles b) { return {a.low * b.low, a.high * b.high}; }
+INLINE Doubles operator/(Doubles a, Doubles b) { return {a.low / b.low, a.high / b.high}; }
+
+INLINE Doubles all_of(double value) { return {HalfOfDoubles{} + value, HalfOfDoubles{} + value}; }
+
+INLINE Doubles at_least_zero(Doubles v) {  // NaN stays NaN
+  return {v.low < 0 ? HalfOfDoubles{} : v.low, v.high < 0 ? HalfOfDoubles{} : v.high};
+}
+
+// Returns the square root to within a tenth, by halving the exponent.
+INLINE Doubles rough_root(Doubles v) {
+  typedef uint64_t Bits __attribute__((vector_size(4 * LANES)));
+  constexpr uint64_t kHalfOfBias = uint64_t{1023} << 51, kSign = uint64_t{1} << 63;
+  return {(HalfOfDoubles)((((Bits)v.low & ~kSign) >> 1) + kHalfOfBias),
+          (HalfOfDoubles)((((Bits)v.high & ~kSign) >> 1) + kHalfOfBias)};
+}
+
+template <class Function>
+INLINE Doubles each_lane(Doubles v, Function function) {
+  for (int i = 0; i < kLanes / 2; ++i)
+    v.low[i] = function(v.low[i]), v.high[i] = function(v.high[i]);
+  return v;
+}
+
+template <int kOdd>
+INLINE Doubles alternate(Doubles a, Doubles b) {
+  return {alternate<kOdd>(a.low, a.high), alternate<kOdd>(b.low, b.high)};
+}
+
+INLINE Floats magnitude(Floats v) { return (Floats)((Words)v & 0x7FFFFFFF); }
+
+// These two are `binary_unit` and `reciprocal` of `xla/statistics/floats.py`.
+INLINE Floats binary_unit(Floats v) {
+  const Ints bits = (Ints)v & 0x7F800000, least = Ints{} + (1 << 23), most = Ints{} + (253 << 23);
+  return (Floats)(bits < least ? least : bits > most ? most : bits);
+}
+INLINE Floats reciprocal(Floats unit) { return (Floats)((254 << 23) - (Ints)unit); }
+
+// Returns `exp(x)` for `x <= 0`, as `2**n * exp(r)`. A Taylor series gives the second factor.
+INLINE Floats exp_of_negative(Floats x) {
+  constexpr float kRounder = 0x1.8p23f;  // a sum with this holds a whole number in its low bits
+  const Floats shifted = x * 1.44269504f + kRounder, n = shifted - kRounder;
+  const Floats r = x - n * 0.693359375f + n * 2.12194440e-4f;  // the first product is exact
+  Floats series = Floats{} + 1 / 5040.f;
+  UNROLL
+  for (const float factorial : {720.f, 120.f, 24.f, 6.f, 2.f, 1.f, 1.f})
+    series = series * r + 1 / factorial;
+  return x < -87.33f ? Floats{} : series * (Floats)(((Words)shifted + 127) << 23);
+}
