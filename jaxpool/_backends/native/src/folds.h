@@ -15,7 +15,7 @@ struct Sources {
 template <class Value, bool kIsMin, bool kWithIndices, bool kSecond>
 struct Search {
   static constexpr int kResults = 2 + kWithIndices;
-  static constexpr bool kReadsCells = !kSecond;
+  static constexpr bool kReadsCells = !kSecond, kReadsWindows = false;
   static constexpr int kMostLoads = kSecond ? 0 : 2;
   Words results[kResults];
 
@@ -42,12 +42,19 @@ struct Search {
 template <class Value, class Offset, bool kToRows>
 struct SendBack {
   static constexpr int kResults = 1 + kToRows;
-  static constexpr bool kReadsCells = false;
+  static constexpr bool kReadsCells = false, kReadsWindows = kToRows || sizeof(Offset) == 1;
   static constexpr int kMostLoads = kToRows ? 0 : 1;
   Words results[kResults];
 
   INLINE void clear() {
     for (Words& result : results) result = Words{};
+  }
+
+  static INLINE void prefetch_windows(const Sources& from, Size first, Size count) {
+    prefetch(static_cast<const Offset*>(from.offsets), first);
+    UNROLL
+    for (Size i = 0; i < count; i += 64 / sizeof(Value))
+      prefetch(static_cast<const Value*>(from.values), first + i);
   }
 
   template <bool kIsFirst, class Fetch>

@@ -49,15 +49,24 @@ INLINE void fold(const Sources& from, const std::array<Array, 3>& to, List<Link>
     });
 }
 
+// A window is too many streams for the processor's own prefetcher, so a sweep prefetches what it
+// will read and write about this many values later.
+constexpr Size kPrefetchDistance = 768;
+
+// Whether a cache line could start within vector `i` of neighbouring ones, if one starts the first.
+template <class T>
+constexpr bool starts_a_line(int i) {
+  return i * kLanes * sizeof(T) % 64 == 0;
+}
+
 template <bool kPrefetches>
 struct ChannelLink {
   Words offset, index;
-  Size at, step;
+  Size at, step, ahead;
 
   template <class T>
   INLINE Words fetch(const T* array, int i) const {
-    // A large window is too many streams for the processor's own prefetcher.
-    if (kPrefetches) prefetch(array + at + i * step, kUnrolled * kLanes);
+    if (kPrefetches && starts_a_line<T>(i)) prefetch(array + at + i * step, ahead);
     return load(array + at + i * step);
   }
 };
@@ -71,23 +80,35 @@ void sweep_channels(const Sweep& sweep, Place start, Size planes, Place apart, S
   const bool streams = sweep.to.is_worth_streaming();
   const Place cell{sweep.from.shape[kChannels], sweep.to.shape[kChannels]};
   const Place plane{volume(sweep.from.shape, kDepth), volume(sweep.to.shape, kDepth)};
+  const Size cells_ahead = ceil_div(kPrefetchDistance, channels);
   for (; planes--; start.source += plane.source, start.target += plane.target)
     for (const Rows::Row& row : sweep.rows.all)
       for (Size w = 0; w < width; ++w) {
         const List<Link> rows = row.links, columns = sweep.columns[w];
         const Size target = start.target + row.target + w * cell.target;
         const auto fold_from = [&](auto count, Size c, Place step) ALWAYS {
-          constexpr bool kPrefetches = Fold::kReadsCells && decltype(count)::value != kCount;
+          // Going backwards, each window is the last link of its first cell.
+          if constexpr (kCount == 1 && Fold::kReadsWindows) {
+            if (rows.size() && columns.size()) {
+              const Size last = rows.last[-1].source + columns.last[-1].source * cell.source;
+              Fold::prefetch_windows(from, start.source + c + last + cells_ahead * cell.source,
+                                     count * kLanes);
+            }
+          }
           fold<Fold, count>(
               from, to, rows, columns,
               [&](const Link& a, const Link& b) ALWAYS {
-                return ChannelLink<kPrefetches>{
+                return ChannelLink<kCount == 1 && Fold::kReadsCells>{
                     splat(a.offset + b.offset), splat(a.index + b.index),
-                    start.source + c + a.source + b.source * cell.source, step.source};
+                    start.source + c + a.source + b.source * cell.source, step.source,
+                    cells_ahead * cell.source};
               },
               [&](auto* array, int i, Words v) ALWAYS {
                 auto* const at = array + target + c + i * step.target;
-                Fold::kResults == 1 && streams ? stream(at, v) : store(at, v);
+                if (Fold::kResults == 1 && streams) return stream(at, v);
+                if (kCount == 1 && starts_a_line<decltype(*at)>(i))
+                  prefetch(at, cells_ahead * cell.target);
+                store(at, v);
               });
         };
         Size c = 0;

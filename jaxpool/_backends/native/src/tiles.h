@@ -70,7 +70,7 @@ class Tiling {
       : is_separate(pays_to_separate(pool)),
         loads(!pool.backward && pool.axes[kWidth].stride != 1 ? 2 : 1),
         lanes(cheapest_lanes(pool, width)),
-        unrolls_across_planes(pays_to_unroll_planes(pool, width)),
+        unrolls_across_planes(pool.axes[kChannels].length < kUnrolled * width),
         targets_(pool.targets()),
         tile_(targets_) {
     // A transposed tile needs a plane for each lane. Other tiles keep their rows or channels long.
@@ -113,13 +113,6 @@ class Tiling {
     const double rows_read = 1.0 * depth.length * height.length / depth.outputs / height.outputs;
     return width.fills_every_window() &&
            rows * width.size > rows_read * (width.size + 3) + 1.5 * rows + 6;
-  }
-
-  // Memory is faster when read at several distant places at once, as large planes are if they are
-  // unrolled. A wide window already reads at enough places.
-  static bool pays_to_unroll_planes(const Pool& pool, Size width) {
-    if (pool.axes[kChannels].length < kUnrolled * width) return true;
-    return volume(pool.shape(false), kDepth) > kMostValues && pool.links(kWidth) < 5;
   }
 
   // Compares rough counts of the cycles for each target.
