@@ -83,6 +83,7 @@ def _three_axes(shape: Shape, plan: Plan) -> Shape:
 
 def _takes_whole_axes(job: Job, shape: Shape, has_mask: bool) -> bool:
     """Whether the library fills its vectors and threads, and XLA needs more than one pass."""
+    # A single reduction stays in XLA, which can fuse it with the steps that compute its input.
     is_one_reduction = isinstance(job, Sum) or (
         isinstance(job, Winners) and not (job.searches or MAXIMUM_DROPS_NAN)
     )

@@ -31,6 +31,24 @@ struct Presence {
   }
 
  private:
+  static constexpr Size kBatch = 32;
+
+  // Settles a batch of neighbouring windows at once, if their counts cannot cross `wanted`. `count`
+  // is that of the first window without its last cell, and is moved past the batch.
+  static bool skips(const uint8_t* cells, Size size, int32_t wanted, int32_t& count,
+                    bool* results) {
+    uint8_t entering = 0, leaving = 0, losses = 0;
+    for (int i = 0; i < kBatch; ++i) {
+      entering += cells[size - 1 + i], leaving += cells[i];
+      losses += cells[i] > cells[size + i];
+    }
+    const bool all_have_enough = count + cells[size - 1] - losses >= wanted;
+    if (!all_have_enough && count + entering >= wanted) return false;
+    std::fill_n(results, kBatch, all_have_enough);
+    count += entering - leaving;
+    return true;
+  }
+
   // Compilers turn the loops over a constant number of channels into vector instructions.
   template <int kChannels>
   void slide(Size plane, Size channel, Range windows) const {
@@ -47,6 +65,11 @@ struct Presence {
     for (Size i = std::max<Size>(start, 0); i < std::min(start + size - 1, length); ++i)
       for (int c = 0; c < kChannels; ++c) counts[c] += cells[i * pitch + c];
     for (Size i = windows.begin; i < windows.end; ++i) {
+      if (kChannels == 1 && pitch == 1 && (i - windows.begin) % kBatch == 0) {
+        while (i - low >= 0 && i + kBatch < windows.end && i - low + size + kBatch <= length &&
+               skips(cells + i - low, size, wanted, counts[0], results + i))
+          i += kBatch;
+      }
       const uint8_t *const last = row(i - low + size - 1), *const first = row(i - low);
       bool has_enough[kChannels];
       for (int c = 0; c < kChannels; ++c) {

@@ -39,6 +39,7 @@ void scan(const Summaries& call, const Words* cells, Size count, Scratch& scratc
 
 // Copies a task's cells and results, if its lanes are the channels of one run.
 struct ChannelLanes {
+  static constexpr Size kRowsAhead = 16;  // of the row that is copied, to prefetch
   const Summaries& call;
   Size plane, first, channel, count;  // the run has `count` windows from `first` on
 
@@ -60,6 +61,7 @@ struct ChannelLanes {
       const Size at = row * channels + channel, end = length * channels;
       const Words flags =
           call.mask_channels > 1 ? load_before(mask, at, end) : splat(!mask || mask[row]);
+      prefetch(values + at, kRowsAhead * channels);
       cells[i] = marked(load_before(values, at, end), (Ints)flags > 0);
     }
   }
@@ -67,8 +69,10 @@ struct ChannelLanes {
   void scatter(const Words* results, uint32_t* to) const {
     const Size lanes = call.channels - channel;
     to += (plane * call.axis.outputs + first) * call.channels + channel;
-    for (Size i = 0; i < count; ++i, to += call.channels)
+    for (Size i = 0; i < count; ++i, to += call.channels) {
+      prefetch(to, kRowsAhead * call.channels);
       lanes >= kLanes ? store(to, results[i]) : store_first(to, results[i], lanes);
+    }
   }
 };
 
@@ -103,6 +107,7 @@ struct RunLanes {
                           : across_an_end(values[i], masks[i], at, padding);
           continue;
         }
+        prefetch(values[i] + at, kLanes * count);  // about where the next task reads
         square[i] =
             marked(read<Words>(values[i] + at), masks[i] ? (Ints)load(masks[i] + at) > 0 : ~Ints{});
       }
@@ -124,6 +129,7 @@ struct RunLanes {
         const Size at = firsts[i] + done, left = std::min(count - done, outputs - at);
         if (i >= lanes || left <= 0) continue;
         uint32_t* const place = to + planes[i] * outputs + at;
+        prefetch(place, kLanes * count);
         left >= kLanes ? store(place, square[i]) : store_first(place, square[i], left);
       }
     }

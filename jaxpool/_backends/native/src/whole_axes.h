@@ -13,6 +13,8 @@ class Block {
     if (call.channels == 1) {
       const Size first = task * call.planes_at_once();
       results_ = {first, std::min(first + call.planes_at_once(), call.planes)};
+      const Size length = call.axis.length;
+      ahead_ = length <= 2048 ? 2 * length * ceil_div(256, length) : 512;
     } else {
       const Size pieces = call.pieces(threads), piece = task % pieces;
       const auto cut = [&](Size i) { return call.channels * i / pieces / kMostLanes * kMostLanes; };
@@ -86,55 +88,61 @@ class Block {
     }
   }
 
-  // Folds each plane with neighbouring cells in its lanes, and then merges each state's lanes.
   template <bool kIsMasked, class State, class StateOf>
   void fold_planes(State* states, const Floats* references, StateOf state_of) const {
-    constexpr int kAtOnce = 2;  // so that neither waits for its own last step
-    const Size length = call_.axis.length;
-    const Size ahead = length <= 2048 ? kAtOnce * length * ceil_div(256, length) : 512;
-    Ints lanes;
-    for (int i = 0; i < kLanes; ++i) lanes[i] = i;
-    for (Size v = 0; v < vectors; ++v) {
-      State each[kLanes];
-      for (Size lane = 0; lane < std::min(kLanes, results_.size() - v * kLanes); lane += kAtOnce) {
-        const float* cells[kAtOnce];
-        const uint8_t* masks[kAtOnce];
-        Floats own_references[kAtOnce];
-        State own[kAtOnce];
-        UNROLL
-        for (int i = 0; i < kAtOnce; ++i) {  // a spare lane repeats the last plane
-          const Size plane = std::min(results_.begin + v * kLanes + lane + i, results_.end - 1);
-          cells[i] = call_.cells_of(plane, 0),
-          masks[i] = kIsMasked ? call_.mask_of(plane, 0) : nullptr;
-          own_references[i] = Floats{} + (references ? references[v][lane + i] : 0);
-        }
-        const auto add = [&](Size at, Ints is_new) ALWAYS {
-          UNROLL
-          for (int i = 0; i < kAtOnce; ++i) {
-            Cells next = read_cells<kIsMasked>(cells[i] + at, kIsMasked ? masks[i] + at : nullptr);
-            next.present &= is_new;
-            prefetch(cells[i] + at, ahead);
-            own[i] = merged(own[i], state_of(next, lanes + (int32_t)at, own_references[i]));
-          }
-        };
-        Size at = 0;
-        for (; at + kLanes <= length; at += kLanes) add(at, ~Ints{});
-        if (at < length) add(length - kLanes, lanes >= (int32_t)(at + kLanes - length));
-        UNROLL
-        for (int i = 0; i < kAtOnce; ++i) each[lane + i] = own[i];
-      }
-      for (Size left = kLanes / 2; left; left /= 2)
-        for (Size i = 0; i < left; ++i) {
-          const State a = each[2 * i], b = each[2 * i + 1];
-          each[i] = merged(alternate<0>(a, b), alternate<1>(a, b));
-        }
-      states[v] = each[0];
+    const auto* const each_reference = reinterpret_cast<const float*>(references);
+    for (Size v = 0; v < vectors; ++v)
+      states[v] = fold_group<kLanes, kIsMasked, State>(v * kLanes, each_reference, state_of);
+  }
+
+  // Returns a state in which each of `kCount` planes from `first` on has an equal share of the
+  // lanes.
+  template <int kCount, bool kIsMasked, class State, class StateOf>
+  State fold_group(Size first, const float* references, StateOf state_of) const {
+    State a, b;
+    if (first >= results_.size()) return a;
+    if constexpr (kCount == 2) {
+      fold_pair<kIsMasked>(first, references, state_of, a, b);
+    } else {
+      a = fold_group<kCount / 2, kIsMasked, State>(first, references, state_of);
+      b = fold_group<kCount / 2, kIsMasked, State>(first + kCount / 2, references, state_of);
     }
+    return merged(alternate<0>(a, b), alternate<1>(a, b));
+  }
+
+  // Folds two planes at once, so that neither waits for its own last step. The lanes hold
+  // neighbouring cells. If there is no second plane, the first stands in for it.
+  template <bool kIsMasked, class State, class StateOf>
+  INLINE void fold_pair(Size first, const float* references, StateOf state_of, State& a,
+                        State& b) const {
+    const Size length = call_.axis.length,
+               numbers[] = {first, std::min(first + 1, results_.size() - 1)};
+    const float* cells[2];
+    const uint8_t* masks[2];
+    for (const int i : {0, 1}) {
+      cells[i] = call_.cells_of(results_.begin + numbers[i], 0);
+      masks[i] = kIsMasked ? call_.mask_of(results_.begin + numbers[i], 0) : nullptr;
+    }
+    Ints lanes;
+    UNROLL
+    for (int i = 0; i < kLanes; ++i) lanes[i] = i;
+    const auto add = [&](State& state, int i, Size at, Ints is_new) ALWAYS {
+      Cells next = read_cells<kIsMasked>(cells[i] + at, kIsMasked ? masks[i] + at : nullptr);
+      next.present &= is_new;
+      prefetch(cells[i] + at, ahead_);
+      const Floats reference = Floats{} + (references ? references[numbers[i]] : 0);
+      state = merged(state, state_of(next, lanes + (int32_t)at, reference));
+    };
+    Size at = 0;
+    for (; at + kLanes <= length; at += kLanes) add(a, 0, at, ~Ints{}), add(b, 1, at, ~Ints{});
+    if (at == length) return;
+    const Ints is_new = lanes >= (int32_t)(at + kLanes - length);
+    add(a, 0, length - kLanes, is_new), add(b, 1, length - kLanes, is_new);
   }
 
   const Summaries& call_;
-  Size plane_ = 0;
-  Range results_;  // the channels of that plane, or else planes
+  Size plane_ = 0, ahead_ = 0;  // `ahead_` is how far ahead to prefetch the cells of planes
+  Range results_;               // the channels of that plane, or else planes
 };
 
 INLINE Floats flipped(Floats v, uint32_t sign) { return (Floats)((Words)v ^ sign); }
