@@ -199,6 +199,9 @@ CHANGES = {
         "_broadcasts_bins",
         False,
     ),
+    "mirrors": _inherited(
+        "Covers for a sum's gradient at stride 1", _pools("avg gradient"), "mirrors_sums"
+    ),
     "chains": _inherited("No barrier between the pools of a chain", _chain, "finished"),
     "float32": _inherited(
         "Segments of many channels summed in float64", _segments, "scatters_in_float64"

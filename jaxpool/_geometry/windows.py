@@ -87,6 +87,10 @@ class Window(NamedTuple):
         )
         return window if self.outputs > 1 else window._replace(stride=max(1, window.span))
 
+    def mirrored(self) -> "Window":
+        """Returns, at a stride of 1, each cell's window over the outputs whose windows hold it."""
+        return self._replace(length=self.outputs, outputs=self.length, low=self.span - 1 - self.low)
+
     def without_padding(self) -> tuple["Window", "Window"]:
         """Returns windows of one tap that only pad the input, and these windows over the result."""
         pad = Window(self.axis, self.length, self.reach, 1, 1, low=self.low)

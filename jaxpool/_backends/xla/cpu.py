@@ -48,12 +48,12 @@ def _as_taps(window: Window | Bins) -> Window | Bins:
 
 def _prefers_taps(task: Task, windows: Sequence[Window], shape: Shape) -> bool:
     """Whether slicing taps can be 1.3 times as fast as `lax.reduce_window`."""
-    if len(windows) != 1:
+    if task.is_sum or len(windows) != 1:
         return True
     (window,) = windows
     is_plain = window.stride == 1 and window.overlaps and window.axis != _minor_axis(shape)
     is_short = window.size <= 3 and _has_few_pads(windows, shape)
-    return not is_plain or is_short or (task.is_sum and window.has_empty_ends)
+    return not is_plain or is_short
 
 
 def _has_many_pads(pipeline: Pipeline) -> bool:
@@ -95,6 +95,7 @@ def _padded_early(pipeline: Pipeline) -> Pipeline:
 
 class CpuTuning(Tuning):
     loops_for_each_result = True
+    mirrors_sums = True  # that pads once, where each cover would test for padding
 
     def materialize(self, x: Arrays) -> Arrays:
         return loop_barrier(x)

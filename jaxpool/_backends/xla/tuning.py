@@ -55,6 +55,7 @@ class Tuning:
     # Whether XLA gives each result of a kernel its own loop. What several results have in common,
     # pads included, is then either stored or computed again for each.
     loops_for_each_result = False
+    mirrors_sums = False  # whether a sum's gradient at a stride of 1 is a sum of mirrored windows
 
     def materialize(self, x: Arrays) -> Arrays:
         """Makes XLA store `x`, so that it is not computed again for each use."""

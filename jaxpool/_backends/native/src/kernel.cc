@@ -36,8 +36,9 @@ namespace jaxpool {
 namespace {
 
 // These headers must be compiled for the instruction set, so they come after its pragma.
-#include "bins.h"
 #include "picking.h"
+#include "region_maxima.h"
+#include "region_samples.h"
 #include "rolling.h"
 #include "sweep.h"
 #include "transposes.h"
@@ -154,6 +155,20 @@ void jaxpool::run<LANES>(const Summaries& call, Size threads, Range tasks, Summa
 
 template <>
 void jaxpool::run<LANES>(const Regions& call, Size threads, Range tasks, RegionWorkspace& work) {
-  if (!call.writes_maps()) return run_forward(call, tasks, work);
-  for (Size task = tasks.begin; task < tasks.end; ++task) run_backward(call, threads, task, work);
+  if (call.writes_maps()) {
+    for (Size task = tasks.begin; task < tasks.end; ++task) {
+      const Range boxes = call.boxes_of(task, threads), channels = call.channels_of(task, threads);
+      for (Size box = boxes.begin; box < boxes.end; ++box)
+        call.job == RegionJob::kSpread ? sample_box<true>(call, box, {0, call.rows}, channels, work)
+                                       : send_box_back(call, box, channels);
+    }
+    return;
+  }
+  for (Size box = tasks.begin / call.rows; box * call.rows < tasks.end; ++box) {
+    const Size first = box * call.rows;
+    const Range rows{std::max<Size>(tasks.begin - first, 0),
+                     std::min(tasks.end - first, call.rows)};
+    call.job == RegionJob::kFind ? find_in_box(call, box, rows, work)
+                                 : sample_box<false>(call, box, rows, {0, call.channels}, work);
+  }
 }
