@@ -200,7 +200,9 @@ CHANGES = {
         False,
     ),
     "mirrors": _inherited(
-        "Covers for a sum's gradient at stride 1", _pools("avg gradient"), "mirrors_sums"
+        "Covers for a sum's gradient at stride 1",
+        _pools("avg gradient", ranks=[1], sizes=[5, 7]),
+        "mirrors_sums",
     ),
     "chains": _inherited("No barrier between the pools of a chain", _chain, "finished"),
     "float32": _inherited(

@@ -16,7 +16,7 @@ from jaxpool._backends.xla.tuning import Task, Tuning
 from jaxpool._backends.xla.workarounds import unfolded
 from jaxpool._dtypes import accumulator
 from jaxpool._geometry.bins import Bins, Geometry
-from jaxpool._geometry.windows import Window
+from jaxpool._geometry.windows import MOST_UNROLLED, Window
 from jaxpool._jobs import Job, Linear, Winners
 from jaxpool._reductions import Reduction
 from jaxpool._types import Shape
@@ -48,12 +48,12 @@ def _as_taps(window: Window | Bins) -> Window | Bins:
 
 def _prefers_taps(task: Task, windows: Sequence[Window], shape: Shape) -> bool:
     """Whether slicing taps can be 1.3 times as fast as `lax.reduce_window`."""
-    if task.is_sum or len(windows) != 1:
+    if len(windows) != 1:
         return True
     (window,) = windows
     is_plain = window.stride == 1 and window.overlaps and window.axis != _minor_axis(shape)
     is_short = window.size <= 3 and _has_few_pads(windows, shape)
-    return not is_plain or is_short
+    return not is_plain or is_short or (task.is_sum and window.is_padded)
 
 
 def _has_many_pads(pipeline: Pipeline) -> bool:
@@ -95,7 +95,6 @@ def _padded_early(pipeline: Pipeline) -> Pipeline:
 
 class CpuTuning(Tuning):
     loops_for_each_result = True
-    mirrors_sums = True  # that pads once, where each cover would test for padding
 
     def materialize(self, x: Arrays) -> Arrays:
         return loop_barrier(x)
@@ -180,6 +179,13 @@ class CpuTuning(Tuning):
         if offsets.dtype.itemsize < 4 and any(_masks_loads(s, _minor_axis(shape)) for s in stages):
             return loop_barrier(offsets.astype(np.uint32))
         return offsets
+
+    def mirrors_sums(self, geometry: Geometry, shape: Shape) -> bool:
+        # That takes a pass to pad, but saves many covers a test for padding on the minor axis.
+        if not all(isinstance(window, Window) and window.stride == 1 for window in geometry):
+            return False
+        long = [window for window in geometry if window.size > 1]
+        return [w.axis for w in long] == [_minor_axis(shape)] and 4 < long[0].size <= MOST_UNROLLED
 
     def scatters_in_float64(self, channels: int) -> bool:
         return channels == 1  # XLA stores the widened input, which costs too much for wider rows

@@ -42,7 +42,7 @@ def cover_sums(tuning: Tuning, y: Array, plan: Plan, divisors: Table | None = No
     geometry, shape = resolve(plan), unpooled_shape(y.shape, plan)
     terms = y.astype(accumulator(y.dtype))
     terms = condensed(terms if divisors is None else terms / divisors, repeats, Reduction.SUM)
-    if tuning.mirrors_sums and all(isinstance(w, Window) and w.stride == 1 for w in geometry):
+    if tuning.mirrors_sums(geometry, shape):
         return window_sums(tuning, terms, tuple(cast(Window, w).mirrored() for w in geometry))
     if tuning.sums_back_by_reduce_window(geometry):
         # The stride of a lone window changes no result, and 1 transposes to no interior pad.

@@ -55,7 +55,6 @@ class Tuning:
     # Whether XLA gives each result of a kernel its own loop. What several results have in common,
     # pads included, is then either stored or computed again for each.
     loops_for_each_result = False
-    mirrors_sums = False  # whether a sum's gradient at a stride of 1 is a sum of mirrored windows
 
     def materialize(self, x: Arrays) -> Arrays:
         """Makes XLA store `x`, so that it is not computed again for each use."""
@@ -116,6 +115,10 @@ class Tuning:
     def offsets_for_covers(self, stages: Sequence[Stage], shape: Shape, offsets: Array) -> Array:
         """Returns `offsets` in the dtype that a backward pass through `stages` reads fastest."""
         return offsets
+
+    def mirrors_sums(self, geometry: Geometry, shape: Shape) -> bool:
+        """Whether a sum's gradient is a sum over mirrored windows. That needs a stride of 1."""
+        return False
 
     def sums_back_by_reduce_window(self, geometry: Geometry) -> bool:
         """Whether a sum's gradient is JAX's own transpose, instead of a pass over covers."""
