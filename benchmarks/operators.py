@@ -27,7 +27,7 @@ def run(name, peers, drawn=None, dtype=None):
     if dtype:
         cases = [case._replace(dtype=dtype) for case in cases]
     if ON_GPU or kind != "max" or job == INFERENCE:
-        peers = [peer for peer in peers if peer != WITHOUT_NATIVE]  # no native kernel applies
+        peers = [peer for peer in peers if peer != WITHOUT_NATIVE]  # few native kernels apply
     if ON_GPU or (kind, job, cases[0].dtype) != ("max", TRAINING, "float32"):
         peers = [peer for peer in peers if not peer.startswith("oneDNN")]
     table = Table(f"{name}: {job}", [*peers, "copy"])
@@ -37,4 +37,6 @@ def run(name, peers, drawn=None, dtype=None):
     if name == "max-training":
         plain = {case.name for case in cases if (case.size, case.stride) in [(2, 2), (3, 2)]}
         table.summarize_one("k2 s2 and k3 s2", "copy", names=plain)
+        long = {case.name for case in cases if case.stride == 1 and case.size >= 5}
+        table.summarize_one("k5 to k13 at stride 1", "torch", names=long)
     return table
