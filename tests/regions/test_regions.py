@@ -15,6 +15,7 @@ from tests.support.agreement import assert_close, assert_equal
 from tests.support.compiling import UNOPTIMIZED
 from tests.support.meshes import PLANES, mesh_for, put, run
 from tests.support.refusals import refused
+from tests.support.routes import why_not_native
 from tests.support.steps import assert_answers, gradient_of_sum, quickly, with_gradient
 
 RNG = sampling.generator("regions")
@@ -124,6 +125,20 @@ def test_a_vast_box_still_weighs_every_cell(reach):
     boxes = np.float32([[0, -reach, 0, 1.1 * reach, 1]])
     values = jaxpool.roi_align(np.ones((1, 1, 2, 9), np.float32), boxes, (1, 3))
     np.testing.assert_allclose(values.ravel() * 0.7 * reach, [0, 10, 0], rtol=0.101)
+
+
+@pytest.mark.parametrize("route", ["cpu", None])
+def test_a_vast_box_ends_where_it_says(route):
+    """Its last samples lie at 0.5, 1.5 and 2.5, and one more is near enough to the first cell."""
+    x = np.float32([[[[1, 10, 100, 1000, np.nan, np.nan]]]])
+    values = jaxpool.roi_align(x, np.float32([[0, -3 * 2**29, 0, 3, 1]]), (1, 3))
+    np.testing.assert_allclose(values.ravel() * 2**29, [0, 0, 1 + 5.5 + 55 + 550], 1e-6)
+
+
+@pytest.mark.skipif(bool(why_not_native()), reason="XLA would take each sample in turn")
+def test_thousands_of_samples_between_two_cells_keep_their_weight():
+    x, boxes = np.ones((1, 1, 4, 4), np.float32), np.float32([[0, 1.3, 1.3, 1.3, 1.3]])
+    np.testing.assert_allclose(jaxpool.roi_align(x, boxes, 1, 1, 16383, aligned=True), 1, 1e-6)
 
 
 @pytest.mark.parametrize("ratio", [-1, 200])

@@ -13,6 +13,7 @@ from jaxpool._backends.xla.regions.boxes import Placed, place
 from jaxpool._backends.xla.regions.kernels import flattened
 from jaxpool._backends.xla.regions.samples import samples_of
 from jaxpool._backends.xla.regions.winners import bins_of
+from jaxpool._dtypes import rounded
 from jaxpool._jobs import Kernel, RegionAverage, RegionCollect, Regions, RegionWinners
 from jaxpool._tracing import ShapedArray
 
@@ -32,7 +33,7 @@ def _guide(job: Regions, placed: Placed) -> Array:
     """Returns each box's `Samples`, or the `Edges` of its bins, as `src/regions.h` has them."""
     axes = zip(placed.extents, job.layout.output_size, strict=True)
     if isinstance(job, RegionAverage):
-        return jnp.concatenate([a for axis in axes for a in samples_of(job, *axis)[:5]], 2)
+        return jnp.concatenate([a for axis in axes for a in samples_of(job, *axis)[:-1]], 2)
     return jnp.concatenate([jnp.stack(bins_of(*axis, placed.is_real), -1) for axis in axes], 3)
 
 
@@ -60,7 +61,7 @@ def _run(instruction_set: int, name: str, job: Regions, *arrays: Array) -> list[
     bad = 0 if job.is_derivative else -1
     kinds = jnp.where(placed.is_invalid, bad, placed.is_real.astype(np.int32))
     numbers = jnp.stack([placed.origin, *(extent.length for extent in placed.extents), kinds], -1)
-    cells = jnp.concatenate([flat(x.astype(np.float32)) for x in inputs], 1)
+    cells = jnp.concatenate([flat(rounded(x).astype(np.float32)) for x in inputs], 1)
     shapes = job.result_shapes(first.shape, boxes.shape)
     sizes = [math.prod(shape[1:]) for shape in shapes]
     # The gradients of all the maps are one array, to which the library adds.

@@ -42,8 +42,10 @@ _KINDS = "max", "min", "sum", "mean", "variance", "deviation", "norm", "power me
 _ROLLING_KINDS = _KINDS[2:6]
 _MOST_LANES = 16  # in any instruction set's vectors
 _LEAST_PLANES = 4  # threads cannot share a plane that has one channel
-_MOST_POWER = 7  # float64 holds this power of any float32
-_ROLLING_SIZES = range(12, 2**16 + 1)  # XLA is as fast with fewer taps. More would cost accuracy
+_HIGHEST_POWER = 7  # float64 holds this power of any float32
+# XLA is as fast with fewer taps. With more, a variance's sum of squares about one of its cells
+# could lose too many of float64's digits.
+_ROLLING_SIZES = range(12, 2**16 + 1)
 
 
 class _Request(NamedTuple):
@@ -110,7 +112,7 @@ def _is_rolling(plan: Plan) -> bool:
 
 
 def _takes_rolling(job: Job, request: _Request) -> bool:
-    # The gradient of a short variance needs another anchor than the mean, which the library gives.
+    # The library's anchor is the mean, but the gradient of short windows expects the highest cell.
     suits_gradient = is_centred(job) or not job.serves_a_derivative
     return request.kind in _ROLLING_KINDS and suits_gradient and _is_rolling(job.plan)
 
@@ -141,21 +143,23 @@ def _compact_mask(mask: Array, shape: Shape, plan: Plan) -> Array:
 def _summarize(
     instruction_set: int, job: Job, request: _Request, x: Array, mask: Array | None = None, **_: Any
 ) -> list[Array]:
-    """Runs `job`. A statistic's `filled` is not needed, since the operator replaces the rest."""
+    """Runs `job`. It ignores `filled`, since the operator replaces the other windows' results."""
     shape, window = job.result_shape(x.shape), job.plan[0]
     cells = x.reshape(_three_axes(x.shape, job.plan))
     dtypes = job.result_dtypes(x.dtype)
     if isinstance(job, Winners) and job.searches:
         dtypes = [x.dtype, np.dtype(np.uint32)]  # the values and their offsets
-    is_rolling = isinstance(window, Window) and not is_whole_axis(window)
+    size, low = cells.shape[1], 0
+    if isinstance(window, Window) and not is_whole_axis(window):
+        size, low = window.size, window.low
     types = [jax.ShapeDtypeStruct(_three_axes(shape, job.plan), dtype) for dtype in dtypes]
     results = jax.ffi.ffi_call("jaxpool_summaries", types)(
         *([cells] if mask is None else [cells, _compact_mask(mask, x.shape, job.plan)]),
         instruction_set=np.int64(instruction_set),
-        window=np.array([window.size, window.low] if is_rolling else [cells.shape[1], 0], np.int64),
+        window=np.array([size, low], np.int64),
         kind=np.int64(_KINDS.index(request.kind)),
         counts_padding=request.counts_padding,
-        ddof=np.float64(request.ddof),
+        ddof=np.float64(np.float32(min(request.ddof, 2.0**32))),  # rounded as in the gradient
         floor=np.float64(request.floor),
         power=np.int64(request.power),
     )
@@ -176,7 +180,7 @@ def kernel_for(
     request = _request(job)
     if request is None or x.dtype != np.float32 or not {*operands} <= {"mask", "filled"}:
         return None
-    if request.power not in range(1, _MOST_POWER + 1):
+    if request.power not in range(1, _HIGHEST_POWER + 1):
         return None
     is_whole, has_mask = all(map(is_whole_axis, job.plan)), "mask" in operands
     if not (

@@ -181,7 +181,7 @@ class CpuTuning(Tuning):
         return offsets
 
     def mirrors_sums(self, geometry: Geometry, shape: Shape) -> bool:
-        # That takes a pass to pad, but saves many covers a test for padding on the minor axis.
+        # On the minor axis, it is faster to pad once than to test each of many covers for padding.
         if not all(isinstance(window, Window) and window.stride == 1 for window in geometry):
             return False
         long = [window for window in geometry if window.size > 1]

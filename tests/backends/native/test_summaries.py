@@ -106,6 +106,18 @@ def test_a_small_spread_about_a_large_mean_keeps_its_digits(shape, scale):
         np.testing.assert_allclose(actual, windows.std(-1), 5e-7)
 
 
+def test_a_log_sum_exp_keeps_its_digits_near_zero_and_far_from_it():
+    x = np.float32(np.linspace(-80, 0, 4000))[:, None].repeat(50, 1)
+    x[:, 0] = 0
+    actual = on(None, functools.partial(jaxpool.logsumexp_pool, kernel_size=None, axes=1), x)
+    np.testing.assert_allclose(actual[:, 0], np.log1p(49 * np.exp(np.float64(x[:, 1]))), 5e-7)
+
+
+def test_a_ddof_that_rounds_to_the_count_leaves_no_variance():
+    pool = functools.partial(jaxpool.var_pool, kernel_size=None, axes=1, ddof=16 - 1e-7)
+    assert not np.any(on(None, pool, sampling.distinct(sampling.generator(), (4, 16))))
+
+
 @pytest.mark.parametrize(
     "change",
     [

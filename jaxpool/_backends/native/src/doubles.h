@@ -1,5 +1,6 @@
 // Arithmetic on vectors of float64, and functions that the vectors of float32 lack. A float64 holds
-// any small power of a float32, and adds up billions of them without losing a float32's digits.
+// up to the 7th power of any float32, and adds up billions of them without losing a float32's
+// digits.
 #pragma once
 
 #include "vectors.h"
@@ -54,4 +55,17 @@ INLINE Floats exp_of_negative(Floats x) {
   for (const float factorial : {720.f, 120.f, 24.f, 6.f, 2.f, 1.f, 1.f})
     series = series * r + 1 / factorial;
   return x < -87.33f ? Floats{} : series * (Floats)(((Words)shifted + 127) << 23);
+}
+
+// Returns `log(1 + x)` for a finite `x >= 0`. With `1 + x = 2**n * (1 + f)` and `s = f / (2 + f)`,
+// that is `n * log(2) + 2 * atanh(s)`, whose series is short if `f` is near 0.
+INLINE Floats log_of_one_plus(Floats x) {
+  constexpr uint32_t kRootOfHalf = 0x3F3504F3;
+  const Ints n = (Ints)((Words)(1 + x) - kRootOfHalf) >> 23;
+  const Floats f = n == 0 ? x : (Floats)((Words)(1 + x) - ((Words)n << 23)) - 1;
+  const Floats shrink = 1 / (2 + f), s = f * shrink;
+  Floats series = Floats{} + 2 / 9.f;
+  UNROLL
+  for (const float odd : {7.f, 5.f, 3.f, 1.f}) series = series * s * s + 2 / odd;
+  return __builtin_convertvector(n, Floats) * 0.693147181f + f * (shrink * series);
 }

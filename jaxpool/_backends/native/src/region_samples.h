@@ -6,21 +6,24 @@
 
 using BoxSide = RegionWorkspace::Side;
 
-// Lists the cells beside the samples of each of `bins`. A cell that several samples read is listed
-// once, and a cell with no weight is left out, so that a NaN there has no effect.
+// Lists the cells beside the samples of each of `bins`. Neighbouring samples share their taps,
+// and a cell with no weight is left out, so that a NaN there has no effect.
 void list_samples(const Samples& samples, Size length, Range bins, BoxSide& side) {
   const double start = samples.start, width = samples.width, halves = 2.0 * samples.total;
   const double spacing = 2 * width / halves, last = length - 1;
   for (Size bin = bins.begin; bin < bins.end; ++bin) {
     const Size known = side.taps.size();
     side.starts.push_back(known);
-    double first = samples.first + 1.0 * bin * samples.per_bin, stop = first + samples.per_bin;
-    if (spacing > 0.25) {  // a bin may have a vast number of samples, but few lie near the map
+    double first = samples.first + (bin - double{samples.first_bin}) * samples.per_bin,
+           stop = first + samples.per_bin;
+    // At the default ratio a bin may have a vast number of samples, but they are then about a cell
+    // apart, so few lie near the map.
+    if (spacing > 0.25) {
       first = std::max(first, std::floor((-1 - start) / spacing) - 1);
       stop = std::min(stop, std::ceil((length - start) / spacing) + 1);
     }
     const auto add = [&](double cell, double weight) ALWAYS {
-      const Tap tap{static_cast<int32_t>(cell), static_cast<float>(weight / samples.per_bin)};
+      const SideTap tap{static_cast<Size>(cell), weight / samples.per_bin};
       if (!(tap.weight > 0)) return;
       const Size size = side.taps.size();
       for (Size i = std::max(known, size - 2); i < size; ++i)
@@ -110,18 +113,20 @@ void sample_box(const Regions& call, Size number, Range rows, Range channels,
   };
   list(0, box.placed.height, rows, work.down), list(1, width, {0, call.columns}, work.across);
   const auto taps_of = [](const BoxSide& side, Size bin) ALWAYS {
-    return List<Tap>{side.taps.data() + side.starts[bin], side.taps.data() + side.starts[bin + 1]};
+    return List<SideTap>{side.taps.data() + side.starts[bin],
+                         side.taps.data() + side.starts[bin + 1]};
   };
   for (Size row = rows.begin; row < rows.end; ++row)
     for (Size column = 0; column < call.columns; ++column) {
-      const List<Tap> down = taps_of(work.down, row - rows.begin),
-                      across = taps_of(work.across, column);
+      const List<SideTap> down = taps_of(work.down, row - rows.begin),
+                          across = taps_of(work.across, column);
       const Size bin = row * call.columns + column, count = down.size() * across.size();
       Tap* const taps = work.taps.array<Tap>(count);
       Tap* tap = taps;
-      for (const Tap a : down)
-        for (const Tap b : across)
-          *tap++ = {static_cast<int32_t>(a.cell * width + b.cell), a.weight * b.weight};
+      for (const SideTap a : down)
+        for (const SideTap b : across)
+          *tap++ = {static_cast<int32_t>(a.cell * width + b.cell),
+                    static_cast<float>(a.weight * b.weight)};
       if (count) run_bin<kSpreads>(box, {taps, tap}, bin, channels);
       if (!count && !kSpreads) box.leave_empty(bin, channels);
     }

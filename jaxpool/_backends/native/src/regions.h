@@ -16,7 +16,7 @@ struct PlacedBox {
 
 // The fields of `Samples` in `xla/regions/samples.py`, for one box along one axis.
 struct Samples {
-  float start, width, total, per_bin, first;
+  float start, width, total, per_bin, first, first_bin;
 };
 
 struct Edges {
@@ -25,6 +25,7 @@ struct Edges {
 
 enum class RegionJob { kAverage, kSpread, kFind, kSendBack };
 
+// A *group* is some maps and the boxes on them, such as one item of a `vmap`.
 // Each group has its maps in turn, each map has its images, and each box has its bins. The channels
 // come after or before the cells of an image, and the bins of a box.
 struct Regions {
@@ -99,10 +100,16 @@ struct Tap {
   float weight;
 };
 
+// The same along one side of a bin. Its weight may be the sum of thousands of samples' weights.
+struct SideTap {
+  Size cell;
+  double weight;
+};
+
 // What a thread keeps from one task to the next.
 struct RegionWorkspace {
   struct Side {
-    std::vector<Tap> taps;
+    std::vector<SideTap> taps;
     std::vector<Size> starts;  // of each bin's taps
   } down, across;
   Scratch taps, columns;

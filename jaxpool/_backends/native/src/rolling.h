@@ -6,7 +6,8 @@
 
 #include "states.h"
 
-// The cells of one task in a thread's own memory, where one of the NaNs marks an absent cell.
+// A task copies its cells to a thread's own memory. There this NaN marks an absent cell, so a real
+// cell with the same bits becomes another NaN.
 constexpr uint32_t kAbsent = ~uint32_t{0};
 
 INLINE Words marked(Words values, Ints present) {

@@ -25,7 +25,8 @@ class Block {
   }
 
   // Sets each of `states` to the merged states of its cells, which are `state_of(cells, places,
-  // reference)`. A cell's reference is its result's lane in `references`, if there are any.
+  // reference)`. A reference is what an earlier pass found for the cell's window, such as its mean.
+  // It comes from `references`, if those are given.
   template <class State, class StateOf>
   INLINE void fold(State* states, const Floats* references, StateOf state_of) const {
     if (call_.channels == 1)
@@ -204,8 +205,8 @@ INLINE Doubles raised(Doubles base, Size power) {
   return product;
 }
 
-// The residuals are those of `_OfRatios` in `xla/statistics/powers.py`. The norm serves as the
-// peak.
+// The residuals are those of `_OfRatios` in `xla/statistics/powers.py`. They scale each window
+// by a number that no cell exceeds, which here is its norm.
 void run_powers(const Summaries& call, const Block& block, SummaryWorkspace& work) {
   Total* const totals = work.states.array<Total>(block.vectors);
   const Size power = call.power;
@@ -249,11 +250,10 @@ void run_logsumexps(const Block& block, SummaryWorkspace& work) {
     return Total{Total::of(terms).sum, -is_peak};
   });
   for (Size v = 0; v < block.vectors; ++v) {
-    const Doubles excess = totals[v].sum + to_doubles(totals[v].count - 1);
-    const Doubles logs = each_lane(excess, [](double each) { return std::log1p(each); });
-    const Floats total = to_floats(excess + all_of(1));
-    block.store(v, {to_floats(to_doubles(peaks[v].value) + logs), references[v],
-                    Cells{1 / total, total != 0}.or_zero()});
+    const Floats excess = to_floats(totals[v].sum + to_doubles(totals[v].count - 1)),
+                 total = excess + 1;
+    const Floats logs = log_of_one_plus(Cells{excess, excess > 0}.or_zero());
+    block.store(v, {peaks[v].value + logs, references[v], Cells{1 / total, total != 0}.or_zero()});
   }
 }
 

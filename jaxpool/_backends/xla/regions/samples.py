@@ -34,7 +34,8 @@ class Samples(NamedTuple):
     width: Array
     total: Array
     per_bin: Array
-    first: Array  # the number of the first sample: 0, unless `start` was moved
+    first: Array  # the number of the first sample in `first_bin`: 0, unless `start` was moved
+    first_bin: Array  # 0, or the count of bins if the samples are numbered from the box's end
     length: Array  # of the map
 
     def _position(self, q: Array) -> tuple[Array, Array]:
@@ -55,7 +56,7 @@ class Samples(NamedTuple):
 
     def _of_bins(self, bins: int) -> tuple[Array, Array]:
         """Returns the number of each bin's first sample, and of the sample after its last."""
-        edges = lax.broadcasted_iota(self.start.dtype, (1, 1, 1, bins), 3)
+        edges = lax.broadcasted_iota(self.start.dtype, (1, 1, 1, bins), 3) - self.first_bin
         return self.first + edges * self.per_bin, self.first + (edges + 1) * self.per_bin
 
     def cells_beside(self, bins: int, taps: Array) -> tuple[Array, Array]:
@@ -106,13 +107,15 @@ def samples_of(job: RegionAverage, extent: Extent, bins: int) -> Samples:
     start, end = (low - 0.5, high - 0.5) if job.aligned else (low, high)
     start, end = plain_barrier((start, end))  # or XLA would cancel the halves
     width = end - start if job.aligned else jnp.maximum(end - start, 1)
-    first, length = jnp.zeros_like(start), length.astype(start.dtype)
+    zeros, length = jnp.zeros_like(start), length.astype(start.dtype)
     if job.sampling_ratio:
         per_bin = jnp.full_like(start, job.sampling_ratio)
-        return Samples(start, width, per_bin * bins, per_bin, first, length)
+        return Samples(start, width, per_bin * bins, per_bin, zeros, zeros, length)
     per_bin = jnp.maximum(_rounded_up(width, bins), 0)
     spacing = jnp.where(per_bin > 0, width, 1) / jnp.maximum(per_bin * bins, 1)
     is_far = (start < -_FAR) & (end > 0)
-    skipped = jnp.floor(jnp.where(is_far, -start, 0) / jnp.where(is_far, spacing, 1))
-    start = jnp.where(is_far, jnp.clip(start + skipped * spacing, -2, 1), start)
-    return Samples(start, width, per_bin * bins, per_bin, -skipped, length)
+    from_end = is_far & (end < -start)  # the end that is nearer to the map has more digits
+    origin, first_bin = jnp.where(from_end, end, start), jnp.where(from_end, bins, zeros)
+    skipped = jnp.floor(jnp.where(is_far, -origin, 0) / jnp.where(is_far, spacing, 1))
+    start = jnp.where(is_far, jnp.clip(origin + skipped * spacing, -2, 1), start)
+    return Samples(start, width, per_bin * bins, per_bin, -skipped, first_bin, length)
