@@ -12,7 +12,7 @@ from jax.export import is_symbolic_dim
 
 from jaxpool import _dtypes
 from jaxpool._types import Axes, DType, HostArray
-from jaxpool._versions import MAXIMUM_DROPS_NAN
+from jaxpool._versions import ADDS_PRODUCTS_ONE_BY_ONE, MAXIMUM_DROPS_NAN
 
 # True while a kernel is traced for a program that XLA may partition. In every version of JAX, a
 # maximum across devices drops NaN.
@@ -58,7 +58,7 @@ def whole_sums(x: Array, axes: Axes, finish: Callable[[Array], Array] = lambda s
     added one by one, which loses digits. So such axes are summed too. A symbolic axis may turn out
     to have length 1, so there the product is hidden behind a rounding that changes nothing.
     """
-    if x.dtype == np.float32 and is_symbolic_dim(x.size):
+    if ADDS_PRODUCTS_ONE_BY_ONE and x.dtype == np.float32 and is_symbolic_dim(x.size):
         x = lax.reduce_precision(x, exponent_bits=8, mantissa_bits=23)
     summed = [axis for axis, length in enumerate(x.shape) if axis in axes or length == 1]
     return lax.expand_dims(finish(lax.reduce_sum(x, summed)), summed)

@@ -22,6 +22,9 @@ SELECT_AND_SCATTER_SHIFTS_A_SHARD = _BEFORE_0_12
 # XLA gathers a sharded array onto every device before it applies a layout constraint.
 LAYOUT_CONSTRAINT_GATHERS = _BEFORE_0_11
 
+# On a CPU, XLA adds the products in a long sum one by one, which loses digits.
+ADDS_PRODUCTS_ONE_BY_ONE = _BEFORE_0_11
+
 # An eager `scan` gives the wrong mesh to a constant residual that was made under `auto_axes`.
 SCAN_MISTYPES_CONSTANT_RESIDUALS = _BEFORE_0_12
 

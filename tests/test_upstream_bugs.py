@@ -150,7 +150,7 @@ def test_halves_are_taken_before_they_are_added():
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it follows x86's kernels")
-@fails(jax.__version_info__ < (0, 11))
+@fails(_versions.ADDS_PRODUCTS_ONE_BY_ONE)
 def test_a_long_sum_of_products_keeps_its_digits():
     """`workarounds.before_long_sum` and `_reductions.whole_sums` keep XLA from this kernel."""
     x = np.full((1, 2**20, 3), 0.1, np.float32)

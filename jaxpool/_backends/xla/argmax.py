@@ -90,7 +90,8 @@ def _argmax_stage(
     arrays = values, zeros or stage.taps(inner, 0), fallback
     if tuning.shares_a_loop(stage, x.shape):
         best, offsets = in_one_loop(winners, *arrays)
-    elif tuning.loops_for_each_result:  # a plain maximum is then the cheaper way to the values
+    elif tuning.loops_for_each_result and not stage.tap_axes:
+        # A plain maximum is then the cheaper way to the values. Stacked taps take one anyway.
         best, offsets = tuning.best_values(stage, reduction, x), winners(*arrays).offset
     else:
         best, offsets = winners(*arrays)

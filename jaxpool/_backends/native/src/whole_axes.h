@@ -76,6 +76,7 @@ class Block {
           UNROLL
           for (Size i = 0; i < kCount; ++i) {
             const Size at = rows[i] * channels + channel(v);
+            prefetch(cells + at, kRows * channels);
             const Cells own =
                 read_cells<kMasksLanes>(cells + at, kMasksLanes ? mask + at : nullptr);
             state = merged(state, state_of(own, (Ints)splat(rows[i]), reference));
