@@ -11,7 +11,7 @@ from jaxpool._backends.xla.quantiles.formula import as_windows
 from jaxpool._backends.xla.quantiles.short import is_short
 from jaxpool._geometry.bins import resolve
 from jaxpool._geometry.positions import MOST_POSITIONS
-from jaxpool._geometry.windows import Adaptive, Plan, Window, is_whole_axis
+from jaxpool._geometry.windows import Adaptive, Plan, Window
 from jaxpool._jobs import Collect, Job, Kernel, Quantile, Unpool, Winners
 from jaxpool._tracing import ShapedArray
 
@@ -65,14 +65,8 @@ def kernel_for(
         return functools.partial(calls.unpool, job) if is_in_order and has_dtypes else None
     if not (dtype.itemsize <= 2 or dtype == np.float32):  # the narrow ones are exact in float32
         return None
-    if type(job) is Winners and job.searches:
-        return (
-            functools.partial(calls.find, instruction_set, job)
-            if _takes_windows(job.plan)
-            else None
-        )
-    # For whole axes, XLA's gradient is one comparison, which it can fuse with its neighbours.
-    is_whole = all(map(is_whole_axis, job.plan))
-    if type(job) is Collect and job.transposed and not is_whole and _takes_windows(job.plan):
+    if type(job) is Winners and job.searches and _takes_windows(job.plan):
+        return functools.partial(calls.find, instruction_set, job)
+    if type(job) is Collect and job.transposed and _takes_windows(job.plan):
         return functools.partial(calls.send_back, instruction_set, job)
     return None

@@ -52,13 +52,16 @@ WHOLE_AXES = [
 ]
 
 
-@pytest.mark.parametrize(
-    "name", [name for name in POOLS if name != "sum_pool"]
-)  # that is plain JAX
+@pytest.mark.parametrize("name", sorted(POOLS.keys() - {"sum_pool"}))  # that one is plain JAX
 @pytest.mark.parametrize("turn", range(min(EXAMPLES, len(WHOLE_AXES))))
 def test_a_whole_axis(name, turn):
     shapes = WHOLE_AXES[(turn + 2 * list(POOLS).index(name)) % len(WHOLE_AXES)]
     _assert_pool_agrees(sampling.generator(name, turn), name, *shapes, None, **POOLS[name])
+
+
+@pytest.mark.parametrize("name", [name for name in POOLS if name not in ("sum_pool", "avg_pool")])
+def test_a_long_whole_axis_without_a_mask(name):
+    _assert_pool_agrees(sampling.generator(name), name, (5, 1100, 1), None, None, **POOLS[name])
 
 
 # The same, then a kernel size and its padding.
