@@ -116,6 +116,15 @@ def test_a_log_sum_exp_keeps_its_digits_near_zero_and_far_from_it():
     np.testing.assert_allclose(actual[:, 0], np.log1p(49 * np.exp(np.float64(x[:, 1]))), 5e-7)
 
 
+@pytest.mark.parametrize("p", range(1, 8))
+def test_a_norm_is_right_to_its_last_digit_at_any_magnitude(p):
+    x = np.float32(np.geomspace(1e-37, 3e38, 5000)[:, None] * (np.arange(16) == 3))
+    pool = functools.partial(jaxpool.lp_pool, kernel_size=None, p=p, axes=1)
+    np.testing.assert_array_equal(on(None, pool, x)[:, 0], x[:, 3])
+    x[:, 7] = x[:, 3] = x[:, 3] / 2
+    np.testing.assert_allclose(on(None, pool, x)[:, 0], np.float64(x[:, 3]) * 2 ** (1 / p), 6e-8)
+
+
 def test_a_ddof_that_rounds_to_the_count_leaves_no_variance():
     pool = functools.partial(jaxpool.var_pool, kernel_size=None, axes=1, ddof=16 - 1e-7)
     assert not np.any(on(None, pool, sampling.distinct(sampling.generator(), (4, 16))))

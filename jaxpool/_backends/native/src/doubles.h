@@ -16,19 +16,29 @@ INLINE Doubles at_least_zero(Doubles v) {  // NaN stays NaN
   return {v.low < 0 ? HalfOfDoubles{} : v.low, v.high < 0 ? HalfOfDoubles{} : v.high};
 }
 
-// Returns the square root to within a tenth, by halving the exponent.
-INLINE Doubles rough_root(Doubles v) {
-  typedef uint64_t Bits __attribute__((vector_size(4 * LANES)));
-  constexpr uint64_t kHalfOfBias = uint64_t{1023} << 51, kSign = uint64_t{1} << 63;
-  return {(HalfOfDoubles)((((Bits)v.low & ~kSign) >> 1) + kHalfOfBias),
-          (HalfOfDoubles)((((Bits)v.high & ~kSign) >> 1) + kHalfOfBias)};
+INLINE Doubles raised(Doubles base, Size power) {
+  Doubles product = base;
+  while (--power) product = product * base;
+  return product;
 }
 
-template <class Function>
-INLINE Doubles each_lane(Doubles v, Function function) {
-  for (int i = 0; i < kLanes / 2; ++i)
-    v.low[i] = function(v.low[i]), v.high[i] = function(v.high[i]);
-  return v;
+// Returns a root of `|v|` to within 7%, by dividing the exponent.
+INLINE Doubles rough_root(Doubles v, Size power) {
+  typedef uint64_t Bits __attribute__((vector_size(4 * LANES)));
+  const uint64_t whole = uint64_t{1} << 32, share = whole / power;
+  const uint64_t bias = (1023 << 20) * (whole - share);
+  return {(HalfOfDoubles)(((Bits)v.low << 1 >> 33) * share + bias),
+          (HalfOfDoubles)(((Bits)v.high << 1 >> 33) * share + bias)};
+}
+
+// Returns a root of `v >= 0`. Up to the 7th, four steps of Newton's method give 11 digits.
+INLINE Floats root(Doubles v, Size power) {
+  if (power == 2) return to_floats({square_root(v.low), square_root(v.high)});
+  Doubles guess = rough_root(v, power);
+  for (int step = 0; step < 4; ++step)
+    guess = guess * all_of(1.0 / power) * (all_of(power - 1) + v / raised(guess, power));
+  return to_floats({(v.low > 0) & (v.low < INFINITY) ? guess.low : v.low,
+                    (v.high > 0) & (v.high < INFINITY) ? guess.high : v.high});
 }
 
 template <int kOdd>

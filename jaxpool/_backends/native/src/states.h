@@ -112,7 +112,7 @@ INLINE Results results_of(const Summaries& call, const Moments& moments) {
     const Floats variance = Cells{to_floats(squares / divisor), has_enough}.or_zero();
     return {variance, centre, to_floats(gap), variance};
   }
-  const Floats unit = binary_unit(to_floats(rough_root(mean * mean + squares)));
+  const Floats unit = binary_unit(to_floats(rough_root(mean * mean + squares, 2)));
   const Doubles scale = to_doubles(reciprocal(unit));
   const Floats root =
       Cells{square_root(to_floats(squares * scale * scale / divisor)), has_enough}.or_zero();

@@ -200,12 +200,6 @@ void run_variances(const Summaries& call, const Block& block, SummaryWorkspace& 
   }
 }
 
-INLINE Doubles raised(Doubles base, Size power) {
-  Doubles product = base;
-  while (--power) product = product * base;
-  return product;
-}
-
 // The residuals are those of `_OfRatios` in `xla/statistics/powers.py`. They scale each window
 // by a number that no cell exceeds, which here is its norm.
 void run_powers(const Summaries& call, const Block& block, SummaryWorkspace& work) {
@@ -224,13 +218,9 @@ void run_powers(const Summaries& call, const Block& block, SummaryWorkspace& wor
       return Total{raised(cell.sum, power), cell.count};
     });
   }
-  const auto root = [&](Doubles v) ALWAYS {
-    if (power == 2) return to_floats({square_root(v.low), square_root(v.high)});
-    return to_floats(each_lane(v, [&](double each) { return std::pow(each, 1.0 / power); }));
-  };
   for (Size v = 0; v < block.vectors; ++v) {
-    const Floats values = root(is_mean ? totals[v].mean() : totals[v].sum);
-    const Floats norm = is_mean && call.result_count > 1 ? root(totals[v].sum) : values;
+    const Floats values = root(is_mean ? totals[v].mean() : totals[v].sum, power);
+    const Floats norm = is_mean && call.result_count > 1 ? root(totals[v].sum, power) : values;
     const Doubles scale = raised(to_doubles(reciprocal(binary_unit(norm))), power);
     block.store(v, {values, norm, to_floats(totals[v].sum * scale)});
   }
