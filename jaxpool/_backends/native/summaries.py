@@ -94,12 +94,8 @@ def _takes_whole_axes(job: Job, shape: Shape, has_mask: bool) -> bool:
     if has_faster and not has_mask:
         return False
     is_in_order = all(entry.axis == job.plan[0].axis + i for i, entry in enumerate(job.plan))
-    is_wide = (
-        planes >= _LEAST_PLANES and length >= _MOST_LANES
-        if channels == 1
-        else channels >= _MOST_LANES
-    )
-    return is_in_order and is_wide and length <= MOST_POSITIONS
+    is_wide = planes >= _LEAST_PLANES if channels == 1 else channels >= _MOST_LANES
+    return is_in_order and is_wide and _MOST_LANES <= length <= MOST_POSITIONS
 
 
 def _is_rolling(plan: Plan) -> bool:

@@ -14,7 +14,7 @@ from jaxpool._backends.xla.stage import OffsetRange, Stage, backwards, walk
 from jaxpool._backends.xla.tuning import Task, Tuning
 from jaxpool._backends.xla.workarounds import shardable
 from jaxpool._dtypes import accumulator, summands
-from jaxpool._geometry.bins import resolve
+from jaxpool._geometry.bins import is_global, resolve
 from jaxpool._geometry.repeats import condensed, restored, without_repeats
 from jaxpool._geometry.windows import Plan, Window, unpooled_shape
 from jaxpool._jobs import Sum
@@ -42,6 +42,8 @@ def cover_sums(tuning: Tuning, y: Array, plan: Plan, divisors: Table | None = No
     geometry, shape = resolve(plan), unpooled_shape(y.shape, plan)
     terms = y.astype(accumulator(y.dtype))
     terms = condensed(terms if divisors is None else terms / divisors, repeats, Reduction.SUM)
+    if divisors is not None and is_global(geometry):
+        terms = tuning.materialize(terms)  # or XLA may broadcast them while it counts a mask
     if tuning.mirrors_sums(geometry, shape):
         return window_sums(tuning, terms, tuple(cast(Window, w).mirrored() for w in geometry))
     if tuning.sums_back_by_reduce_window(geometry):
