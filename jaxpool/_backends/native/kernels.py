@@ -56,8 +56,6 @@ def kernel_for(
     dtype = arrays[0].dtype
     if not all(array.size for array in arrays):
         return None
-    if own := summaries.kernel_for(job, arrays[0], operands, instruction_set):
-        return own
     if type(job) is Unpool and not job.keeps_all:
         first = job.index_axes[0]
         is_in_order = job.index_axes == tuple(range(first, first + len(job.index_axes)))
@@ -65,8 +63,11 @@ def kernel_for(
         return functools.partial(calls.unpool, job) if is_in_order and has_dtypes else None
     if not (dtype.itemsize <= 2 or dtype == np.float32):  # the narrow ones are exact in float32
         return None
+    summary = summaries.kernel_for(job, arrays[0], operands, instruction_set)
     if type(job) is Winners and job.searches and _takes_windows(job.plan):
+        if summary and ("mask" in operands or summaries.has_long_planes(arrays[0].shape, job.plan)):
+            return summary  # it is the faster of the two for these
         return functools.partial(calls.find, instruction_set, job)
     if type(job) is Collect and job.transposed and _takes_windows(job.plan):
         return functools.partial(calls.send_back, instruction_set, job)
-    return None
+    return summary

@@ -42,7 +42,8 @@ _KINDS = "max", "min", "sum", "mean", "variance", "deviation", "norm", "power me
 _ROLLING_KINDS = _KINDS[2:6]
 _MOST_LANES = 16  # in any instruction set's vectors
 _LEAST_PLANES = 4  # threads cannot share a plane that has one channel
-_LONG_PLANE = 1024  # `calls.find` searches shorter planes faster, and any that have channels
+_LEAST_CELLS = 16  # in a whole axis. They fill a vector, and outweigh the cost of their one result
+_LONG_PLANE = 1024  # cells
 _HIGHEST_POWER = 7  # float64 holds this power of any float32
 # XLA is as fast with fewer taps. With more, a variance's sum of squares about one of its cells
 # could lose too many of float64's digits.
@@ -84,18 +85,24 @@ def _three_axes(shape: Shape, plan: Plan) -> Shape:
     return math.prod(shape[:first]), math.prod(shape[first:stop]), math.prod(shape[stop:])
 
 
+def has_long_planes(shape: Shape, plan: Plan) -> bool:
+    """Whether the pooled axes hold many cells, and no channels come after them."""
+    _, length, channels = _three_axes(shape, plan)
+    return channels == 1 and length >= _LONG_PLANE
+
+
 def _takes_whole_axes(job: Job, shape: Shape, has_mask: bool) -> bool:
-    """Whether this kernel fills its vectors and threads, and nothing else does the job faster."""
-    planes, length, channels = _three_axes(shape, job.plan)
-    if isinstance(job, Winners) and job.searches:
-        has_faster = channels > 1 or length < _LONG_PLANE
-    else:  # XLA can fuse a single reduction with the steps that compute its input
-        has_faster = isinstance(job, Sum) or (isinstance(job, Winners) and not MAXIMUM_DROPS_NAN)
-    if has_faster and not has_mask:
+    """Whether the library fills its vectors and threads, and XLA needs more than one pass."""
+    # A single reduction stays in XLA, which can fuse it with the steps that compute its input.
+    is_one_reduction = isinstance(job, Sum) or (
+        isinstance(job, Winners) and not (job.searches or MAXIMUM_DROPS_NAN)
+    )
+    if is_one_reduction and not has_mask:
         return False
+    planes, length, channels = _three_axes(shape, job.plan)
     is_in_order = all(entry.axis == job.plan[0].axis + i for i, entry in enumerate(job.plan))
     is_wide = planes >= _LEAST_PLANES if channels == 1 else channels >= _MOST_LANES
-    return is_in_order and is_wide and _MOST_LANES <= length <= MOST_POSITIONS
+    return is_in_order and is_wide and _LEAST_CELLS <= length <= MOST_POSITIONS
 
 
 def _is_rolling(plan: Plan) -> bool:

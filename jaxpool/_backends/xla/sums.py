@@ -43,7 +43,9 @@ def cover_sums(tuning: Tuning, y: Array, plan: Plan, divisors: Table | None = No
     terms = y.astype(accumulator(y.dtype))
     terms = condensed(terms if divisors is None else terms / divisors, repeats, Reduction.SUM)
     if divisors is not None and is_global(geometry):
-        terms = tuning.materialize(terms)  # or XLA may broadcast them while it counts a mask
+        # The divisors may be a sum of the mask. XLA could fuse that sum with the broadcast of
+        # `terms` to every cell, and would then store an array of the input's size.
+        terms = tuning.materialize(terms)
     if tuning.mirrors_sums(geometry, shape):
         return window_sums(tuning, terms, tuple(cast(Window, w).mirrored() for w in geometry))
     if tuning.sums_back_by_reduce_window(geometry):

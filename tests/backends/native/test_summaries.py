@@ -8,8 +8,15 @@ import numpy as np
 import pytest
 
 import jaxpool
-from tests.backends.native.comparing import EXAMPLES, assert_routes_agree, on, refused, training
-from tests.support import sampling
+from tests.backends.native.comparing import (
+    EXAMPLES,
+    assert_routes_agree,
+    compiled,
+    on,
+    refused,
+    training,
+)
+from tests.support import routes, sampling
 from tests.support.agreement import assert_close
 
 SUMS = {"sum_pool": {}, "avg_pool": {}, "var_pool": {"ddof": 1}, "std_pool": {}}
@@ -62,6 +69,16 @@ def test_a_whole_axis(name, turn):
 @pytest.mark.parametrize("name", [name for name in POOLS if name not in ("sum_pool", "avg_pool")])
 def test_a_long_whole_axis_without_a_mask(name):
     _assert_pool_agrees(sampling.generator(name), name, (5, 1100, 1), None, None, **POOLS[name])
+
+
+@pytest.mark.parametrize(
+    ("shape", "kernel"),
+    [((8, 49, 32), "search"), ((8, 2000, 1), "summaries"), ((2, 100_000, 32), "summaries")],
+    ids=str,
+)
+def test_the_search_of_a_whole_axis_has_a_kernel_at_any_length(shape, kernel):
+    pool = functools.partial(jaxpool.global_max_pool, axes=1, return_indices=True)
+    assert f"@jaxpool_{kernel}" in jax.jit(pool).lower(jnp.zeros(shape)).as_text()
 
 
 # The same, then a kernel size and its padding.
@@ -118,11 +135,13 @@ def test_a_log_sum_exp_keeps_its_digits_near_zero_and_far_from_it():
 
 @pytest.mark.parametrize("p", range(1, 8))
 def test_a_norm_is_right_to_its_last_digit_at_any_magnitude(p):
-    x = np.float32(np.geomspace(1e-37, 3e38, 5000)[:, None] * (np.arange(16) == 3))
+    cells = np.float32(np.geomspace(1e-37, 1.7e38, 5000))[:, None]
     pool = functools.partial(jaxpool.lp_pool, kernel_size=None, p=p, axes=1)
-    np.testing.assert_array_equal(on(None, pool, x)[:, 0], x[:, 3])
-    x[:, 7] = x[:, 3] = x[:, 3] / 2
-    np.testing.assert_allclose(on(None, pool, x)[:, 0], np.float64(x[:, 3]) * 2 ** (1 / p), 6e-8)
+    for name in routes.native_status().instruction_sets:
+        norm = compiled(name, pool, cells.repeat(16, 1))
+        np.testing.assert_array_equal(norm(cells * (np.arange(16) < 1)), cells)
+        expected = np.float64(cells) * 2 ** (1 / p)
+        np.testing.assert_allclose(norm(cells * (np.arange(16) < 2)), expected, 6e-8)
 
 
 def test_a_ddof_that_rounds_to_the_count_leaves_no_variance():

@@ -22,17 +22,18 @@ INLINE Doubles raised(Doubles base, Size power) {
   return product;
 }
 
-// Returns a root of `|v|` to within 7%, by dividing the exponent.
+// Returns a root of `|v|` to within 7%. The upper 32 bits of `|v|` are nearly its logarithm plus
+// the bits of 1.0, so this divides their distance from those by `power`.
 INLINE Doubles rough_root(Doubles v, Size power) {
   typedef uint64_t Bits __attribute__((vector_size(4 * LANES)));
   const uint64_t whole = uint64_t{1} << 32, share = whole / power;
-  const uint64_t bias = (1023 << 20) * (whole - share);
+  const uint64_t one = 0x3FF00000, bias = one * (whole - share);
   return {(HalfOfDoubles)(((Bits)v.low << 1 >> 33) * share + bias),
           (HalfOfDoubles)(((Bits)v.high << 1 >> 33) * share + bias)};
 }
 
 // Returns a root of `v >= 0`. Up to the 7th, four steps of Newton's method give 11 digits.
-INLINE Floats root(Doubles v, Size power) {
+INLINE Floats nth_root(Doubles v, Size power) {
   if (power == 2) return to_floats({square_root(v.low), square_root(v.high)});
   Doubles guess = rough_root(v, power);
   for (int step = 0; step < 4; ++step)

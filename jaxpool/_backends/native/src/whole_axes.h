@@ -219,8 +219,8 @@ void run_powers(const Summaries& call, const Block& block, SummaryWorkspace& wor
     });
   }
   for (Size v = 0; v < block.vectors; ++v) {
-    const Floats values = root(is_mean ? totals[v].mean() : totals[v].sum, power);
-    const Floats norm = is_mean && call.result_count > 1 ? root(totals[v].sum, power) : values;
+    const Floats values = nth_root(is_mean ? totals[v].mean() : totals[v].sum, power);
+    const Floats norm = is_mean && call.result_count > 1 ? nth_root(totals[v].sum, power) : values;
     const Doubles scale = raised(to_doubles(reciprocal(binary_unit(norm))), power);
     block.store(v, {values, norm, to_floats(totals[v].sum * scale)});
   }
