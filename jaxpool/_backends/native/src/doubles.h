@@ -38,8 +38,8 @@ INLINE Floats nth_root(Doubles v, Size power) {
   Doubles guess = rough_root(v, power);
   for (int step = 0; step < 4; ++step)
     guess = guess * all_of(1.0 / power) * (all_of(power - 1) + v / raised(guess, power));
-  return to_floats({(v.low > 0) & (v.low < INFINITY) ? guess.low : v.low,
-                    (v.high > 0) & (v.high < INFINITY) ? guess.high : v.high});
+  return to_floats({((v.low > 0) & (v.low < INFINITY)) ? guess.low : v.low,
+                    ((v.high > 0) & (v.high < INFINITY)) ? guess.high : v.high});
 }
 
 template <int kOdd>
